@@ -1,0 +1,80 @@
+//! Who got what: the counts of the delivery audit and of counters.
+
+use serde::{Deserialize, Serialize};
+
+/// `expected`, `delivered`, `lost` and `reordered` count pairs of a stamp and a listener.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub published: u64,
+    pub unconfirmed: u64,
+    pub expected: u64,
+    pub delivered: u64,
+    pub lost: u64,
+    pub duplicated: u64,
+    pub reordered: u64,
+    pub misdelivered: u64,
+}
+
+impl Delivery {
+    pub fn merge(&mut self, other: &Delivery) {
+        self.published += other.published;
+        self.unconfirmed += other.unconfirmed;
+        self.expected += other.expected;
+        self.delivered += other.delivered;
+        self.lost += other.lost;
+        self.duplicated += other.duplicated;
+        self.reordered += other.reordered;
+        self.misdelivered += other.misdelivered;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counter {
+    /// Bumps whose step succeeded.
+    pub sent: u64,
+    /// Bumps whose step failed: the server may or may not have counted them.
+    pub unconfirmed: u64,
+    /// Watchers whose last value was below `from + sent`.
+    pub behind: u64,
+    /// Watchers whose last value was above `from + sent + unconfirmed`.
+    pub ahead: u64,
+    pub watchers: u64,
+    /// The value that it counted from.
+    pub from: i64,
+}
+
+impl Counter {
+    pub fn merge(&mut self, other: &Counter) {
+        self.sent += other.sent;
+        self.unconfirmed += other.unconfirmed;
+        self.behind += other.behind;
+        self.ahead += other.ahead;
+        self.watchers += other.watchers;
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fault {
+    Lost,
+    Unconfirmed,
+    Duplicated,
+    Reordered,
+    Misdelivered,
+    Behind,
+    Ahead,
+}
+
+/// One case of a fault, to look up in the server's logs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FaultExample {
+    pub fault: Fault,
+    /// `delivery`, another kind of stamp, or a counter's name.
+    pub of: String,
+    /// What happened, as a sentence.
+    pub story: String,
+    /// The frame as it arrived or, where none did, as it was sent.
+    pub frame: Option<String>,
+    /// What to change, where the scenario may be the cause.
+    pub mend: Option<String>,
+}

@@ -1,0 +1,109 @@
+//! The stored format, `result.json`. Everything after a run reads these types and nothing else.
+//!
+//! A stored file must open in every later release: a field may be added with
+//! `#[serde(default)]`, and any other change needs a new [`FORMAT`] and a migration.
+
+mod audit;
+mod distribution;
+mod errors;
+mod run;
+mod server;
+mod store;
+mod timeline;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+pub use audit::{Counter, Delivery, Fault, FaultExample};
+pub use distribution::{Distribution, MAX_LATENCY_US, Precision, Samples};
+pub use errors::{ErrorGroup, ErrorKind, Errors};
+pub use run::{Generator, Lag, Reconnects, Run, Traffic};
+pub use server::{Point, Series, Unit};
+pub use store::{LoadError, write_atomically};
+pub use timeline::{Interval, Mark, Timeline};
+
+pub const FORMAT: u32 = 1;
+
+/// A whole `result.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    pub format: u32,
+    pub scenario: String,
+    pub verdict: Verdict,
+    /// The gates across variants, and those that were skipped.
+    pub gates: Vec<GateOutcome>,
+    pub runs: Vec<Run>,
+    pub about: String,
+    /// The figures that the scenario wants compared first.
+    pub headlines: Vec<Headline>,
+    /// The param that the runs sweep over, if any.
+    pub sweep: Option<String>,
+    /// RFC 3339, in UTC.
+    pub started_at: String,
+    pub seed: u64,
+    /// The arguments that repeat the run, program name first, with secrets masked.
+    pub command: Vec<String>,
+    /// The version of chatstorm that measured it.
+    pub version: String,
+    pub machine: Machine,
+}
+
+/// Ordered so that the greatest of several verdicts is the one to report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Pass,
+    Fail,
+    Invalid,
+    Interrupted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GateOutcome {
+    pub rule: String,
+    /// The left side, times in microseconds. None when skipped, or for a latency with no samples.
+    pub value: Option<serde_json::Number>,
+    /// None when the gate was skipped.
+    pub holds: Option<bool>,
+    /// The right side.
+    pub limit: Option<serde_json::Number>,
+    pub unit: Unit,
+    /// Whether it is a default gate, not one that the scenario wrote.
+    pub default: bool,
+    /// Why it was skipped or has no value, or which value of a sweep it was judged at.
+    pub note: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Headline {
+    /// In the scenario's words: "frames received".
+    pub label: String,
+    /// As a gate names it: `traffic.frames_in`.
+    pub figure: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    pub os: String,
+    pub arch: String,
+    pub cpu: String,
+    pub cores: usize,
+    pub memory_bytes: u64,
+}
+
+pub type Params = IndexMap<String, serde_json::Value>;
+
+/// Adds each of `from`'s values to the one that `into` has under the same key.
+fn merge_by_name<T: Clone>(
+    into: &mut IndexMap<String, T>,
+    from: &IndexMap<String, T>,
+    merge: impl Fn(&mut T, &T),
+) {
+    for (name, theirs) in from {
+        match into.get_mut(name) {
+            Some(ours) => merge(ours, theirs),
+            None => drop(into.insert(name.clone(), theirs.clone())),
+        }
+    }
+}

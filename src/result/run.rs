@@ -1,0 +1,155 @@
+//! One variant, run once.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Series, Timeline,
+    Verdict, merge_by_name,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub variant: String,
+    pub round: u32,
+    pub verdict: Verdict,
+    pub duration_us: u64,
+    /// By name; a name with no samples is left out. A kind of stamp such as `delivery` also has
+    /// `delivery_last`: one sample per message, until its last receiver had it.
+    pub latency: IndexMap<String, Distribution>,
+    pub delivery: Delivery,
+    /// The audit of each other kind of stamp.
+    pub kinds: IndexMap<String, Delivery>,
+    pub counters: IndexMap<String, Counter>,
+    pub errors: Errors,
+    pub reconnects: Reconnects,
+    pub traffic: Traffic,
+    pub generator: Generator,
+    pub gates: Vec<GateOutcome>,
+    /// Why the verdict is `invalid`: what was seen, and what to try.
+    pub invalid: Vec<String>,
+    /// At most one example of each fault, for each kind of stamp and each counter.
+    pub faults: Vec<FaultExample>,
+    /// Users started.
+    pub users: u64,
+    pub params: Params,
+    /// A URL, or "reference chat" for a bundled service.
+    pub target: String,
+    /// Whether the target was on this machine, and so shared its cores with the generator.
+    pub local_target: bool,
+    pub protocol: String,
+    pub server: IndexMap<String, Series>,
+    pub timeline: Timeline,
+}
+
+/// `frames_in` and `frames_out` count the protocol's messages, not its heartbeats. The bytes are
+/// those of these frames and of HTTP bodies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// Chat connections opened.
+    pub connections: u64,
+    pub frames_in: u64,
+    pub frames_out: u64,
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// HTTP requests sent.
+    pub requests: u64,
+    /// TCP connections that the target accepted, for chat or for HTTP.
+    pub sockets: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reconnects {
+    /// `drops + failed_attempts`.
+    pub total: u64,
+    pub drops: u64,
+    pub failed_attempts: u64,
+    pub recovered: u64,
+    pub gave_up: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Generator {
+    pub cpu_us: u64,
+    pub peak_rss_bytes: u64,
+    /// The worst p99 among `lag`.
+    pub lag_p99_us: u64,
+    pub max_lag_us: u64,
+    pub threads: usize,
+    /// One for each worker.
+    pub lag: Vec<Lag>,
+}
+
+/// How late one worker was. Steps and ticks are judged apart, so that neither dilutes the other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lag {
+    pub steps: Distribution,
+    pub ticks: Distribution,
+}
+
+impl Generator {
+    pub const DEFAULT_MAX_LAG_US: u64 = 250_000;
+
+    /// The worst lag of any worker at a quantile from 0 to 1.
+    pub fn lag_at(&self, quantile: f64) -> u64 {
+        let all = self.lag.iter().flat_map(|lag| [&lag.steps, &lag.ticks]);
+        all.map(|lag| lag.samples().quantile_us(quantile)).max().unwrap_or(0)
+    }
+
+    fn merge(&mut self, other: &Generator) {
+        self.cpu_us += other.cpu_us;
+        self.peak_rss_bytes = self.peak_rss_bytes.max(other.peak_rss_bytes);
+        self.lag_p99_us = self.lag_p99_us.max(other.lag_p99_us);
+        self.lag.extend_from_slice(&other.lag);
+    }
+}
+
+impl Traffic {
+    pub fn merge(&mut self, other: &Traffic) {
+        self.connections += other.connections;
+        self.frames_in += other.frames_in;
+        self.frames_out += other.frames_out;
+        self.bytes_in += other.bytes_in;
+        self.bytes_out += other.bytes_out;
+        self.requests += other.requests;
+        self.sockets += other.sockets;
+    }
+}
+
+impl Reconnects {
+    pub fn merge(&mut self, other: &Reconnects) {
+        self.total += other.total;
+        self.drops += other.drops;
+        self.failed_attempts += other.failed_attempts;
+        self.recovered += other.recovered;
+        self.gave_up += other.gave_up;
+    }
+}
+
+impl Run {
+    /// Adds another run's measurements: counts are summed and histograms added. What describes
+    /// the run (its variant, params and gates) stays this one's.
+    pub fn merge(&mut self, other: &Run) {
+        self.verdict = self.verdict.max(other.verdict);
+        self.duration_us += other.duration_us;
+        self.users += other.users;
+        merge_by_name(&mut self.latency, &other.latency, Distribution::merge);
+        self.delivery.merge(&other.delivery);
+        merge_by_name(&mut self.kinds, &other.kinds, Delivery::merge);
+        merge_by_name(&mut self.counters, &other.counters, Counter::merge);
+        merge_by_name(&mut self.server, &other.server, Series::merge);
+        other.errors.groups.iter().for_each(|group| self.errors.add(group));
+        other.faults.iter().for_each(|example| self.add_fault(example.clone()));
+        self.reconnects.merge(&other.reconnects);
+        self.traffic.merge(&other.traffic);
+        self.generator.merge(&other.generator);
+        self.timeline.merge(&other.timeline);
+    }
+
+    /// Keeps the example unless the run has one of that fault already.
+    pub fn add_fault(&mut self, new: FaultExample) {
+        if !self.faults.iter().any(|old| (old.fault, &old.of) == (new.fault, &new.of)) {
+            self.faults.push(new);
+        }
+    }
+}
