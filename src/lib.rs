@@ -1,3 +1,6 @@
 //! Load tests for chat and sync servers: who got each message, and when.
 
+#[cfg(feature = "reference")]
+pub mod reference;
 pub mod result;
+pub mod suggest;

@@ -1,0 +1,81 @@
+//! The ordered log of events that every node follows, and from which a client resumes.
+
+mod local;
+mod streams;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::event::{Cursor, Event};
+use super::redis_link::Link;
+
+/// How many events are kept for clients to resume from.
+const RETAINED: usize = 100_000;
+/// The most events that one read returns.
+const BATCH: usize = 128;
+
+pub type Entry = (Cursor, Arc<Event>);
+
+#[derive(Clone)]
+pub enum Backplane {
+    Local(Arc<local::Log>),
+    Streams(streams::Stream),
+}
+
+impl Backplane {
+    pub fn new(redis: Option<Link>, namespace: &str) -> Self {
+        match redis {
+            Some(link) => Self::Streams(streams::Stream::new(link, namespace)),
+            None => Self::Local(Arc::new(local::Log::new(RETAINED))),
+        }
+    }
+
+    /// A handle for [`Backplane::wait_after`], which blocks the connection that it uses.
+    pub fn for_waiting(&self) -> Self {
+        match self {
+            Self::Local(_) => self.clone(),
+            Self::Streams(stream) => Self::Streams(stream.on_own_connection()),
+        }
+    }
+
+    pub async fn append(&self, event: Event) -> Result<()> {
+        match self {
+            Self::Local(log) => log.append(event),
+            Self::Streams(stream) => stream.append(&event).await?,
+        }
+        Ok(())
+    }
+
+    /// The next few events, or none at the end of the log.
+    pub async fn read_after(&self, cursor: Cursor) -> Result<Vec<Entry>> {
+        match self {
+            Self::Local(log) => Ok(log.read_after(cursor)),
+            Self::Streams(stream) => stream.read_after(cursor, false).await,
+        }
+    }
+
+    /// The same, but waits a while for there to be some.
+    pub async fn wait_after(&self, cursor: Cursor) -> Result<Vec<Entry>> {
+        match self {
+            Self::Local(log) => Ok(log.wait_after(cursor).await),
+            Self::Streams(stream) => stream.read_after(cursor, true).await,
+        }
+    }
+
+    /// Whether every event after `cursor` is sure to be still in the log.
+    pub async fn reaches_back_to(&self, cursor: Cursor) -> Result<bool> {
+        let horizon = match self {
+            Self::Local(log) => log.horizon(),
+            Self::Streams(stream) => stream.horizon().await?,
+        };
+        Ok(horizon.is_none_or(|oldest| oldest <= cursor))
+    }
+
+    pub async fn clear(&self) -> Result<()> {
+        match self {
+            Self::Local(_) => Ok(()),
+            Self::Streams(stream) => stream.clear().await,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The backplane as one Redis stream.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use redis::cmd;
+use redis::streams::{StreamId, StreamRangeReply, StreamReadReply};
+
+use super::{BATCH, Entry, RETAINED};
+use crate::reference::chat::event::{Cursor, Event};
+use crate::reference::chat::redis_link::Link;
+
+/// Well under the link's timeout, so that a quiet stream is not taken for a dead server.
+const BLOCK_MS: u64 = 500;
+
+#[derive(Clone)]
+pub struct Stream {
+    link: Link,
+    key: String,
+}
+
+impl Stream {
+    pub fn new(link: Link, namespace: &str) -> Self {
+        Self { link, key: format!("{namespace}:events") }
+    }
+
+    pub fn on_own_connection(&self) -> Self {
+        Self { link: self.link.another(), key: self.key.clone() }
+    }
+
+    pub async fn append(&self, event: &Event) -> Result<()> {
+        let entry = (("MAXLEN", "~", RETAINED), "*", "event", serde_json::to_string(event)?);
+        self.link.query(cmd("XADD").arg(&self.key).arg(entry)).await
+    }
+
+    pub async fn read_after(&self, cursor: Cursor, wait: bool) -> Result<Vec<Entry>> {
+        let mut read = cmd("XREAD");
+        read.arg(("COUNT", BATCH)).arg(wait.then_some(("BLOCK", BLOCK_MS)));
+        read.arg(("STREAMS", &self.key, cursor.to_string()));
+        let reply: Option<StreamReadReply> = self.link.query(&read).await?;
+        reply.iter().flat_map(|reply| &reply.keys).flat_map(|key| &key.ids).map(decode).collect()
+    }
+
+    /// The oldest event kept, once the stream is long enough to have been trimmed.
+    pub async fn horizon(&self) -> Result<Option<Cursor>> {
+        if self.link.query::<usize>(cmd("XLEN").arg(&self.key)).await? < RETAINED {
+            return Ok(None);
+        }
+        let oldest: StreamRangeReply =
+            self.link.query(cmd("XRANGE").arg((&self.key, "-", "+", "COUNT", 1))).await?;
+        oldest.ids.first().map(|entry| entry.id.parse()).transpose()
+    }
+
+    pub async fn clear(&self) -> Result<()> {
+        self.link.query(cmd("UNLINK").arg(&self.key)).await
+    }
+}
+
+fn decode(entry: &StreamId) -> Result<Entry> {
+    let json: String = entry.get("event").context("a stream entry holds no event")?;
+    Ok((entry.id.parse()?, Arc::new(serde_json::from_str(&json)?)))
+}

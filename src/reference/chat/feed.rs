@@ -1,0 +1,104 @@
+//! From the backplane to frames: live for a node's hub, and replayed for a client that resumes.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::extract::ws::Utf8Bytes;
+use axum::http::StatusCode;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::event::{Cursor, Event, Render, shared};
+use super::hub::Hub;
+use super::{Answer, Chat, RoomId, likes, unavailable};
+use crate::reference::refusal::Refusal;
+
+const RETRY: Duration = Duration::from_millis(100);
+
+/// Dispatches every event to `hub`, in order. After a failure it carries on where it was.
+pub async fn follow(chat: Arc<Chat>, hub: Arc<Mutex<Hub>>) {
+    let backplane = chat.backplane.for_waiting();
+    let mut renderer = Renderer::default();
+    let mut position = Cursor::default();
+    loop {
+        let dispatch_batch = async {
+            for (cursor, event) in backplane.wait_after(position).await? {
+                if let Some(render) = renderer.render(&chat, cursor, &event).await? {
+                    hub.lock().unwrap().dispatch(cursor, &event, &render);
+                }
+                position = cursor;
+            }
+            Answer::Ok(())
+        };
+        match dispatch_batch.await {
+            // Lets the connections write before their outboxes fill.
+            Ok(()) => tokio::task::yield_now().await,
+            Err(_) => tokio::time::sleep(RETRY).await,
+        }
+    }
+}
+
+/// The frames of `rooms`, which are sorted, from just after `after` up to `until`.
+pub async fn replay(
+    chat: &Chat,
+    rooms: &[RoomId],
+    mut after: Cursor,
+    until: Cursor,
+) -> Answer<Vec<Utf8Bytes>> {
+    if !chat.backplane.reaches_back_to(after).await.map_err(unavailable)? {
+        let reason = "that cursor is too old; connect without `after` and reload the history";
+        return Err(Refusal::new(StatusCode::GONE, reason));
+    }
+    let mut renderer = Renderer::default();
+    let mut frames = Vec::new();
+    while after < until {
+        let entries = chat.backplane.read_after(after).await.map_err(unavailable)?;
+        after = entries.last().map_or(until, |(last, _)| *last);
+        for (cursor, event) in entries {
+            // The greeting lists the user's rooms, so changes of membership need no replay.
+            let is_news = !matches!(*event, Event::Joined { .. } | Event::Left { .. });
+            if is_news && cursor <= until && rooms.binary_search(&event.room()).is_ok() {
+                frames.extend(renderer.render(chat, cursor, &event).await?.map(|render| render()));
+            }
+        }
+    }
+    Ok(frames)
+}
+
+/// Two nodes may publish their counts out of order, so this remembers the highest of each.
+#[derive(Default)]
+struct Renderer {
+    votes: FxHashMap<u32, u32>,
+    likes: FxHashMap<u32, u32>,
+}
+
+impl Renderer {
+    /// None for a count that a higher one has overtaken.
+    async fn render(
+        &mut self,
+        chat: &Chat,
+        cursor: Cursor,
+        event: &Event,
+    ) -> Answer<Option<Render>> {
+        #[derive(Serialize)]
+        struct Frame<'a> {
+            #[serde(flatten)]
+            event: &'a Event,
+            cursor: Cursor,
+        }
+        Ok(match event {
+            Event::Likes(liked) => {
+                let render = likes::render(chat, cursor, *liked).await?;
+                is_highest(&mut self.likes, liked.message, liked.count).then_some(render)
+            }
+            Event::Poll(tally) if !is_highest(&mut self.votes, tally.poll, tally.total) => None,
+            _ => Some(shared(&Frame { event, cursor })),
+        })
+    }
+}
+
+fn is_highest(highest: &mut FxHashMap<u32, u32>, key: u32, count: u32) -> bool {
+    let highest = highest.entry(key).or_default();
+    *highest = count.max(*highest);
+    *highest == count
+}

@@ -1,0 +1,9 @@
+//! The whole array, serialised for each recipient, as `send(JSON.stringify(…))` in a loop does.
+
+use super::Envelope;
+use crate::reference::chat::UserId;
+use crate::reference::chat::event::Render;
+
+pub fn render(envelope: Envelope, users: Vec<UserId>) -> Render {
+    Box::new(move || envelope.serialise(&users))
+}

@@ -1,0 +1,8 @@
+//! `ORDER BY` with no index to match: every page reads and sorts every row.
+
+use super::{Answer, Listing, ORDER, Table};
+
+pub async fn page(table: &Table, offset: u32, size: u32) -> Answer<Vec<Listing>> {
+    let sql = format!("SELECT * FROM {{table}} ORDER BY {ORDER} LIMIT ? OFFSET ?");
+    table.select(&sql, vec![size.into(), offset.into()]).await
+}

@@ -1,0 +1,135 @@
+//! Search of a user's own rooms, newest first and unscored.
+
+mod index;
+mod words;
+mod words_or_trigrams;
+
+use std::path::Path;
+use std::sync::{Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+
+use anyhow::Result;
+use axum::extract::{Query, State};
+use axum::routing::get;
+use axum::{Json, Router};
+use rusqlite::Connection;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::db::{self, Queries};
+use super::messages::Message;
+use super::user::User;
+use super::{Answer, Config, Shared, rooms};
+use crate::reference::fixture;
+use crate::reference::refusal::Refusal;
+use index::{Indexer, Reader};
+
+#[derive(Clone, Copy, Debug, PartialEq, Hash)]
+pub enum Design {
+    Words,
+    WordsOrTrigrams,
+}
+
+pub const DESIGNS: &[(&str, Option<Design>)] = &[
+    ("off", None),
+    ("words", Some(Design::Words)),
+    ("words-or-trigrams", Some(Design::WordsOrTrigrams)),
+];
+
+const MAX_QUERY_CHARS: usize = 200;
+
+/// What a message must hold: any one of these spellings, in lower case.
+type Keyword = Vec<String>;
+
+pub struct Search {
+    reader: Reader,
+    indexer: Mutex<Option<IndexerThread>>,
+}
+
+struct IndexerThread {
+    /// Dropping it ends the thread.
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<Result<()>>,
+}
+
+impl Search {
+    /// Copies the fixture's index into `folder`, and keeps it in step with the database there.
+    pub fn open(design: Design, config: &Config, folder: &Path) -> Result<Self> {
+        let company = config.shape.folder()?;
+        let sources = [
+            include_str!("index.rs"),
+            include_str!("words.rs"),
+            include_str!("words_or_trigrams.rs"),
+        ];
+        let description = (&company, design, sources, tantivy::version_string());
+        let built = fixture::cached("chat-search", &description, |index| {
+            let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
+            let db = Connection::open_with_flags(company.join(db::FILE), flags)?;
+            Indexer::open(design, index)?.build(&db)
+        })?;
+        let own_copy = folder.join(format!("search-{}", std::process::id()));
+        fixture::copy(&built, &own_copy)?;
+        let mut indexer = Indexer::open(design, &own_copy)?;
+        let reader = indexer.reader();
+        let (db, refresh) = (db::connect(&folder.join(db::FILE))?, config.search_refresh);
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::spawn(move || {
+            while stopped.recv_timeout(refresh) == Err(mpsc::RecvTimeoutError::Timeout) {
+                indexer.catch_up(&db, &indicatif::ProgressBar::hidden())?;
+            }
+            indexer.close()
+        });
+        Ok(Self { reader, indexer: Mutex::new(Some(IndexerThread { stop, thread })) })
+    }
+
+    /// Waits until nothing more will be written to the index's folder.
+    pub fn stop(&self) -> Result<()> {
+        let Some(IndexerThread { stop, thread }) = self.indexer.lock().unwrap().take() else {
+            return Ok(());
+        };
+        drop(stop);
+        thread.join().expect("the indexer panicked")
+    }
+}
+
+/// A keyword that is someone's login also stands for their full name.
+fn keywords(db: &Connection, query: &str) -> rusqlite::Result<Vec<Keyword>> {
+    let spellings = |word: &str| {
+        let name: Option<(String,)> = db.first("SELECT name FROM users WHERE login = ?", [word])?;
+        Ok([word.to_owned()].into_iter().chain(name.map(|(name,)| name.to_lowercase())).collect())
+    };
+    query.to_lowercase().split_whitespace().map(spellings).collect()
+}
+
+pub fn routes() -> Router<Shared> {
+    Router::new().route("/search", get(search))
+}
+
+#[derive(Deserialize)]
+struct Terms {
+    q: String,
+}
+
+async fn search(
+    State(chat): State<Shared>,
+    User(user): User,
+    Query(Terms { q }): Query<Terms>,
+) -> Answer<Json<Value>> {
+    let off = || Refusal::not_found("search is off; start the service with search=words");
+    let reader = chat.search.as_ref().ok_or_else(off)?.reader.clone();
+    if !(1..=MAX_QUERY_CHARS).contains(&q.trim().chars().count()) {
+        return Err(Refusal::bad_request(format!("`q` has 1 to {MAX_QUERY_CHARS} characters")));
+    }
+    let find = move |db: &Connection| {
+        let (total, newest) = reader.find(&keywords(db, &q)?, &rooms::of(db, user)?)?;
+        let mut hits: Vec<Message> = Vec::new();
+        for id in newest {
+            // Gone, if it was deleted since the last refresh.
+            hits.extend(db.first::<Message>("SELECT * FROM messages WHERE id = ?", [id])?);
+        }
+        Ok((total, hits))
+    };
+    let (total, hits) = chat.db.read(find).await?;
+    chat.counters.search_hits.inc_by(total as u64);
+    Ok(Json(json!({ "total": total, "hits": hits })))
+}

@@ -1,0 +1,72 @@
+//! Where a service runs: its port on loopback, and who hears that it is up or tells it to stop.
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::serve::ListenerExt;
+use futures_util::future::BoxFuture;
+use tokio::net::{TcpListener, TcpSocket};
+
+/// Enough for a reconnect storm. The kernel lowers it to `somaxconn`.
+const BACKLOG: u32 = 65_535;
+
+pub struct Host<'a> {
+    /// 0 picks a free one.
+    pub port: u16,
+    pub(super) ready: Box<dyn FnOnce(&str) + 'a>,
+    pub(super) shutdown: BoxFuture<'static, ()>,
+}
+
+impl Host<'_> {
+    /// Serves `router` until shutdown. Open connections end when the runtime is dropped.
+    pub async fn serve(self, router: Router) -> Result<()> {
+        let listener = listen(bind(self.port)?)?;
+        self.announce(listener.local_addr()?, accept(listener, router)).await
+    }
+
+    /// Says that `address` takes traffic, then runs `work` until it ends or shutdown comes.
+    pub async fn announce(
+        self,
+        address: SocketAddr,
+        work: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        (self.ready)(&format!("http://{address}"));
+        tokio::select! {
+            outcome = work => outcome,
+            () = self.shutdown => Ok(()),
+        }
+    }
+}
+
+/// Takes a port of 127.0.0.1.
+pub fn bind(port: u16) -> Result<TcpSocket> {
+    bind_socket(TcpSocket::new_v4()?, port)
+}
+
+/// Takes a port that others may take too. Linux deals its connections out among those that listen.
+pub fn bind_shared(port: u16) -> Result<TcpSocket> {
+    let socket = TcpSocket::new_v4()?;
+    socket.set_reuseport(true)?;
+    bind_socket(socket, port)
+}
+
+fn bind_socket(socket: TcpSocket, port: u16) -> Result<TcpSocket> {
+    socket.set_reuseaddr(true)?;
+    socket
+        .bind((Ipv4Addr::LOCALHOST, port).into())
+        .with_context(|| format!("cannot take port {port}; choose another, or 0 for any"))?;
+    Ok(socket)
+}
+
+pub fn listen(socket: TcpSocket) -> Result<TcpListener> {
+    socket.listen(BACKLOG).context("cannot listen on the port; choose another, or 0 for any")
+}
+
+/// Answers the connections of `listener`, for ever.
+pub async fn accept(listener: TcpListener, router: Router) -> Result<()> {
+    // Setting the option fails only on a connection that is already gone.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    // Handed a bare router, axum would rebuild its routes for every connection.
+    Ok(axum::serve(listener, router.with_state(()).into_make_service()).await?)
+}
