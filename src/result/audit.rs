@@ -1,4 +1,4 @@
-//! Who got what: the counts of the delivery audit and of counters.
+//! Who got what: the counts of the delivery audit, of counters and of probes.
 
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,27 @@ impl Counter {
         self.behind += other.behind;
         self.ahead += other.ahead;
         self.watchers += other.watchers;
+    }
+}
+
+/// Writes that were polled for until they showed. Their lag is the latency of the same name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Probe {
+    pub written: u64,
+    pub shown: u64,
+    pub never_shown: u64,
+    pub polls: u64,
+    /// The time between polls, and so how much later than the truth a sample may be.
+    pub interval_us: u64,
+}
+
+impl Probe {
+    pub fn merge(&mut self, other: &Probe) {
+        self.written += other.written;
+        self.shown += other.shown;
+        self.never_shown += other.never_shown;
+        self.polls += other.polls;
+        self.interval_us = self.interval_us.max(other.interval_us);
     }
 }
 

@@ -6,6 +6,7 @@
 mod audit;
 mod distribution;
 mod errors;
+mod rounds;
 mod run;
 mod server;
 mod store;
@@ -14,9 +15,10 @@ mod timeline;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use audit::{Counter, Delivery, Fault, FaultExample};
+pub use audit::{Counter, Delivery, Fault, FaultExample, Probe};
 pub use distribution::{Distribution, MAX_LATENCY_US, Precision, Samples};
 pub use errors::{ErrorGroup, ErrorKind, Errors};
+pub use rounds::Rounds;
 pub use run::{Generator, Lag, Reconnects, Run, Traffic};
 pub use server::{Point, Series, Unit};
 pub use store::{LoadError, write_atomically};
@@ -73,6 +75,8 @@ pub struct GateOutcome {
     pub default: bool,
     /// Why it was skipped or has no value, or which value of a sweep it was judged at.
     pub note: Option<String>,
+    /// Whether it failed, but would hold with the generator's own lag taken off its latencies.
+    pub within_lag: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Series, Timeline,
-    Verdict, merge_by_name,
+    Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Probe, Series,
+    Timeline, Verdict, merge_by_name,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,7 @@ pub struct Run {
     /// The audit of each other kind of stamp.
     pub kinds: IndexMap<String, Delivery>,
     pub counters: IndexMap<String, Counter>,
+    pub probes: IndexMap<String, Probe>,
     pub errors: Errors,
     pub reconnects: Reconnects,
     pub traffic: Traffic,
@@ -28,6 +29,8 @@ pub struct Run {
     pub gates: Vec<GateOutcome>,
     /// Why the verdict is `invalid`: what was seen, and what to try.
     pub invalid: Vec<String>,
+    /// Caveats that a reader of the figures should know.
+    pub notes: Vec<String>,
     /// At most one example of each fault, for each kind of stamp and each counter.
     pub faults: Vec<FaultExample>,
     /// Users started.
@@ -90,10 +93,14 @@ pub struct Lag {
 impl Generator {
     pub const DEFAULT_MAX_LAG_US: u64 = 250_000;
 
+    /// Each worker's steps and ticks.
+    pub fn lags(&self) -> impl Iterator<Item = &Distribution> {
+        self.lag.iter().flat_map(|lag| [&lag.steps, &lag.ticks])
+    }
+
     /// The worst lag of any worker at a quantile from 0 to 1.
     pub fn lag_at(&self, quantile: f64) -> u64 {
-        let all = self.lag.iter().flat_map(|lag| [&lag.steps, &lag.ticks]);
-        all.map(|lag| lag.samples().quantile_us(quantile)).max().unwrap_or(0)
+        self.lags().map(|lag| lag.samples().quantile_us(quantile)).max().unwrap_or(0)
     }
 
     fn merge(&mut self, other: &Generator) {
@@ -128,7 +135,7 @@ impl Reconnects {
 
 impl Run {
     /// Adds another run's measurements: counts are summed and histograms added. What describes
-    /// the run (its variant, params and gates) stays this one's.
+    /// the run (its variant, params, gates and notes) stays this one's.
     pub fn merge(&mut self, other: &Run) {
         self.verdict = self.verdict.max(other.verdict);
         self.duration_us += other.duration_us;
@@ -137,6 +144,7 @@ impl Run {
         self.delivery.merge(&other.delivery);
         merge_by_name(&mut self.kinds, &other.kinds, Delivery::merge);
         merge_by_name(&mut self.counters, &other.counters, Counter::merge);
+        merge_by_name(&mut self.probes, &other.probes, Probe::merge);
         merge_by_name(&mut self.server, &other.server, Series::merge);
         other.errors.groups.iter().for_each(|group| self.errors.add(group));
         other.faults.iter().for_each(|example| self.add_fault(example.clone()));
@@ -144,6 +152,14 @@ impl Run {
         self.traffic.merge(&other.traffic);
         self.generator.merge(&other.generator);
         self.timeline.merge(&other.timeline);
+    }
+
+    /// The audit of a kind of stamp, `delivery` included.
+    pub fn audit(&self, kind: &str) -> Delivery {
+        match kind {
+            "delivery" => self.delivery,
+            other => self.kinds.get(other).copied().unwrap_or_default(),
+        }
     }
 
     /// Keeps the example unless the run has one of that fault already.

@@ -47,7 +47,8 @@ impl Series {
             self.max = self.max.max(other.max);
             self.last = other.last;
             self.readings += other.readings;
-            self.mean += (other.mean - self.mean) * other.readings as f64 / self.readings as f64;
+            let share = other.readings as f64 / self.readings.max(1) as f64;
+            self.mean += (other.mean - self.mean) * share;
         }
     }
 }

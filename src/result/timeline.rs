@@ -1,7 +1,9 @@
 //! A run over time, in a bounded number of intervals whose width doubles as the run grows.
 
+use std::num::NonZeroU64;
+
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Distribution, Traffic, merge_by_name};
 
@@ -36,9 +38,14 @@ pub struct Mark {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeline {
     /// The width of each interval. The run may end part-way through the last.
+    #[serde(deserialize_with = "above_zero")]
     pub interval_us: u64,
     pub intervals: Vec<Interval>,
     pub marks: Vec<Mark>,
+}
+
+fn above_zero<'de, D: Deserializer<'de>>(stored: D) -> Result<u64, D::Error> {
+    NonZeroU64::deserialize(stored).map(NonZeroU64::get)
 }
 
 impl Default for Timeline {
@@ -97,5 +104,12 @@ mod tests {
         }
         assert!(timeline.intervals.len() <= Timeline::MAX_INTERVALS);
         assert_eq!(timeline.intervals.iter().map(|interval| interval.errors).sum::<u64>(), 86_400);
+    }
+
+    #[test]
+    fn intervals_of_no_width_are_refused_when_read() {
+        let stored = serde_json::to_string(&Timeline::default()).unwrap();
+        assert!(serde_json::from_str::<Timeline>(&stored).is_ok());
+        assert!(serde_json::from_str::<Timeline>(&stored.replace("100000", "0")).is_err());
     }
 }

@@ -1,0 +1,32 @@
+//! The runs of a result, gathered by variant and by value of the sweep.
+
+use serde_json::Value;
+
+use super::{Results, Run};
+
+/// Every round of one variant at one value of the sweep.
+#[derive(Clone, Debug)]
+pub struct Rounds<'a> {
+    /// The value of the swept param, if there is a sweep.
+    pub at: Option<&'a Value>,
+    pub runs: Vec<&'a Run>,
+    pub merged: Run,
+}
+
+impl Results {
+    /// In the order in which they first ran.
+    pub fn rounds(&self) -> Vec<Rounds<'_>> {
+        let mut all: Vec<Rounds> = Vec::new();
+        for run in &self.runs {
+            let at = self.sweep.as_ref().and_then(|param| run.params.get(param));
+            match all.iter_mut().find(|old| old.at == at && old.merged.variant == run.variant) {
+                Some(rounds) => {
+                    rounds.runs.push(run);
+                    rounds.merged.merge(run);
+                }
+                None => all.push(Rounds { at, runs: vec![run], merged: run.clone() }),
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,95 @@
+//! Reasons why a run says nothing about the server: what was seen, and what to try.
+
+use crate::format::{count, duration};
+use crate::result::{ErrorKind, GateOutcome, Run};
+
+/// Expects `run.gates` to have been judged.
+pub fn doubts(run: &Run) -> Vec<String> {
+    let mut doubts: Vec<String> =
+        [exhausted(run), fell_behind(run)].into_iter().flatten().collect();
+    if doubts.is_empty() {
+        doubts.extend(unreached(run).or_else(|| within_lag(run)).or_else(|| empty(run)));
+    }
+    doubts
+}
+
+/// Whether gates failed, and the generator's lag could account for every one of them.
+pub fn lag_explains(gates: &[GateOutcome]) -> bool {
+    let mut failed = gates.iter().filter(|gate| gate.holds == Some(false)).peekable();
+    failed.peek().is_some() && failed.all(|gate| gate.within_lag)
+}
+
+fn exhausted(run: &Run) -> Option<String> {
+    let first = run.errors.groups.iter().find(|group| group.kind == ErrorKind::Generator)?;
+    Some(format!(
+        "The generator's machine ran out of a resource, which failed {} of its steps: {}. \
+         Raise that limit, or run fewer users.",
+        count(run.errors.of_kind(ErrorKind::Generator)),
+        first.example.trim_end_matches('.'),
+    ))
+}
+
+fn fell_behind(run: &Run) -> Option<String> {
+    let generator = &run.generator;
+    (generator.lag_p99_us > generator.max_lag_us).then(|| {
+        format!(
+            "The generator fell behind: the p99 of its lag was {}, over the max_lag of {}, so the \
+             latencies hold its own delay. {}",
+            duration(generator.lag_p99_us),
+            duration(generator.max_lag_us),
+            relief(run),
+        )
+    })
+}
+
+fn unreached(run: &Run) -> Option<String> {
+    if run.users == 0 || run.traffic.sockets > 0 {
+        return None;
+    }
+    Some(match run.errors.groups.first() {
+        Some(first) => format!(
+            "Nothing ever connected. The first error, at {}: {}. {}",
+            first.step,
+            first.example.trim_end_matches('.'),
+            match first.kind {
+                ErrorKind::Scenario | ErrorKind::Exec => "Mend that step.",
+                _ => "Check that the server is up, and that the target is its address.",
+            },
+        ),
+        None => "Nothing ever connected: no user got to a `connect` or an HTTP step.".to_owned(),
+    })
+}
+
+fn within_lag(run: &Run) -> Option<String> {
+    lag_explains(&run.gates).then(|| {
+        let failed = run.gates.iter().filter(|gate| gate.within_lag);
+        let rules: Vec<&str> = failed.map(|gate| gate.rule.as_str()).collect();
+        format!(
+            "`{}` failed by less than the generator's own lag (p99 {}), so the server may not be \
+             the cause. {}",
+            rules.join("` and `"),
+            duration(run.generator.lag_p99_us),
+            relief(run),
+        )
+    })
+}
+
+/// Users that reached the server and failed there did find something out, if a gate says so.
+fn empty(run: &Run) -> Option<String> {
+    let samples: u64 = run.latency.values().map(|latency| latency.count).sum();
+    let measured = samples + run.traffic.frames_in + run.traffic.frames_out + run.traffic.requests;
+    let failed = run.users > 0 && run.gates.iter().any(|gate| gate.holds == Some(false));
+    (measured == 0 && !failed).then(|| {
+        "Nothing was measured: there was no latency sample, frame or request. \
+         Check that the groups have users, and that their steps reach the server."
+            .to_owned()
+    })
+}
+
+fn relief(run: &Run) -> &'static str {
+    if run.local_target {
+        "The target shares this machine's cores: move it to another, or send less load."
+    } else {
+        "Give the generator more cores and --threads, or send less load."
+    }
+}

@@ -1,0 +1,135 @@
+//! A checked rule, and a checked figure.
+
+use serde_json::Number;
+
+use super::expression::Expression;
+use super::syntax::{self, Comparison, Syntax};
+use super::term::{Source, Term};
+use super::{Catalog, RuleError};
+use crate::result::{GateOutcome, Run, Unit};
+
+/// A comparison that must hold: `delivery.p99 < 250ms`.
+#[derive(Clone, Debug)]
+pub struct Gate {
+    rule: String,
+    left: Expression,
+    comparison: Comparison,
+    right: Expression,
+    unit: Unit,
+}
+
+impl Gate {
+    pub fn parse(rule: &str, catalog: &Catalog) -> Result<Gate, RuleError> {
+        Self::check(rule.trim().to_owned(), syntax::rule(rule)?, catalog)
+    }
+
+    pub(super) fn check(
+        rule: String,
+        (left, comparison, right): (Syntax, Comparison, Syntax),
+        catalog: &Catalog,
+    ) -> Result<Gate, RuleError> {
+        let (left, right) =
+            (Expression::check(&left, catalog)?, Expression::check(&right, catalog)?);
+        let gate = Gate { unit: left.unit_shared_with(&right)?, rule, left, comparison, right };
+        let terms = gate.terms();
+        if terms.is_empty() {
+            return Err(measures_nothing(&gate.rule));
+        }
+        if let Some(variant) = gate.variants().first()
+            && let Some(Term { name, .. }) = terms.iter().find(|term| term.variant.is_none())
+        {
+            return Err(RuleError::new(
+                format!("`{name}` names no variant, in a gate where another figure does"),
+                format!("say whose it is, as in `{variant}.{name}`"),
+            ));
+        }
+        Ok(gate)
+    }
+
+    pub(super) fn terms(&self) -> Vec<&Term> {
+        [self.left.terms(), self.right.terms()].concat()
+    }
+
+    /// The variants that it names, each once.
+    pub(super) fn variants(&self) -> Vec<&str> {
+        let named = self.terms().into_iter().filter_map(|term| term.variant.as_deref());
+        named.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    /// Judges it, with each figure read from the run that `run_of` gives.
+    pub(super) fn outcome<'a>(&self, run_of: impl Fn(&Term) -> &'a Run) -> GateOutcome {
+        let sides = |read: fn(&Term, &Run) -> Result<f64, String>| {
+            [&self.left, &self.right].map(|side| side.value(&|term| read(term, run_of(term))))
+        };
+        let hold = |sides: &[Result<f64, String>; 2]| match sides {
+            [Ok(left), Ok(right)] => self.comparison.holds(*left, *right),
+            _ => false,
+        };
+        let measured = sides(Term::read);
+        let holds = hold(&measured);
+        let [value, limit] = measured;
+        GateOutcome {
+            value: value.as_ref().ok().and_then(stored),
+            limit: limit.as_ref().ok().and_then(stored),
+            holds: Some(holds),
+            note: value.and(limit).err(),
+            within_lag: !holds && hold(&sides(Term::read_without_lag)),
+            ..self.unjudged()
+        }
+    }
+
+    pub(super) fn unjudged(&self) -> GateOutcome {
+        GateOutcome { rule: self.rule.clone(), unit: self.unit, ..GateOutcome::default() }
+    }
+}
+
+/// A number that every run has: `votes.p99`, or arithmetic such as `traffic.frames_in / users`.
+#[derive(Clone, Debug)]
+pub struct Figure(Expression);
+
+impl Figure {
+    pub fn parse(name: &str, catalog: &Catalog) -> Result<Figure, RuleError> {
+        // Standing alone, a name may hold any character, a space included.
+        let alone = catalog.term(name).map(|_| Syntax::Name(name));
+        let expression = Expression::check(&alone.or_else(|_| syntax::figure(name))?, catalog)?;
+        let terms = expression.terms();
+        if terms.is_empty() {
+            return Err(measures_nothing(name));
+        }
+        match terms.iter().find(|term| term.variant.is_some()) {
+            Some(term) => Err(RuleError::new(
+                format!("`{name}` names a variant, but it is read from every variant"),
+                format!("write `{}`", term.name),
+            )),
+            None => Ok(Figure(expression)),
+        }
+    }
+
+    pub fn unit(&self) -> Unit {
+        self.0.unit
+    }
+
+    /// The names of the latencies that it reads.
+    pub fn latencies(&self) -> impl Iterator<Item = &str> {
+        self.0.terms().into_iter().filter_map(|term| match &term.source {
+            Source::Latency(name, _) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    /// None for a latency with no samples, a metric never reported, or a division by zero.
+    pub fn value(&self, run: &Run) -> Option<f64> {
+        self.0.value(&|term| term.read(run)).ok()
+    }
+}
+
+fn measures_nothing(text: &str) -> RuleError {
+    let cause = format!("`{text}` names nothing that a run measures");
+    RuleError::new(cause, "use a figure, such as `errors.total`")
+}
+
+/// Whole numbers are stored as integers.
+fn stored(value: &f64) -> Option<Number> {
+    let whole = *value as i64;
+    if whole as f64 == *value { Some(whole.into()) } else { Number::from_f64(*value) }
+}

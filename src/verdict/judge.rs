@@ -1,0 +1,74 @@
+//! From measurements and gates to a verdict.
+
+use indexmap::IndexMap;
+
+use super::doubts::{doubts, lag_explains};
+use super::{Catalog, Gate, defaults};
+use crate::format;
+use crate::result::{GateOutcome, Results, Run, Verdict};
+
+/// Fills in a run's `gates`, `invalid` and `verdict`. A run marked as interrupted stays so.
+pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
+    let applies = |gate: &&Gate| gate.variants().iter().all(|variant| *variant == run.variant);
+    let own = gates.iter().filter(applies).map(|gate| gate.outcome(|_| run));
+    let defaults = defaults::gates(run, gates, catalog);
+    let defaults =
+        defaults.iter().map(|gate| GateOutcome { default: true, ..gate.outcome(|_| run) });
+    run.gates = own.chain(defaults).collect();
+    run.invalid = doubts(run);
+    if run.verdict != Verdict::Interrupted {
+        run.verdict =
+            if run.invalid.is_empty() { verdict_of(&run.gates) } else { Verdict::Invalid };
+    }
+}
+
+/// Fills in the gates across variants and the overall verdict, once every run has been judged.
+/// Results marked as interrupted stay so.
+pub fn judge(results: &mut Results, gates: &[Gate]) {
+    results.gates = across_variants(results, gates);
+    if results.verdict != Verdict::Interrupted {
+        let worst_run = results.runs.iter().map(|run| run.verdict).max();
+        results.verdict = match worst_run.unwrap_or(Verdict::Invalid) {
+            Verdict::Pass if lag_explains(&results.gates) => Verdict::Invalid,
+            worst => worst.max(verdict_of(&results.gates)),
+        };
+    }
+}
+
+fn verdict_of(gates: &[GateOutcome]) -> Verdict {
+    if gates.iter().any(|gate| gate.holds == Some(false)) { Verdict::Fail } else { Verdict::Pass }
+}
+
+fn across_variants(results: &Results, gates: &[Gate]) -> Vec<GateOutcome> {
+    let rounds = results.rounds();
+    let mut by_sweep_value: IndexMap<Option<String>, IndexMap<&str, &Run>> = IndexMap::new();
+    for rounds in &rounds {
+        let at = results.sweep.as_ref().zip(rounds.at);
+        let at = at.map(|(param, value)| format!("at {param}={}", format::param(value)));
+        by_sweep_value.entry(at).or_default().insert(&rounds.merged.variant, &rounds.merged);
+    }
+
+    let mut outcomes = Vec::new();
+    for gate in gates {
+        let variants = gate.variants();
+        let skipped = |variant: &str| GateOutcome {
+            note: Some(format!("the variant {variant} did not run")),
+            ..gate.unjudged()
+        };
+        let ran = |variant: &str| results.runs.iter().any(|run| run.variant == variant);
+        if let Some(left_out) = variants.iter().find(|variant| !ran(variant)) {
+            outcomes.push(skipped(left_out));
+        } else if variants.len() > 1 {
+            for (at, runs) in &by_sweep_value {
+                let outcome = match variants.iter().find(|variant| !runs.contains_key(**variant)) {
+                    Some(unfinished) => skipped(unfinished),
+                    None => gate.outcome(|term| runs[term.variant.as_deref().unwrap_or_default()]),
+                };
+                let note =
+                    at.iter().chain(&outcome.note).cloned().reduce(|at, why| at + ": " + &why);
+                outcomes.push(GateOutcome { note, ..outcome });
+            }
+        }
+    }
+    outcomes
+}

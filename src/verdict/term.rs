@@ -1,0 +1,96 @@
+//! One named number of a run, and how it is read.
+
+use crate::result::{
+    Counter, Delivery, Distribution, ErrorKind, Generator, Probe, Run, Series, Unit,
+};
+
+#[derive(Clone, Debug)]
+pub struct Term {
+    /// Without the variant, and the same for every way to spell it.
+    pub name: String,
+    pub variant: Option<String>,
+    pub unit: Unit,
+    pub source: Source,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Run(fn(&Run) -> u64),
+    Errors(ErrorKind),
+    Audit(String, fn(&Delivery) -> u64),
+    Counter(String, fn(&Counter) -> f64),
+    Probe(String, fn(&Probe) -> u64),
+    Server(String, fn(&Series) -> Option<f64>),
+    SampleCount(String),
+    Latency(String, Statistic),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Statistic {
+    Min,
+    Mean,
+    Max,
+    /// From 0 to 1.
+    Quantile(f64),
+}
+
+impl Statistic {
+    /// Reads `p95`, `p99.9` and `p999`.
+    pub fn percentile(word: &str) -> Option<Self> {
+        let digits = word.strip_prefix('p')?;
+        if !digits.chars().all(|c| c.is_ascii_digit() || c == '.') {
+            return None;
+        }
+        // Shifting the point in the text gives exactly 0.999, which 99.9 / 100 does not.
+        let nines = digits.starts_with("99") && !digits.contains('.');
+        let quantile = if nines { format!("0.{digits}") } else { format!("{digits}e-2") };
+        quantile.parse().ok().filter(|quantile| *quantile <= 1.0).map(Self::Quantile)
+    }
+
+    fn of(self, latency: &Distribution) -> u64 {
+        match self {
+            Self::Min | Self::Quantile(0.0) => latency.min_us,
+            Self::Mean => latency.mean_us,
+            Self::Max | Self::Quantile(1.0) => latency.max_us,
+            Self::Quantile(quantile) => latency.samples().quantile_us(quantile),
+        }
+    }
+
+    fn worst_lag(self, generator: &Generator) -> u64 {
+        generator.lags().map(|lag| self.of(lag)).max().unwrap_or(0)
+    }
+}
+
+impl Term {
+    /// The error says why the run has no such value.
+    pub fn read(&self, run: &Run) -> Result<f64, String> {
+        Ok(match &self.source {
+            Source::Run(field) => field(run) as f64,
+            Source::Errors(kind) => run.errors.of_kind(*kind) as f64,
+            Source::Audit(kind, field) => field(&run.audit(kind)) as f64,
+            Source::Counter(name, field) => run.counters.get(name).map_or(0.0, field),
+            Source::Probe(name, field) => run.probes.get(name).map_or(0, field) as f64,
+            Source::SampleCount(name) => run.latency.get(name).map_or(0, |it| it.count) as f64,
+            Source::Latency(name, statistic) => {
+                let latency = run.latency.get(name).filter(|latency| latency.count > 0);
+                statistic.of(latency.ok_or_else(|| format!("{name} has no samples"))?) as f64
+            }
+            Source::Server(name, field) => {
+                let series = run.server.get(name).filter(|series| !series.points.is_empty());
+                let series = series.ok_or_else(|| format!("the server never reported {name}"))?;
+                field(series).ok_or_else(|| format!("{name} is a gauge, which has no total"))?
+            }
+        })
+    }
+
+    /// As `read`, but a latency loses the generator's lag at the same percentile.
+    pub fn read_without_lag(&self, run: &Run) -> Result<f64, String> {
+        let value = self.read(run)?;
+        Ok(match self.source {
+            Source::Latency(_, statistic) => {
+                (value - statistic.worst_lag(&run.generator) as f64).max(0.0)
+            }
+            _ => value,
+        })
+    }
+}
