@@ -3,6 +3,7 @@
 pub mod format;
 #[cfg(feature = "reference")]
 pub mod reference;
+pub mod report;
 pub mod result;
 pub mod suggest;
 pub mod verdict;

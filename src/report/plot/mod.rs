@@ -1,0 +1,131 @@
+//! Charts as SVG. Titles and legends are left to the page, since plotters only guesses text widths.
+
+mod axis;
+pub mod latency;
+mod style;
+pub mod sweep;
+pub mod timeline;
+
+use plotters::coord::Shift;
+use plotters::prelude::*;
+use serde::Serialize;
+
+use self::axis::Axis;
+pub use self::axis::bounds;
+pub use self::style::STYLES;
+use self::style::Style;
+use super::column::Column;
+
+/// Twice the size at which it is shown, since plotters rounds to whole units.
+const SIZE: (u32, u32) = (1080, 500);
+
+#[derive(Serialize)]
+pub struct Chart {
+    pub title: String,
+    pub caption: String,
+    /// The only markup in the page's data: plotters has escaped the text in it.
+    pub svg: String,
+    pub legend: Vec<Key>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Key {
+    pub label: String,
+    pub style: usize,
+}
+
+impl From<&Column<'_>> for Key {
+    fn from(column: &Column) -> Self {
+        Self { label: column.run.variant.clone(), style: column.style }
+    }
+}
+
+type Points = Vec<(f64, f64)>;
+
+struct Line {
+    key: Key,
+    /// Nothing is drawn between two stretches. A stretch of one point is a marker.
+    stretches: Vec<Points>,
+    shaded: bool,
+}
+
+impl Line {
+    fn new(key: impl Into<Key>, stretches: Vec<Points>) -> Self {
+        Self { key: key.into(), stretches, shaded: false }
+    }
+}
+
+fn heights(lines: &[Line]) -> impl Iterator<Item = f64> {
+    lines.iter().flat_map(|line| line.stretches.iter().flatten()).map(|(_, y)| *y)
+}
+
+/// A numbered vertical line.
+struct Flag {
+    at: f64,
+    number: usize,
+    style: usize,
+}
+
+struct Plot<'a> {
+    x: Axis,
+    y: Axis,
+    lines: Vec<Line>,
+    flags: &'a [Flag],
+}
+
+impl Plot<'_> {
+    /// None if there is nothing to draw.
+    fn chart(mut self, title: String, caption: impl Into<String>) -> Option<Chart> {
+        self.lines.retain(|line| line.stretches.iter().any(|stretch| !stretch.is_empty()));
+        if self.lines.is_empty() {
+            return None;
+        }
+        let mut svg = String::new();
+        self.draw(SVGBackend::with_string(&mut svg, SIZE).into_drawing_area())
+            .expect("writing to memory cannot fail");
+        let legend = self.lines.into_iter().map(|line| line.key).collect();
+        Some(Chart { title, caption: caption.into(), svg, legend })
+    }
+
+    fn draw(&self, area: DrawingArea<SVGBackend, Shift>) -> Result<(), Box<dyn std::error::Error>> {
+        let mut chart = ChartBuilder::on(&area)
+            .margin_top(34)
+            .margin_right(66)
+            .x_label_area_size(52)
+            .y_label_area_size(146)
+            .build_cartesian_2d(self.x.clone(), self.y.clone())?;
+        chart
+            .configure_mesh()
+            .set_all_tick_mark_size(8)
+            .axis_style(TRANSPARENT)
+            .label_style(("sans-serif", 28))
+            .draw()?;
+
+        for flag in self.flags {
+            let (bottom, top) = ((flag.at, self.y.range.start), (flag.at, self.y.range.end));
+            let colour = Style::nth(flag.style).colour();
+            chart.draw_series([PathElement::new([bottom, top], colour.stroke_width(1))])?;
+            let number = Text::new(flag.number.to_string(), (-7, -28), ("sans-serif", 28));
+            chart.draw_series([EmptyElement::at(top) + number])?;
+        }
+        for line in &self.lines {
+            let style = Style::nth(line.key.style);
+            for stretch in &line.stretches {
+                if line.shaded {
+                    chart.draw_series([Polygon::new(stretch.clone(), style.colour().mix(0.14))])?;
+                }
+                if let [point] = stretch[..] {
+                    chart.draw_series([
+                        EmptyElement::at(point) + Polygon::new(style.marker, style.colour())
+                    ])?;
+                } else {
+                    chart.draw_series([PathElement::new(
+                        stretch.clone(),
+                        style.colour().stroke_width(2),
+                    )])?;
+                }
+            }
+        }
+        Ok(area.present()?)
+    }
+}

@@ -1,0 +1,106 @@
+//! Every gate of every run, and how it came out.
+
+use serde_json::Number;
+
+use super::{Cell, Table, Tone, row};
+use crate::format::{number, quantity};
+use crate::report::column::{Column, grouped};
+use crate::result::{GateOutcome, Results, Unit, Verdict};
+
+pub const ACROSS: &str = "across variants";
+
+pub struct Judged<'a> {
+    pub outcome: &'a GateOutcome,
+    /// The variant, value of the sweep and round.
+    pub place: String,
+    /// Whether what it was judged on is whole and valid.
+    pub trusted: bool,
+    column: Option<&'a Column<'a>>,
+}
+
+pub fn all<'a>(results: &'a Results, columns: &'a [Column]) -> Vec<Judged<'a>> {
+    let trusted = columns.iter().all(Column::is_trusted) && results.verdict != Verdict::Interrupted;
+    let across = |outcome| Judged { outcome, place: ACROSS.to_owned(), trusted, column: None };
+    let mut all: Vec<Judged> = results.gates.iter().map(across).collect();
+    for column in columns {
+        for round in &column.rounds {
+            let (place, trusted) = (column.label_of(round), round.verdict <= Verdict::Fail);
+            let judged =
+                |outcome| Judged { outcome, place: place.clone(), trusted, column: Some(column) };
+            all.extend(round.gates.iter().map(judged));
+        }
+    }
+    all
+}
+
+impl Judged<'_> {
+    /// "failed: 310 ms against 250 ms".
+    pub fn story(&self) -> String {
+        let outcome = self.outcome;
+        let sides = match (&outcome.value, &outcome.limit) {
+            (Some(_), Some(_)) => Some(self.sides().join(" against ")),
+            _ => None,
+        };
+        let details: Vec<String> = sides.into_iter().chain(outcome.note.clone()).collect();
+        format!("{}: {}", self.result().text, details.join(", "))
+    }
+
+    fn result(&self) -> Cell {
+        match self.outcome.holds {
+            None => Cell::toned("skipped", Tone::Quiet),
+            Some(true) => Cell::toned("held", if self.trusted { Tone::Good } else { Tone::Quiet }),
+            Some(false) if self.outcome.within_lag => {
+                Cell::toned("failed within the lag", Tone::Doubtful)
+            }
+            Some(false) => Cell::toned("failed", Tone::Bad),
+        }
+    }
+
+    /// The value and the limit, with more digits where rounding would make them look equal.
+    fn sides(&self) -> [String; 2] {
+        let GateOutcome { value, limit, unit, .. } = self.outcome;
+        let shown = |show: &dyn Fn(f64) -> String| {
+            [value, limit]
+                .map(|side| side.as_ref().and_then(Number::as_f64).map_or("–".to_owned(), show))
+        };
+        match shown(&|value| quantity(value, *unit)) {
+            [left, right] if left == right && value != limit => shown(&|value| match unit {
+                Unit::Count => value.to_string(),
+                Unit::Microseconds => number(value) + " µs",
+                Unit::Bytes => number(value) + " B",
+            }),
+            rounded => rounded,
+        }
+    }
+
+    fn is_routine(&self) -> bool {
+        self.outcome.default && self.outcome.holds == Some(true)
+    }
+}
+
+/// The scenario's own gates, and the default ones that failed. Failures come first.
+pub fn table(results: &Results, columns: &[Column]) -> Table {
+    let mut gates = all(results, columns);
+    gates.retain(|gate| !gate.is_routine());
+    gates.sort_by_key(|gate| gate.outcome.holds != Some(false));
+    of("Gates", &gates)
+}
+
+pub fn defaults_that_held(results: &Results, columns: &[Column]) -> Table {
+    let mut gates = all(results, columns);
+    gates.retain(Judged::is_routine);
+    of("Default gates that held", &gates)
+}
+
+fn of(title: &'static str, gates: &[Judged]) -> Table {
+    let mut table = Table::new(title, &["result", "gate", "where"], &["value", "against"]);
+    let by_rule = grouped(gates, |gate| (gate.outcome.holds == Some(false), &gate.outcome.rule));
+    for gate in by_rule.concat() {
+        let note = gate.outcome.note.as_ref();
+        let place = note.map_or(gate.place.clone(), |note| format!("{} ({note})", gate.place));
+        let place = Cell { style: gate.column.map(|column| column.style), ..place.into() };
+        let [value, limit] = gate.sides();
+        table.rows.push(row![gate.result(), gate.outcome.rule.as_str(), place, value, limit]);
+    }
+    table
+}

@@ -1,0 +1,114 @@
+//! Tables of finished text, which each format only lays out.
+
+pub mod faults;
+pub mod figures;
+pub mod gates;
+pub mod setup;
+
+use serde::Serialize;
+
+use super::column::{Column, grouped};
+use crate::format::count;
+use crate::result::Results;
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tone {
+    #[default]
+    Plain,
+    Good,
+    Bad,
+    Doubtful,
+    Quiet,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Cell {
+    pub text: String,
+    pub tone: Tone,
+    /// The variant whose line is drawn beside the text.
+    pub style: Option<usize>,
+}
+
+impl Cell {
+    pub fn toned(text: impl Into<String>, tone: Tone) -> Self {
+        Self { text: text.into(), tone, style: None }
+    }
+
+    /// A count that should be 0.
+    pub fn fault(n: u64) -> Self {
+        Self::toned(count(n), if n > 0 { Tone::Bad } else { Tone::Quiet })
+    }
+}
+
+impl From<String> for Cell {
+    fn from(text: String) -> Self {
+        Self::toned(text, Tone::Plain)
+    }
+}
+
+impl From<&str> for Cell {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<u64> for Cell {
+    fn from(n: u64) -> Self {
+        count(n).into()
+    }
+}
+
+impl From<&Column<'_>> for Cell {
+    fn from(column: &Column) -> Self {
+        Self { style: Some(column.style), ..column.label().into() }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Table {
+    pub title: &'static str,
+    pub head: Vec<&'static str>,
+    /// The first so many columns hold words; the rest hold numbers, and are set to the right.
+    pub worded: usize,
+    pub rows: Vec<Vec<Cell>>,
+}
+
+impl Table {
+    fn new(title: &'static str, words: &[&'static str], numbers: &[&'static str]) -> Self {
+        Self { title, head: [words, numbers].concat(), worded: words.len(), rows: Vec::new() }
+    }
+
+    /// Brings together the rows that start alike, and does not name a lone variant.
+    fn tidied(mut self, columns: &[Column]) -> Self {
+        self.rows = grouped(self.rows, |row| row[0].text.clone()).concat();
+        if let ([_], Some(at)) = (columns, self.head.iter().position(|word| *word == "variant")) {
+            self.head.remove(at);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(at)));
+            self.worded -= 1;
+        }
+        self
+    }
+}
+
+/// A row from anything that can become a cell.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($crate::report::tables::Cell::from($cell)),*] };
+}
+use row;
+
+/// The tables of the short formats, less those that are empty.
+pub fn brief(results: &Results, columns: &[Column]) -> Vec<Table> {
+    let tables = [
+        figures::latency(columns),
+        figures::audit(columns),
+        figures::counters(columns),
+        figures::probes(columns),
+        figures::reconnects(columns),
+        figures::traffic(columns),
+        figures::server(columns),
+        figures::errors(columns),
+        gates::table(results, columns),
+    ];
+    tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
+}

@@ -1,0 +1,79 @@
+//! How the run was made, and how the generator bore it.
+
+use indexmap::IndexSet;
+
+use super::{Cell, Table, Tone, row};
+use crate::format::{self, bytes, duration};
+use crate::report::column::{Column, grouped};
+use crate::report::text::{counted, percentage, shortened};
+use crate::result::{Generator, Results, Run};
+
+pub fn generator(columns: &[Column]) -> Table {
+    let numbers = ["lag p99", "worst lag", "max_lag", "threads", "busy", "peak memory"];
+    let mut table = Table::new("Generator", &["variant"], &numbers);
+    for column in columns {
+        let it = &column.run.generator;
+        let tone = if it.lag_p99_us > it.max_lag_us { Tone::Bad } else { Tone::Plain };
+        let allowed = if it.max_lag_us > Generator::DEFAULT_MAX_LAG_US {
+            Cell::toned(duration(it.max_lag_us) + " (raised)", Tone::Doubtful)
+        } else {
+            duration(it.max_lag_us).into()
+        };
+        let threads = it.threads as u64;
+        table.rows.push(row![
+            column,
+            Cell::toned(duration(it.lag_p99_us), tone),
+            duration(it.lags().map(|lag| lag.max_us).max().unwrap_or(0)),
+            allowed,
+            threads,
+            percentage(it.cpu_us, column.run.duration_us.saturating_mul(threads)),
+            bytes(it.peak_rss_bytes),
+        ]);
+    }
+    table.tidied(columns)
+}
+
+pub fn params(results: &Results, columns: &[Column]) -> Table {
+    let mut table = Table::new("Params", &["param", "value"], &[]);
+    let names: IndexSet<&String> = columns.iter().flat_map(|it| it.run.params.keys()).collect();
+    for name in names {
+        let value = |run: &Run| run.params.get(name).map_or("not set".to_owned(), format::param);
+        let swept = results.sweep.as_ref() == Some(name);
+        table.rows.push(row![name.as_str(), per_variant(columns, value, !swept)]);
+    }
+    table
+}
+
+pub fn circumstances(results: &Results, columns: &[Column]) -> Table {
+    let machine = &results.machine;
+    let cores = counted(machine.cores as u64, "core");
+    let memory = bytes(machine.memory_bytes);
+    let mut table = Table::new("Circumstances", &["setting", "value"], &[]);
+    table.rows = vec![
+        row!["target", per_variant(columns, |run| run.target.clone(), true)],
+        row!["protocol", per_variant(columns, |run| run.protocol.clone(), true)],
+        row!["started", results.started_at.as_str()],
+        row!["seed", results.seed.to_string()],
+        row![
+            "machine",
+            format!("{}, {cores}, {memory}, {} {}", machine.cpu, machine.os, machine.arch)
+        ],
+        row!["chatstorm", results.version.as_str()],
+    ];
+    table
+}
+
+/// One value if all agree; else each value, with the variants that had it if `whose`.
+fn per_variant(columns: &[Column], value: impl Fn(&Run) -> String, whose: bool) -> String {
+    let alike = grouped(columns, |column| value(&column.run));
+    let shown = |columns: &Vec<&Column>| {
+        let value = shortened(&value(&columns[0].run), 200);
+        let variants: IndexSet<&str> = columns.iter().map(|it| it.run.variant.as_str()).collect();
+        if whose && alike.len() > 1 {
+            format!("{value} ({})", Vec::from_iter(variants).join(", "))
+        } else {
+            value
+        }
+    };
+    alike.iter().map(shown).collect::<Vec<_>>().join("; ")
+}
