@@ -36,6 +36,7 @@ pub fn html(results: &Results) -> String {
         about => results.about.as_str(),
         started_at => results.started_at.as_str(),
         command => command_line(&results.command),
+        has_variants => groups.iter().any(|group| group.len() > 1),
         has_rounds => results.runs.len() > columns.len(),
         styles => Serde(&STYLES),
         summary => Serde(summary(results, &columns, &headlines)),

@@ -60,10 +60,11 @@ fn fenced(text: &str) -> String {
     format!("{fence}\n{}\n{fence}\n", visible(text))
 }
 
-/// A sentence whose `code` stays code.
+/// A sentence whose `code` stays code, unless a careless reader of Markdown could find a tag in it.
 fn prose(text: &str) -> String {
-    let piece = |(text, code): (&str, bool)| {
-        if code { format!("`{}`", visible(text)) } else { escaped(text) }
+    let piece = |(text, code): (&str, bool)| match escaped(text) {
+        plain if !code || plain.contains("&lt;") => plain,
+        _ => format!("`{}`", visible(text)),
     };
     code_spans(text).into_iter().map(piece).collect()
 }
