@@ -4,17 +4,20 @@
 pub mod chat;
 pub mod child;
 pub mod fixture;
+pub mod friends;
 pub mod host;
+mod mariadb;
 pub mod metrics;
 pub mod refusal;
 pub mod settings;
+pub mod sync;
 
 use anyhow::{Result, anyhow};
 
 use host::Host;
 use settings::Settings;
 
-pub const SERVICES: &[&str] = &["chat"];
+pub const SERVICES: &[&str] = &["chat", "friends", "sync"];
 
 /// A service whose settings have been read, and which has not yet touched anything.
 trait Service {
@@ -26,6 +29,8 @@ fn configure(service: &str, given: &[(String, String)]) -> Result<Box<dyn Servic
     let mut settings = Settings::new(given);
     let configured: Box<dyn Service> = match service {
         "chat" => Box::new(chat::Config::read(&mut settings)?),
+        "friends" => Box::new(friends::Config::read(&mut settings)?),
+        "sync" => Box::new(sync::Config::read(&mut settings)?),
         _ => return Err(unknown("service", service, SERVICES)),
     };
     settings.finish()?;

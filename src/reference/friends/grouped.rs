@@ -1,0 +1,12 @@
+//! `grouped`: a query for each shard, one after another. With many shards, few friends share one.
+
+use super::fixture::{Profile, UserId};
+use super::shards::Shards;
+
+pub async fn fetch(shards: &Shards, friends: &[UserId]) -> Vec<Profile> {
+    let mut profiles = Vec::new();
+    for (shard, friends) in shards.group(friends) {
+        profiles.extend(shards.query(shard, &friends).await);
+    }
+    profiles
+}

@@ -1,0 +1,145 @@
+//! The network between the service and one shard: a TCP relay that makes replies late.
+//!
+//! The delay is on the wire, so it holds no shard up, and queries in flight wait side by side.
+
+use std::io;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::mpsc as blocking;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{mpsc, watch};
+
+/// Holds bytes back for the round trip. It has a thread, since tokio's timer is a millisecond late.
+#[derive(Clone)]
+pub struct Wire {
+    delay: Duration,
+    in_flight: blocking::Sender<(Instant, Bytes, mpsc::UnboundedSender<Bytes>)>,
+}
+
+impl Wire {
+    pub fn new(delay: Duration) -> io::Result<Self> {
+        let (in_flight, arrivals) = blocking::channel();
+        let wire = Self { delay, in_flight };
+        // One delay for all means that the queue is already in order of time.
+        thread::Builder::new().name("wire".into()).spawn(move || {
+            for (due, bytes, far_end) in arrivals {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                let _ = far_end.send(bytes);
+            }
+        })?;
+        Ok(wire)
+    }
+
+    fn carry(&self, bytes: Bytes, far_end: &mpsc::UnboundedSender<Bytes>) {
+        // Nobody is left to tell if the far end has gone.
+        if self.delay.is_zero() {
+            let _ = far_end.send(bytes);
+        } else {
+            let _ = self.in_flight.send((Instant::now() + self.delay, bytes, far_end.clone()));
+        }
+    }
+}
+
+pub struct Link {
+    /// Connect here to reach the shard.
+    pub address: SocketAddr,
+    up: watch::Sender<bool>,
+}
+
+impl Link {
+    pub async fn to(shard: SocketAddr, wire: Wire) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let (up, state) = watch::channel(true);
+        let link = Self { address: listener.local_addr()?, up };
+        tokio::spawn(accept_each(listener, move |client| {
+            let (wire, mut state) = (wire.clone(), state.clone());
+            async move {
+                tokio::select! {
+                    biased;
+                    _ = state.wait_for(|up| !up) => Ok(()),
+                    ended = relay(client, shard, wire) => ended,
+                }
+            }
+        }));
+        Ok(link)
+    }
+
+    /// While it is down, connections are cut and new ones are closed at once.
+    pub fn set_up(&self, up: bool) {
+        self.up.send_replace(up);
+    }
+}
+
+/// Gives each connection a task. Its failure shows as a closed connection at the client.
+pub async fn accept_each<F>(mut listener: TcpListener, serve: impl Fn(TcpStream) -> F)
+where
+    F: Future<Output = io::Result<()>> + Send + 'static,
+{
+    loop {
+        let (client, _) = axum::serve::Listener::accept(&mut listener).await;
+        if client.set_nodelay(true).is_ok() {
+            tokio::spawn(serve(client));
+        }
+    }
+}
+
+async fn relay(mut client: TcpStream, shard: SocketAddr, wire: Wire) -> io::Result<()> {
+    let mut shard = TcpStream::connect(shard).await?;
+    shard.set_nodelay(true)?;
+    let ((mut from_client, mut to_client), (mut from_shard, mut to_shard)) =
+        (client.split(), shard.split());
+    let (far_end, mut arrived) = mpsc::unbounded_channel();
+    let send = async move {
+        let mut buffer = BytesMut::with_capacity(4096);
+        while from_shard.read_buf(&mut buffer).await? > 0 {
+            wire.carry(buffer.split().freeze(), &far_end);
+            buffer.reserve(4096);
+        }
+        io::Result::Ok(())
+    };
+    let deliver = async {
+        while let Some(bytes) = arrived.recv().await {
+            to_client.write_all(&bytes).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        asked = tokio::io::copy(&mut from_client, &mut to_shard) => asked.map(drop),
+        answered = async { tokio::try_join!(send, deliver) } => answered.map(drop),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn echo_behind(delay: Duration) -> io::Result<Link> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let address = listener.local_addr()?;
+        tokio::spawn(accept_each(listener, |mut client| async move {
+            let (mut from, mut to) = client.split();
+            tokio::io::copy(&mut from, &mut to).await.map(drop)
+        }));
+        Link::to(address, Wire::new(delay)?).await
+    }
+
+    #[tokio::test]
+    async fn bytes_come_back_whole_in_order_and_no_sooner_than_the_delay() -> io::Result<()> {
+        for delay in [Duration::ZERO, Duration::from_millis(40)] {
+            let link = echo_behind(delay).await?;
+            let sent: Vec<u8> = (0..20_000).map(|count| (count % 251) as u8).collect();
+            let mut client = TcpStream::connect(link.address).await?;
+            let began = Instant::now();
+            client.write_all(&sent).await?;
+            let mut received = vec![0; sent.len()];
+            client.read_exact(&mut received).await?;
+            assert!(began.elapsed() >= delay);
+            assert_eq!(received, sent);
+        }
+        Ok(())
+    }
+}

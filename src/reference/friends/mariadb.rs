@@ -1,0 +1,56 @@
+//! Shards on a MariaDB server: a table each, reached over connections of its own.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result};
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Opts, OptsBuilder};
+
+use super::fixture::{Population, Profile, UserId};
+use crate::reference::mariadb::{ROWS_PER_INSERT, fresh_database};
+
+/// Replaces the database `chatstorm_friends`. Gives the way in, and the server's address.
+pub async fn load(
+    url: &url::Url,
+    population: &Population,
+    shards: usize,
+) -> Result<(Opts, SocketAddr)> {
+    let options = fresh_database(url, "chatstorm_friends").await?;
+    let mut server = Conn::new(options.clone()).await?;
+    for shard in 0..shards {
+        let columns = "id INT UNSIGNED PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL";
+        server.query_drop(format!("CREATE TABLE users_{shard} ({columns})")).await?;
+        for profiles in
+            Vec::from_iter(population.profiles_on(shard, shards)).chunks(ROWS_PER_INSERT)
+        {
+            let places = vec!["(?, ?, ?)"; profiles.len()].join(",");
+            let values = profiles.iter().flat_map(|profile| -> [mysql_async::Value; 3] {
+                [profile.id.into(), (&profile.name).into(), (&profile.status).into()]
+            });
+            server
+                .exec_drop(
+                    format!("INSERT INTO users_{shard} VALUES {places}"),
+                    Vec::from_iter(values),
+                )
+                .await?;
+        }
+    }
+    server.disconnect().await?;
+    // Of a name's addresses, the link needs one at which the server does listen.
+    let reached =
+        tokio::net::TcpStream::connect((options.ip_or_hostname(), options.tcp_port())).await;
+    Ok((options, reached?.peer_addr()?))
+}
+
+pub async fn connect(options: &Opts, link: SocketAddr) -> Result<Conn> {
+    let options = OptsBuilder::from_opts(options.clone()).ip_or_hostname(link.ip().to_string());
+    let connected = Conn::new(options.tcp_port(link.port())).await;
+    connected.context("MariaDB took no further connection; is its max_connections below `shards`?")
+}
+
+pub async fn query(connection: &mut Conn, shard: usize, ids: &[UserId]) -> Result<Vec<Profile>> {
+    // A prepared statement for each length of list would cost a round trip of its own.
+    let ids = ids.iter().map(UserId::to_string).collect::<Vec<_>>().join(",");
+    let select = format!("SELECT id, name, status FROM users_{shard} WHERE id IN ({ids})");
+    Ok(connection.query_map(select, |(id, name, status)| Profile { id, name, status }).await?)
+}

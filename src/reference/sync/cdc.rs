@@ -1,0 +1,43 @@
+//! `cdc`: each change event rebuilds its document.
+//!
+//! The topics are by table, so two builders could race on one restaurant and leave the older
+//! document in the index. There is therefore one.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::builder::Builder;
+use super::changes::{Feed, restaurants_changed};
+use super::log::consume;
+use super::{Design, Parts};
+
+pub struct Cdc(Arc<Feed>);
+
+impl Cdc {
+    pub fn start(parts: &Arc<Parts>, feed: Arc<Feed>) -> Result<Arc<Self>> {
+        let (shared, topics) = (parts.clone(), feed.topics.clone());
+        parts.crew.keep_running("builder", move || {
+            let mut builder = Builder::new(&shared)?;
+            consume(&topics, |events| {
+                events.iter().try_for_each(|event| {
+                    let changed =
+                        restaurants_changed(event, &mut builder.connection, &shared.metrics)?;
+                    builder.rebuild(changed)
+                })
+            })
+        })?;
+        Ok(Arc::new(Self(feed)))
+    }
+}
+
+impl Design for Cdc {
+    fn catch_up(&self) -> Result<()> {
+        self.0.wait_until_consumed()
+    }
+
+    fn reindex(&self) -> Result<()> {
+        self.0.publish_snapshot()?;
+        self.catch_up()
+    }
+}

@@ -1,0 +1,107 @@
+//! The pipeline's threads: each is started again when it dies, with nothing but its checkpoint.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use prometheus_client::metrics::counter::Counter;
+
+/// How often an idle thread looks at a counter in memory.
+const GLANCE: Duration = Duration::from_millis(2);
+/// A wait is given up after this many deaths that nobody asked for.
+const TOLERATED_FAILURES: u64 = 3;
+
+#[derive(Debug, thiserror::Error)]
+#[error("killed on request")]
+struct Killed;
+
+#[derive(Clone)]
+pub struct Crew {
+    restart: Duration,
+    pending_kills: Arc<AtomicU64>,
+    kills: Counter,
+    failures: Counter,
+    last_failure: Arc<Mutex<String>>,
+}
+
+impl Crew {
+    pub fn new(restart: Duration, kills: Counter, failures: Counter) -> Self {
+        Self {
+            restart,
+            kills,
+            failures,
+            pending_kills: Arc::default(),
+            last_failure: Arc::default(),
+        }
+    }
+
+    /// What `work` captures is its checkpoint. What it makes for itself dies with it.
+    pub fn keep_running(
+        &self,
+        name: &str,
+        mut work: impl FnMut() -> Result<Infallible> + Send + 'static,
+    ) -> Result<()> {
+        let (crew, name) = (self.clone(), name.to_owned());
+        thread::Builder::new().name(name.clone()).spawn(move || {
+            loop {
+                let Err(death) = work();
+                if death.is::<Killed>() {
+                    crew.kills.inc();
+                } else {
+                    *crew.last_failure.lock().expect("never poisoned") =
+                        format!("{name}: {death:#}");
+                    crew.failures.inc();
+                }
+                thread::sleep(crew.restart);
+            }
+        })?;
+        Ok(())
+    }
+
+    /// Dooms the next builder that has work in hand.
+    pub fn kill_a_builder(&self) {
+        self.pending_kills.fetch_add(1, SeqCst);
+    }
+
+    pub fn die_if_doomed(&self) -> Result<()> {
+        match self.pending_kills.try_update(SeqCst, SeqCst, |kills| kills.checked_sub(1)) {
+            Ok(_) => Err(Killed.into()),
+            Err(_) => Ok(()),
+        }
+    }
+
+    /// Waits for the threads to bring something about, unless they keep failing.
+    pub fn wait_for(&self, done: impl Fn() -> bool) -> Result<()> {
+        let limit = self.failures.get() + TOLERATED_FAILURES;
+        idle_until(|| done() || self.failures.get() >= limit);
+        if !done() {
+            bail!(
+                "the pipeline keeps failing: {}",
+                self.last_failure.lock().expect("never poisoned")
+            );
+        }
+        Ok(())
+    }
+}
+
+pub fn idle_until(ready: impl Fn() -> bool) {
+    while !ready() {
+        thread::sleep(GLANCE);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_ends_with_the_cause_when_a_thread_keeps_failing() {
+        let crew = Crew::new(Duration::from_millis(20), Counter::default(), Counter::default());
+        crew.keep_running("reader", || bail!("no broker")).unwrap();
+        let error = crew.wait_for(|| false).unwrap_err();
+        assert_eq!(error.to_string(), "the pipeline keeps failing: reader: no broker");
+    }
+}

@@ -1,0 +1,128 @@
+//! Every write to the database, one at a time.
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+
+use super::Parts;
+use super::database::Connection;
+use super::database::Param::{Int, Text};
+use super::tables::{Id, Table};
+
+/// What a write sets. With neither field, it moves only `updated_at`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Edit {
+    pub parent_id: Option<Id>,
+    pub text: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BadEdit {
+    #[error("{0} has no row {1}")]
+    NoSuchRow(Table, Id),
+    #[error("a row of {0} needs a `parent_id` from {1}")]
+    NeedsParent(Table, Table),
+    #[error("a row of {0} takes no `parent_id`")]
+    TakesNoParent(Table),
+}
+
+pub struct Editor {
+    parts: Arc<Parts>,
+    turn: Mutex<Turn>,
+}
+
+#[derive(Default)]
+struct Turn {
+    connection: Option<Connection>,
+    /// Rises strictly in commit order, so a scan for newer rows misses none.
+    updated_at: i64,
+}
+
+impl Editor {
+    pub fn new(parts: Arc<Parts>) -> Self {
+        Self { parts, turn: Mutex::default() }
+    }
+
+    pub fn insert(&self, table: Table, edit: &Edit) -> Result<Id> {
+        self.write(table, |connection, now| {
+            if let (Some(parent), None) = (table.parent(), edit.parent_id) {
+                return Err(BadEdit::NeedsParent(table, parent).into());
+            }
+            check_parent(connection, table, edit)?;
+            let text = edit.text.as_deref().unwrap_or_default();
+            connection.execute(
+                &format!("INSERT INTO {table} (parent_id, text, updated_at) VALUES (?, ?, ?)"),
+                &[Int(edit.parent_id.unwrap_or(0)), Text(text), Int(now)],
+            )?;
+            Ok(connection.last_inserted())
+        })
+    }
+
+    pub fn update(&self, table: Table, id: Id, edit: &Edit) -> Result<()> {
+        self.write(table, |connection, now| {
+            let old = connection.rows(table, "WHERE id = ?", &[Int(id)])?.pop();
+            let old = old.ok_or(BadEdit::NoSuchRow(table, id))?;
+            check_parent(connection, table, edit)?;
+            let text = edit.text.as_deref().unwrap_or(&old.text);
+            connection.execute(
+                &format!("UPDATE {table} SET parent_id = ?, text = ?, updated_at = ? WHERE id = ?"),
+                &[Int(edit.parent_id.unwrap_or(old.parent_id)), Text(text), Int(now), Int(id)],
+            )
+        })
+    }
+
+    /// Deletes the row and all that hangs from it.
+    pub fn delete(&self, table: Table, id: Id) -> Result<()> {
+        self.write(table, |connection, _| {
+            check_exists(connection, table, id)?;
+            delete_tree(connection, table, id)
+        })
+    }
+
+    fn write<T>(
+        &self,
+        table: Table,
+        write: impl FnOnce(&mut Connection, i64) -> Result<T>,
+    ) -> Result<T> {
+        let mut turn = self.turn.lock().expect("no write panics");
+        turn.updated_at = jiff::Timestamp::now().as_microsecond().max(turn.updated_at + 1);
+        let mut connection = match turn.connection.take() {
+            Some(connection) => connection,
+            None => self.parts.database.connect()?,
+        };
+        let written = connection.write_together(|connection| write(connection, turn.updated_at));
+        // After any other error the connection may be broken.
+        if written.as_ref().err().is_none_or(|error| error.is::<BadEdit>()) {
+            turn.connection = Some(connection);
+        }
+        if written.is_ok() {
+            self.parts.commits.note();
+            if table != Table::Heartbeats {
+                self.parts.metrics.changes.inc();
+            }
+        }
+        written
+    }
+}
+
+fn check_exists(connection: &mut Connection, table: Table, id: Id) -> Result<()> {
+    ensure!(connection.parent_of(table, id)?.is_some(), BadEdit::NoSuchRow(table, id));
+    Ok(())
+}
+
+fn check_parent(connection: &mut Connection, table: Table, edit: &Edit) -> Result<()> {
+    let Some(id) = edit.parent_id else { return Ok(()) };
+    check_exists(connection, table.parent().ok_or(BadEdit::TakesNoParent(table))?, id)
+}
+
+/// Not left to foreign keys, since InnoDB's cascades never reach the binlog.
+fn delete_tree(connection: &mut Connection, table: Table, id: Id) -> Result<()> {
+    for child in table.children() {
+        for link in connection.links(child, "WHERE parent_id = ?", &[Int(id)])? {
+            delete_tree(connection, child, link.id)?;
+        }
+    }
+    connection.execute(&format!("DELETE FROM {table} WHERE id = ?"), &[Int(id)])
+}

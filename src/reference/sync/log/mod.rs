@@ -1,0 +1,119 @@
+//! The log between the stages. Records live in memory or on a Kafka broker; how far each
+//! partition has been written and consumed is kept in this process.
+
+mod kafka;
+mod memory;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::Instant;
+
+use anyhow::Result;
+
+pub use self::kafka::Kafka;
+use self::memory::Memory;
+use super::crew::{Crew, idle_until};
+use super::metrics::{Metrics, PartitionMetrics};
+
+/// How many records a consumer takes between two commits, and so redoes at most after a death.
+const RECORDS_PER_COMMIT: usize = 32;
+
+pub type Record = Vec<u8>;
+
+trait Store: Send + Sync {
+    /// Returns the offset after the last of them.
+    fn append(&self, records: &[Record]) -> Result<u64>;
+    /// The range has been appended, and nothing before it will be asked for again.
+    fn read(&self, offsets: std::ops::Range<u64>) -> Result<Vec<Record>>;
+}
+
+pub enum Log {
+    Memory,
+    Kafka(Kafka),
+}
+
+/// Has one consumer.
+pub struct Partition {
+    store: Box<dyn Store>,
+    end: AtomicU64,
+    committed: AtomicU64,
+    metrics: PartitionMetrics,
+}
+
+impl Log {
+    pub fn topic(
+        &self,
+        name: &str,
+        partitions: usize,
+        metrics: &Metrics,
+    ) -> Result<Vec<Arc<Partition>>> {
+        let stores = match self {
+            Self::Memory => (0..partitions).map(|_| (Box::<Memory>::default() as _, 0)).collect(),
+            Self::Kafka(kafka) => kafka.open(name, partitions)?,
+        };
+        let partition = |(number, (store, end)): (usize, (Box<dyn Store>, u64))| {
+            let metrics = metrics.partition(&format!("{name}-{number}"));
+            Arc::new(Partition { store, end: end.into(), committed: end.into(), metrics })
+        };
+        Ok(stores.into_iter().enumerate().map(partition).collect())
+    }
+}
+
+impl Partition {
+    pub fn append(&self, records: &[Record]) -> Result<()> {
+        if !records.is_empty() {
+            let end = self.store.append(records)?;
+            let gained = end.saturating_sub(self.end.fetch_max(end, SeqCst));
+            self.metrics.lag.inc_by(gained as i64);
+        }
+        Ok(())
+    }
+
+    /// The oldest records that the consumer has not finished with.
+    pub fn uncommitted(&self, limit: usize) -> Result<Vec<Record>> {
+        let start = self.committed.load(SeqCst);
+        self.store.read(start..self.end.load(SeqCst).min(start.saturating_add(limit as u64)))
+    }
+
+    pub fn commit(&self, records: usize) {
+        self.metrics.lag.dec_by(records as i64);
+        self.committed.fetch_add(records as u64, SeqCst);
+    }
+
+    fn lags(&self) -> bool {
+        self.committed.load(SeqCst) < self.end.load(SeqCst)
+    }
+}
+
+/// Serves the partitions in turn. Records count as consumed only once `handle` has succeeded.
+pub fn consume(
+    partitions: &[Arc<Partition>],
+    mut handle: impl FnMut(&[Record]) -> Result<()>,
+) -> Result<Infallible> {
+    loop {
+        idle_until_any_lags(partitions);
+        for partition in partitions.iter().filter(|partition| partition.lags()) {
+            let began = Instant::now();
+            let records = partition.uncommitted(RECORDS_PER_COMMIT)?;
+            handle(&records)?;
+            partition.metrics.busy_seconds.inc_by(began.elapsed().as_secs_f64());
+            partition.commit(records.len());
+        }
+    }
+}
+
+pub fn idle_until_any_lags(partitions: &[Arc<Partition>]) {
+    idle_until(|| partitions.iter().any(|partition| partition.lags()));
+}
+
+/// Waits for what the partitions hold now, whatever is appended meanwhile.
+pub fn wait_until_consumed(partitions: &[Arc<Partition>], crew: &Crew) -> Result<()> {
+    let ends: Vec<_> = partitions.iter().map(|partition| partition.end.load(SeqCst)).collect();
+    crew.wait_for(|| {
+        partitions
+            .iter()
+            .zip(&ends)
+            .all(|(partition, end)| partition.committed.load(SeqCst) >= *end)
+    })
+}
