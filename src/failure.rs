@@ -1,0 +1,38 @@
+//! Why a step or a connection failed.
+
+use std::fmt::Display;
+
+use crate::result::ErrorKind;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: ErrorKind,
+    /// The HTTP status or the close code.
+    pub code: Option<u16>,
+    pub message: Box<str>,
+}
+
+impl Failure {
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, code: None, message: message.to_string().into() }
+    }
+
+    pub fn scenario(message: impl Display) -> Self {
+        Self::new(ErrorKind::Scenario, message)
+    }
+
+    pub fn protocol(message: impl Display) -> Self {
+        Self::new(ErrorKind::Protocol, message)
+    }
+
+    pub fn with_code(self, code: u16) -> Self {
+        Self { code: Some(code), ..self }
+    }
+}
+
+/// The start of what a server sent, for a message. Long enough that secrets are still whole when
+/// they are masked, after which it is cut again.
+pub fn excerpt(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&bytes[..bytes.len().min(8192)]).into_owned()
+}

@@ -1,0 +1,67 @@
+//! One message of a protocol, and the ways in which a scenario looks into it.
+
+mod decode;
+pub mod json;
+mod path;
+mod pattern;
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
+pub use decode::Decode;
+pub use path::JsonPath;
+pub use pattern::Pattern;
+
+/// What is left of a frame without its protocol's wrapping.
+pub struct Content<'a> {
+    /// The event's name, in a protocol that has them.
+    pub event: Option<Cow<'a, str>>,
+    /// May turn out not to be JSON.
+    pub json: Cow<'a, str>,
+}
+
+/// Takes a protocol's wrapping off. It runs only when a step looks at a frame's fields.
+pub type Unwrap = for<'a> fn(&'a str) -> Option<Content<'a>>;
+
+pub struct Frame<'a> {
+    pub bytes: &'a [u8],
+    unwrap: Unwrap,
+    content: OnceCell<Option<Content<'a>>>,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub fn bare(bytes: &'a [u8]) -> Self {
+        Self::wrapped(bytes, |text| Some(Content { event: None, json: text.into() }))
+    }
+
+    #[inline]
+    pub fn wrapped(bytes: &'a [u8], unwrap: Unwrap) -> Self {
+        Self { bytes, unwrap, content: OnceCell::new() }
+    }
+
+    pub fn content(&self) -> Option<&Content<'a>> {
+        self.content.get_or_init(|| str::from_utf8(self.bytes).ok().and_then(self.unwrap)).as_ref()
+    }
+
+    pub fn json(&self) -> Option<&str> {
+        self.content().map(|content| &*content.json)
+    }
+
+    pub fn keep(&self) -> KeptFrame {
+        KeptFrame { bytes: self.bytes.into(), unwrap: self.unwrap }
+    }
+}
+
+/// A frame that outlives the buffer it was read into.
+#[derive(Clone)]
+pub struct KeptFrame {
+    bytes: Box<[u8]>,
+    unwrap: Unwrap,
+}
+
+impl KeptFrame {
+    pub fn frame(&self) -> Frame<'_> {
+        Frame::wrapped(&self.bytes, self.unwrap)
+    }
+}

@@ -1,0 +1,87 @@
+//! Patterns: a string that a frame contains, or fields that its JSON has.
+
+use std::fmt;
+
+use memchr::memmem;
+use serde_json::{Map, Number, Value};
+
+use super::{Frame, json};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Pattern {
+    Contains(String),
+    Fields(Map<String, Value>),
+}
+
+impl Pattern {
+    pub const ANY: Pattern = Pattern::Contains(String::new());
+
+    pub fn matches(&self, frame: &Frame) -> bool {
+        match self {
+            Self::Contains(text) => memmem::find(frame.bytes, text.as_bytes()).is_some(),
+            Self::Fields(fields) => frame.content().is_some_and(|content| {
+                fields.iter().all(|(name, wanted)| {
+                    let event = content.event.as_deref().filter(|_| name == "event");
+                    event.is_some_and(|event| wanted == event) || has(&content.json, name, wanted)
+                })
+            }),
+        }
+    }
+}
+
+fn has(json: &str, name: &str, wanted: &Value) -> bool {
+    json::field(json, name).is_some_and(|found| fits(found, wanted))
+}
+
+fn fits(json: &str, wanted: &Value) -> bool {
+    match wanted {
+        Value::Object(fields) => {
+            json.starts_with('{') && fields.iter().all(|(name, wanted)| has(json, name, wanted))
+        }
+        Value::Array(wanted) => json::items(json).is_some_and(|found| {
+            found.len() == wanted.len() && found.iter().zip(wanted).all(|(f, w)| fits(f, w))
+        }),
+        Value::String(wanted) => json::text(json).is_some_and(|found| found == *wanted),
+        // Whole numbers are compared as such: 64-bit ids differ where their floats do not.
+        Value::Number(wanted) => json.parse::<Number>().is_ok_and(|found| {
+            found == *wanted
+                || (found.is_f64() || wanted.is_f64()) && found.as_f64() == wanted.as_f64()
+        }),
+        Value::Bool(wanted) => json.parse() == Ok(*wanted),
+        Value::Null => json == "null",
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Contains(text) => write!(f, "{}", Value::from(text.as_str())),
+            Self::Fields(fields) => write!(f, "{}", Value::Object(fields.clone())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn fields_match_by_value_whatever_else_the_frame_holds() {
+        let frame =
+            br#"{"type":"s\u0061y","n":2.0,"id":9007199254740993,"by":{"a":1,"b":[true,null]}}"#;
+        for (pattern, matches) in [
+            (json!({ "type": "say", "n": 2 }), true),
+            (json!({ "by": { "b": [true, null] } }), true),
+            (json!({ "id": 9007199254740993u64 }), true),
+            (json!({ "id": 9007199254740992u64 }), false),
+            (json!({ "n": "2" }), false),
+            (json!({ "a": 1 }), false),
+            (json!({ "by": { "b": [true] } }), false),
+        ] {
+            let fields = Pattern::Fields(pattern.as_object().unwrap().clone());
+            assert_eq!(fields.matches(&Frame::bare(frame)), matches, "{pattern}");
+        }
+    }
+}
