@@ -2,6 +2,7 @@
 
 use data_encoding::BASE64;
 use hdrhistogram::Histogram;
+use hdrhistogram::iterators::IterationValue;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +26,15 @@ pub struct Samples {
     sum_us: u64,
 }
 
+/// Samples without their empty buckets: small enough to hand over many times a second.
+#[derive(Clone, Debug)]
+pub struct Sparse {
+    buckets: Vec<(u64, u64)>,
+    min_us: u64,
+    max_us: u64,
+    sum_us: u64,
+}
+
 impl Samples {
     pub fn new(precision: Precision) -> Self {
         // Fixed, equal bounds: a histogram that was read back does not resize.
@@ -41,12 +51,19 @@ impl Samples {
         self.sum_us = self.sum_us.saturating_add(us.saturating_mul(times));
     }
 
-    pub fn add(&mut self, other: &Samples) {
-        // Each bucket goes in by a value that `other` really saw or could have, so that a coarser
-        // histogram files it where the samples themselves would have gone.
-        for bucket in other.histogram.iter_recorded() {
-            let value = other.exact_range(bucket.value_iterated_to());
-            self.histogram.saturating_record_n(value, bucket.count_at_value());
+    pub fn sparse(&self) -> Sparse {
+        // Each bucket stands as a value within the range really seen, so that a coarser histogram
+        // files it where the samples themselves would have gone.
+        let bucket = |it: IterationValue<u64>| {
+            (self.exact_range(it.value_iterated_to()), it.count_at_value())
+        };
+        let buckets = self.histogram.iter_recorded().map(bucket).collect();
+        Sparse { buckets, min_us: self.min_us, max_us: self.max_us, sum_us: self.sum_us }
+    }
+
+    pub fn add(&mut self, other: &Sparse) {
+        for (value, count) in &other.buckets {
+            self.histogram.saturating_record_n(*value, *count);
         }
         self.min_us = self.min_us.min(other.min_us);
         self.max_us = self.max_us.max(other.max_us);
@@ -125,7 +142,7 @@ impl Distribution {
 
     pub fn merge(&mut self, other: &Distribution) {
         let mut samples = self.samples();
-        samples.add(&other.samples());
+        samples.add(&other.samples().sparse());
         *self = samples.finish();
     }
 }

@@ -16,7 +16,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use audit::{Counter, Delivery, Fault, FaultExample, Probe};
-pub use distribution::{Distribution, MAX_LATENCY_US, Precision, Samples};
+pub use distribution::{Distribution, MAX_LATENCY_US, Precision, Samples, Sparse};
 pub use errors::{ErrorGroup, ErrorKind, Errors};
 pub use rounds::Rounds;
 pub use run::{Generator, Lag, Reconnects, Run, Traffic};

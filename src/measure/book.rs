@@ -1,0 +1,223 @@
+//! Follows each stamp, across workers, until everyone who is owed it has it.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Ledger, Stamp};
+use crate::result::Delivery;
+
+/// Past this many open stamps, those older than [`WINDOW_US`] stop being followed one by one.
+/// The totals stay exact.
+const MAX_OPEN: usize = 1 << 16;
+const WINDOW_US: u64 = 120_000_000;
+const MAX_FRAMES: usize = 256;
+
+pub struct Published {
+    pub stamp: Stamp,
+    /// How many users it is owed to.
+    pub audience: u32,
+    /// The connection that it left on, if nothing acknowledges it.
+    pub unacknowledged_on: Option<u64>,
+    /// For an example, should it be lost.
+    pub frame: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy)]
+struct Sighting {
+    deliveries: u32,
+    first_us: u64,
+    last_us: u64,
+}
+
+impl Sighting {
+    const NO_DELIVERY: Self = Self { deliveries: 0, first_us: u64::MAX, last_us: 0 };
+
+    #[inline]
+    fn add(&mut self, other: Sighting) {
+        self.deliveries += other.deliveries;
+        self.first_us = self.first_us.min(other.first_us);
+        self.last_us = self.last_us.max(other.last_us);
+    }
+}
+
+/// What one worker has to tell since it last did.
+#[derive(Default)]
+pub struct Journal {
+    pub published: Vec<Published>,
+    /// The keys of stamps whose step failed.
+    pub failed: Vec<u64>,
+    pub dropped_connections: Vec<u64>,
+    sightings: FxHashMap<u64, Sighting>,
+}
+
+impl Journal {
+    /// Somebody saw the stamp: as a delivery with this latency, or in some other way.
+    #[inline]
+    pub fn sight(&mut self, stamp: &Stamp, latency_us: Option<u64>) {
+        let sighting = self.sightings.entry(stamp.key()).or_insert(Sighting::NO_DELIVERY);
+        if let Some(us) = latency_us {
+            sighting.add(Sighting { deliveries: 1, first_us: us, last_us: us });
+        }
+    }
+}
+
+struct Open {
+    published: Published,
+    /// Its place among all stamps, which is also their order on a connection.
+    order: u64,
+    seen: Option<Sighting>,
+    failed: bool,
+}
+
+impl Open {
+    fn missing(&self) -> u64 {
+        u64::from(
+            self.published.audience.saturating_sub(self.seen.map_or(0, |seen| seen.deliveries)),
+        )
+    }
+}
+
+/// A stamp that not everyone got.
+pub struct Unfinished<'a> {
+    pub published: &'a Published,
+    pub missing: u64,
+    pub unconfirmed: bool,
+}
+
+#[derive(Default)]
+pub struct Book {
+    /// For each kind: `published` and `expected` before anything is found to be unconfirmed.
+    totals: Vec<Delivery>,
+    open: FxHashMap<u64, Open>,
+    /// Sightings whose stamp is not open, and when they were told: its worker may not have
+    /// reported it yet.
+    early: FxHashMap<u64, (Sighting, u64)>,
+    /// For each connection, the order of the last of its stamps that anybody saw.
+    last_seen: FxHashMap<u64, u64>,
+    dropped: FxHashSet<u64>,
+    order: u64,
+    frames: usize,
+    tidy_at: usize,
+    pub anything_seen: bool,
+}
+
+impl Book {
+    pub fn new(kinds: usize) -> Self {
+        Self { totals: vec![Delivery::default(); kinds], tidy_at: MAX_OPEN, ..Self::default() }
+    }
+
+    /// Calls `complete` with the kind, and the first and the last receiver's latency, of each
+    /// stamp that has now reached everyone.
+    pub fn enter(
+        &mut self,
+        ledger: &Ledger,
+        journal: Journal,
+        at_us: u64,
+        mut complete: impl FnMut(usize, u64, u64),
+    ) {
+        let mut sightings: Vec<_> = journal.sightings.into_iter().collect();
+        for mut published in journal.published {
+            let (key, total) =
+                (published.stamp.key(), &mut self.totals[ledger.kind(published.stamp.stream)]);
+            total.published += 1;
+            total.expected += u64::from(published.audience);
+            published.frame.take_if(|_| self.frames == MAX_FRAMES);
+            self.frames += usize::from(published.frame.is_some());
+            self.order += 1;
+            self.open.insert(key, Open { published, order: self.order, seen: None, failed: false });
+            sightings.extend(self.early.remove(&key).map(|(sighting, _)| (key, sighting)));
+        }
+        for key in journal.failed {
+            self.open.entry(key).and_modify(|open| open.failed = true);
+        }
+        self.dropped.extend(journal.dropped_connections);
+
+        for (key, sighting) in sightings {
+            self.anything_seen = true;
+            let Some(open) = self.open.get_mut(&key) else {
+                self.early.entry(key).or_insert((Sighting::NO_DELIVERY, at_us)).0.add(sighting);
+                continue;
+            };
+            let seen = open.seen.get_or_insert(Sighting::NO_DELIVERY);
+            seen.add(sighting);
+            let Sighting { deliveries, first_us, last_us } = *seen;
+            if let Some(connection) = open.published.unacknowledged_on {
+                let last = self.last_seen.entry(connection).or_default();
+                *last = open.order.max(*last);
+            }
+            if open.missing() == 0 {
+                if deliveries > 0 {
+                    complete(ledger.kind(open.published.stamp.stream), first_us, last_us);
+                }
+                self.frames -= usize::from(open.published.frame.is_some());
+                self.open.remove(&key);
+            }
+        }
+    }
+
+    /// Frees what can no longer matter, given that every worker has reported past `reported_us`.
+    pub fn tidy(&mut self, reported_us: u64) {
+        self.early.retain(|_, (_, told_us)| *told_us >= reported_us);
+        if self.open.len() + self.last_seen.len() + self.dropped.len() < self.tidy_at {
+            return;
+        }
+        let mut open = std::mem::take(&mut self.open);
+        open.retain(|_, open| {
+            open.published.stamp.due_us + WINDOW_US > reported_us || self.is_unconfirmed(open)
+        });
+        let unseen = open.values().filter(|open| open.seen.is_none());
+        let in_doubt: FxHashSet<u64> =
+            unseen.filter_map(|open| open.published.unacknowledged_on).collect();
+        self.last_seen.retain(|connection, _| in_doubt.contains(connection));
+        self.dropped.retain(|connection| in_doubt.contains(connection));
+        self.frames = open.values().filter(|open| open.published.frame.is_some()).count();
+        self.tidy_at = MAX_OPEN.max(2 * (open.len() + self.last_seen.len() + self.dropped.len()));
+        self.open = open;
+    }
+
+    fn is_unconfirmed(&self, open: &Open) -> bool {
+        let in_dropped_tail = |connection| {
+            self.dropped.contains(&connection)
+                && self.last_seen.get(&connection).is_none_or(|last| *last < open.order)
+        };
+        open.seen.is_none()
+            && (open.failed || open.published.unacknowledged_on.is_some_and(in_dropped_tail))
+    }
+
+    /// Pairs owed in all, those of stamps that may turn out unconfirmed included.
+    pub fn expected(&self) -> u64 {
+        self.totals.iter().map(|total| total.expected).sum()
+    }
+
+    pub fn unfinished(&self) -> impl Iterator<Item = Unfinished<'_>> {
+        let unfinished = self.open.values().map(|open| Unfinished {
+            published: &open.published,
+            missing: open.missing(),
+            unconfirmed: self.is_unconfirmed(open),
+        });
+        unfinished.filter(|it| it.unconfirmed || it.missing > 0)
+    }
+
+    /// Completes each kind's counts, of which the listeners gave `delivered`. Where the run was cut
+    /// short, pairs of stamps due from `in_flight_from_us` on had no time to arrive, and are not
+    /// expected. Returns how many those are.
+    pub fn settle(&self, ledger: &Ledger, kinds: &mut [Delivery], in_flight_from_us: u64) -> u64 {
+        for (counts, total) in kinds.iter_mut().zip(&self.totals) {
+            (counts.published, counts.expected) = (total.published, total.expected);
+        }
+        let mut in_flight = 0;
+        for Unfinished { published, missing, unconfirmed } in self.unfinished() {
+            let counts = &mut kinds[ledger.kind(published.stamp.stream)];
+            if unconfirmed {
+                counts.unconfirmed += 1;
+                counts.expected -= missing;
+            } else if published.stamp.due_us >= in_flight_from_us {
+                in_flight += missing;
+                counts.expected -= missing;
+            }
+        }
+        kinds
+            .iter_mut()
+            .for_each(|counts| counts.lost = counts.expected.saturating_sub(counts.delivered));
+        in_flight
+    }
+}

@@ -1,0 +1,26 @@
+//! Stamps, the delivery audit, counters and recorders. No sockets and no clock: times are given.
+//!
+//! A [`Member`] judges each arrival at one user. The [`Ledger`] numbers stamps and knows how many
+//! users each is owed to. The [`Book`] follows each stamp until all of them have it.
+
+mod book;
+mod counter;
+mod ledger;
+mod member;
+mod outage;
+mod recorder;
+mod stamp;
+mod subscription;
+
+pub use book::{Book, Journal, Published, Unfinished};
+pub use counter::{Standing, Tally, Watcher};
+pub use ledger::{Ledger, StreamId};
+pub use member::{Arrival, Member};
+pub use outage::Outage;
+pub use recorder::Latencies;
+pub use stamp::{STAMP_LENGTH, Stamp, Stamper};
+
+pub const MAX_KINDS: usize = 16;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,151 @@
+//! The text that marks a message: who sent it, where, and when it was due.
+
+use data_encoding::BASE32_DNSSEC;
+use memchr::memmem::Finder;
+
+use super::StreamId;
+
+const IDENTITY_LENGTH: usize = 8;
+const BODY_BYTES: usize = 25;
+pub const STAMP_LENGTH: usize = IDENTITY_LENGTH + BODY_BYTES * 8 / 5;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp {
+    pub stream: StreamId,
+    /// Its place among the stream's stamps, from 0.
+    pub number: u32,
+    pub sender: u32,
+    /// How many numbers back the sender's previous stamp on this stream is: 0 for none, and at
+    /// most [`Self::FAR_BACK`]. It lets a listener judge order without a table of senders.
+    pub back: u32,
+    pub due_us: u64,
+}
+
+impl Stamp {
+    pub const FAR_BACK: u32 = (1 << 24) - 1;
+
+    /// Unique in a run.
+    #[inline]
+    pub fn key(&self) -> u64 {
+        u64::from(self.stream) << 32 | u64::from(self.number)
+    }
+}
+
+/// Writes and finds the stamps of one run. Those of any other run are just text to it.
+pub struct Stamper {
+    identity: Finder<'static>,
+    secret: u64,
+}
+
+impl Stamper {
+    pub fn new(identity: u64) -> Self {
+        // The body has no `z`, so a stamp never holds the start of another.
+        let text =
+            format!("z{}", &BASE32_DNSSEC.encode(&identity.to_le_bytes())[..IDENTITY_LENGTH - 1]);
+        Self { identity: Finder::new(&text).into_owned(), secret: identity }
+    }
+
+    pub fn identity(&self) -> &str {
+        str::from_utf8(self.identity.needle()).expect("ASCII")
+    }
+
+    #[inline]
+    fn check(&self, stamp: &Stamp) -> u32 {
+        let words =
+            [stamp.key(), u64::from(stamp.sender) << 32 | u64::from(stamp.back), stamp.due_us];
+        let mix = |hash: u64, word: u64| {
+            let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        };
+        words.into_iter().fold(self.secret, mix) as u32
+    }
+
+    pub fn write(&self, stamp: &Stamp) -> String {
+        let mut body = [0; BODY_BYTES];
+        body[0..4].copy_from_slice(&stamp.stream.to_le_bytes());
+        body[4..8].copy_from_slice(&stamp.number.to_le_bytes());
+        body[8..12].copy_from_slice(&stamp.sender.to_le_bytes());
+        body[12..15].copy_from_slice(&stamp.back.to_le_bytes()[..3]);
+        body[15..21].copy_from_slice(&stamp.due_us.to_le_bytes()[..6]);
+        body[21..25].copy_from_slice(&self.check(stamp).to_le_bytes());
+        let mut text = String::with_capacity(STAMP_LENGTH);
+        text.push_str(self.identity());
+        BASE32_DNSSEC.encode_append(&body, &mut text);
+        text
+    }
+
+    #[inline]
+    fn read(&self, text: &[u8]) -> Option<Stamp> {
+        let mut body = [0; BODY_BYTES];
+        BASE32_DNSSEC.decode_mut(text, &mut body).ok()?;
+        let word =
+            |at: usize| u32::from_le_bytes([body[at], body[at + 1], body[at + 2], body[at + 3]]);
+        let stamp = Stamp {
+            stream: word(0),
+            number: word(4),
+            sender: word(8),
+            back: word(12) & Stamp::FAR_BACK,
+            due_us: u64::from(word(15)) | u64::from(word(19) & 0xffff) << 32,
+        };
+        (self.check(&stamp) == word(21)).then_some(stamp)
+    }
+
+    /// Calls `each` with every undamaged stamp in `bytes`.
+    #[inline]
+    pub fn find(&self, mut bytes: &[u8], mut each: impl FnMut(Stamp)) {
+        while bytes.len() >= STAMP_LENGTH
+            && let Some(at) = self.identity.find(bytes)
+        {
+            bytes = &bytes[at + IDENTITY_LENGTH..];
+            if let Some((body, rest)) = bytes.split_at_checked(STAMP_LENGTH - IDENTITY_LENGTH)
+                && let Some(stamp) = self.read(body)
+            {
+                each(stamp);
+                bytes = rest;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STAMP: Stamp = Stamp {
+        stream: 7,
+        number: u32::MAX,
+        sender: 3,
+        back: Stamp::FAR_BACK,
+        due_us: (1 << 48) - 2,
+    };
+
+    fn found(stamper: &Stamper, text: &str) -> Vec<Stamp> {
+        let mut found = Vec::new();
+        stamper.find(text.as_bytes(), |stamp| found.push(stamp));
+        found
+    }
+
+    #[test]
+    fn a_stamp_is_found_wherever_it_stands_and_only_by_its_own_run() {
+        let stamper = Stamper::new(1);
+        let text = stamper.write(&STAMP);
+        assert!(
+            text.len() <= 48 && text.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit())
+        );
+        let cut = &text[..20];
+        assert_eq!(found(&stamper, &format!("{cut}{text}{text}x{cut}")), [STAMP, STAMP]);
+        assert_eq!(found(&Stamper::new(2), &text), []);
+    }
+
+    #[test]
+    fn no_change_of_one_character_passes_the_check() {
+        let stamper = Stamper::new(1);
+        let text = stamper.write(&STAMP);
+        for (at, letter) in
+            (0..text.len()).flat_map(|at| ('0'..='9').chain('a'..='z').map(move |c| (at, c)))
+        {
+            let damaged = format!("{}{letter}{}", &text[..at], &text[at + 1..]);
+            assert_eq!(found(&stamper, &damaged).len(), usize::from(damaged == text), "{damaged}");
+        }
+    }
+}
