@@ -1,0 +1,113 @@
+//! HTTP steps, and the URLs and headers that `connect` shares with them.
+
+use hyper::Method;
+use hyper::header::HeaderName;
+
+use super::Compiler;
+use super::steps::Written;
+use crate::scenario::error::Checked;
+use crate::scenario::plan::Plan;
+use crate::scenario::step::{Action, Body, Headers, Http};
+use crate::scenario::template::{NoUser, Template};
+use crate::scenario::units;
+use crate::scenario::yaml::Node;
+use crate::transport::{is_whole_url, parse_url};
+
+impl Compiler<'_> {
+    pub(super) fn http(&mut self, Written { keyword, value, fields }: Written) -> Checked<Action> {
+        let body = match fields.one_of(&["json", "form", "body", "file", "random_bytes"])? {
+            None => Body::None,
+            Some(("json", node)) => Body::Json(self.names.template(node)?),
+            Some(("form", node)) => {
+                if node.scalar().is_none_or(|text| !text.contains("{{")) {
+                    node.map("`form: { name: ann }`")?;
+                }
+                Body::Form(self.names.template(node)?)
+            }
+            Some(("body", node)) => Body::Text(self.payload(node)?),
+            Some(("file", node)) => self.file(node)?,
+            Some((_, node)) => Body::RandomBytes(self.setting(node, units::size)?),
+        };
+        let audit = self.fixed_or(fields.get("audit"), units::flag, false)?;
+        self.group.audits_replies |= audit;
+        let mut reply = self.reply(fields, true)?;
+        reply.latency.get_or_insert(Plan::HTTP);
+        Ok(Action::Http(Http {
+            method: Method::from_bytes(keyword.to_uppercase().as_bytes()).expect("a method"),
+            url: self.url(value)?,
+            headers: self.headers(fields.get("headers"))?,
+            statuses: self.statuses(fields.get("status"))?,
+            timeout_us: self.timeout(fields)?,
+            body,
+            audit,
+            reply,
+        }))
+    }
+
+    fn file(&mut self, node: &Node) -> Checked<Body> {
+        let (path, folder) = (self.quiet_template(node)?, self.tables.folder.clone());
+        if let Ok(name) = path.text(&NoUser)
+            && path.is_fixed()
+            && !folder.join(&*name).is_file()
+        {
+            let cause = format!("there is no file {}", folder.join(&*name).display());
+            return Err(node.error(cause, "give the path from the scenario's own folder"));
+        }
+        Ok(Body::File(path, folder))
+    }
+
+    fn statuses(&mut self, node: Option<&Node>) -> Checked<Vec<u16>> {
+        let status = |node: &Node| match self.fixed(node, units::count)? {
+            code @ 100..=999 => Ok(code as u16),
+            code => Err(node
+                .error(format!("{code} is not an HTTP status"), "write one like 200, or a list")),
+        };
+        node.map_or(&[][..], Node::one_or_many).iter().map(status).collect()
+    }
+
+    pub(super) fn url(&mut self, node: &Node) -> Checked<Template> {
+        let mend = "write a path such as `/chat`, or a whole URL";
+        let text = node.scalar().ok_or_else(|| {
+            node.error(
+                "this is not a path",
+                format!("{mend}, and put the step's options beside it, not under it"),
+            )
+        })?;
+        let template = self.names.text(text.trim(), node.at)?;
+        let fixed = template.url(&NoUser).ok().filter(|_| template.is_fixed());
+        match fixed.as_deref().or(text.starts_with('/').then_some("/")) {
+            Some(url) if is_whole_url(url) => {
+                drop(parse_url(url).map_err(|cause| node.error(cause, mend))?)
+            }
+            Some(_) if !self.has_target => {
+                return Err(node.error(
+                    "this path has no target to go to",
+                    "add `target:` to the scenario, or pass --target",
+                ));
+            }
+            _ => {}
+        }
+        Ok(match fixed {
+            Some(url) => Template::constant((&*url).into()),
+            None => template,
+        })
+    }
+
+    pub(super) fn headers(&mut self, node: Option<&Node>) -> Checked<Headers> {
+        let entries =
+            node.map_or(Ok(&[][..]), |node| node.map("`headers: { Authorization: … }`"))?;
+        let mut headers = Vec::new();
+        for entry in entries {
+            let value = self.payload(&entry.value)?;
+            super::refuse_stamps(&value, &entry.value)?;
+            headers.push((header_name(&entry.key, entry.at)?, value));
+        }
+        Ok(headers)
+    }
+}
+
+pub fn header_name(name: &str, at: crate::scenario::error::Position) -> Checked<HeaderName> {
+    let refuse =
+        |_| at.error(format!("`{name}` is not a header's name"), "use letters, digits and `-`");
+    HeaderName::from_bytes(name.as_bytes()).map_err(refuse)
+}

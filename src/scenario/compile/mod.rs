@@ -1,0 +1,303 @@
+//! Checks one variant of a scenario and turns it into a plan.
+
+mod flow;
+mod group;
+mod http;
+mod replies;
+mod scrape;
+mod socket;
+mod steps;
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use url::Url;
+
+pub use self::group::Tables;
+use super::error::{Checked, Position};
+use super::fields::Fields;
+use super::params::Settled;
+use super::plan::{LatencyId, Measured, Plan, Secrets, Target};
+use super::template::{Env, Names, NoUser, Setting, text_of};
+use super::units::{self, Reader};
+use super::yaml::{Node, Shape};
+use super::{DELIVERY, ScenarioError};
+use crate::measure::MAX_KINDS;
+use crate::protocol::{PROTOCOLS, ProtocolSpec};
+use crate::result::Generator;
+use crate::transport::parse_url;
+use crate::verdict::{Catalog, RESERVED};
+
+const DEFAULT_DRAIN_US: u64 = 5_000_000;
+const DEFAULT_TIMEOUT_US: u64 = 10_000_000;
+
+/// Who gives a latency its samples. One name cannot serve two of these.
+#[derive(Clone, Copy, PartialEq)]
+enum Owner {
+    Engine,
+    Step,
+    Kind,
+    Counter,
+    Probe,
+}
+
+struct CounterUse {
+    at: Position,
+    watched: bool,
+}
+
+struct Compiler<'a> {
+    names: Names,
+    protocol: &'static ProtocolSpec,
+    has_target: bool,
+    tables: &'a mut Tables,
+    latencies: IndexMap<String, Owner>,
+    counters: IndexMap<String, CounterUse>,
+    probes: Vec<Measured>,
+    /// How many users meet at each.
+    barriers: IndexMap<String, u64>,
+    /// Pairs of barriers that some group passes one after the other.
+    barrier_order: Vec<(usize, usize)>,
+    runs_programs: bool,
+    group: group::Progress,
+}
+
+pub fn plan(
+    top: Fields,
+    variant: &str,
+    params: &Settled,
+    chosen_target: Option<&Url>,
+    env: &Arc<Env>,
+    tables: &mut Tables,
+) -> Checked<Plan> {
+    let mut compiler = Compiler {
+        names: params.names.clone(),
+        protocol: &PROTOCOLS[0],
+        has_target: chosen_target.is_some() || top.get("target").is_some(),
+        tables,
+        latencies: Plan::BUILT_IN.iter().map(|name| (name.to_string(), Owner::Engine)).collect(),
+        counters: IndexMap::new(),
+        probes: Vec::new(),
+        barriers: IndexMap::new(),
+        barrier_order: Vec::new(),
+        runs_programs: false,
+        group: group::Progress::default(),
+    };
+    if let Some(node) = top.get("protocol") {
+        compiler.protocol = compiler.choose_protocol(node)?;
+    }
+    let target = match (chosen_target, top.get("target")) {
+        (Some(url), _) => Target::Url(url.clone()),
+        (None, Some(node)) => compiler.target(node)?,
+        (None, None) => Target::None,
+    };
+    let groups =
+        compiler.groups(top.need("groups", "{ users: { users: 10, steps: [connect: /] } }")?)?;
+    let kinds = compiler.kinds(top.at)?;
+    let counters = compiler.counters()?;
+    let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
+
+    let mut values = params.secret_values();
+    if let Target::Url(url) = &target {
+        let password = url
+            .password()
+            .map(|text| percent_encoding::percent_decode_str(text).decode_utf8_lossy());
+        values.extend(password.map(String::from));
+    }
+    let tables = groups.iter().filter_map(|group| group.table.clone()).collect();
+    let secrets = Secrets { env: env.clone(), values, tables };
+
+    let names = |measured: &[Measured]| measured.iter().map(|one| one.name.clone()).collect();
+    let latencies: Vec<String> = compiler.latencies.keys().cloned().collect();
+    let series = scrape.iter().flat_map(|scrape| &scrape.series);
+    Ok(Plan {
+        variant: variant.to_owned(),
+        params: params.masked(|text| secrets.mask_settings(text)),
+        catalog: Catalog {
+            variants: Vec::new(),
+            latencies: latencies.clone(),
+            kinds: names(&kinds),
+            counters: names(&counters),
+            probes: names(&compiler.probes),
+            server: series.map(|selector| (selector.name.clone(), selector.unit)).collect(),
+        },
+        drain_us: compiler.fixed_or(top.get("drain"), units::duration, DEFAULT_DRAIN_US)?,
+        max_lag_us: compiler.fixed_or(
+            top.get("max_lag"),
+            units::duration,
+            Generator::DEFAULT_MAX_LAG_US,
+        )?,
+        protocol: compiler.protocol,
+        probes: compiler.probes,
+        barriers: compiler.barriers.into_values().collect(),
+        runs_programs: compiler.runs_programs,
+        gates: Vec::new(),
+        target,
+        groups,
+        latencies,
+        kinds,
+        counters,
+        scrape,
+        secrets,
+    })
+}
+
+/// A name that gates must be able to spell.
+pub fn check_figure_name(name: &str, at: Position) -> Checked<()> {
+    if name.trim().is_empty() {
+        Err(at.error("this name is empty", "give it one"))
+    } else if RESERVED.contains(&name) {
+        Err(at.error(format!("`{name}` has a meaning of its own in gates"), "choose another name"))
+    } else {
+        Ok(())
+    }
+}
+
+fn unreadable(node: &Node, found: &str, wanted: &str) -> ScenarioError {
+    node.error(format!("`{found}` cannot be used here"), format!("write {wanted}"))
+}
+
+impl Compiler<'_> {
+    fn setting<T>(&mut self, node: &Node, read: Reader<T>) -> Checked<Setting<T>> {
+        let template = self.quiet_template(node)?;
+        match template.as_constant() {
+            Some(value) => read(value)
+                .map(Setting::Fixed)
+                .map_err(|wanted| unreadable(node, &text_of(value), wanted)),
+            None => Ok(Setting::Computed(Box::new(template), read)),
+        }
+    }
+
+    fn optional<T>(&mut self, node: Option<&Node>, read: Reader<T>) -> Checked<Option<Setting<T>>> {
+        node.map(|node| self.setting(node, read)).transpose()
+    }
+
+    /// A value that must be the same for every user.
+    fn fixed<T>(&mut self, node: &Node, read: Reader<T>) -> Checked<T> {
+        match self.setting(node, read)? {
+            Setting::Fixed(value) => Ok(value),
+            Setting::Computed(..) => {
+                Err(node
+                    .error("this must be known before the run", "use only params and `env` here"))
+            }
+        }
+    }
+
+    fn fixed_or<T>(&mut self, node: Option<&Node>, read: Reader<T>, default: T) -> Checked<T> {
+        node.map_or(Ok(default), |node| self.fixed(node, read))
+    }
+
+    fn timeout(&mut self, fields: Fields) -> Checked<u64> {
+        self.fixed_or(fields.get("timeout"), units::interval, DEFAULT_TIMEOUT_US)
+    }
+
+    /// A template in a place that sends nothing, where a stamp could only be lost.
+    fn quiet_template(&mut self, node: &Node) -> Checked<super::template::Template> {
+        let template = self.names.template(node)?;
+        refuse_stamps(&template, node)?;
+        Ok(template)
+    }
+
+    fn latency(&mut self, name: &str, owner: Owner, at: Position) -> Checked<LatencyId> {
+        if name != DELIVERY || owner != Owner::Kind {
+            check_figure_name(name, at)?;
+        }
+        let entry = self.latencies.entry(name.to_owned());
+        let id = entry.index();
+        match *entry.or_insert(owner) {
+            first if first == owner => Ok(id),
+            Owner::Engine if owner == Owner::Step && id <= Plan::HTTP => Ok(id),
+            _ => Err(
+                at.error(format!("`{name}` already names another latency"), "choose another name")
+            ),
+        }
+    }
+
+    /// The latency that a step's `name` gives it.
+    fn named_latency(&mut self, fields: Fields) -> Checked<Option<LatencyId>> {
+        let Some(node) = fields.get("name") else { return Ok(None) };
+        let name = self.fixed(node, units::text)?;
+        self.latency(&name, Owner::Step, node.at).map(Some)
+    }
+
+    fn counter(&mut self, node: &Node, watched: bool) -> Checked<usize> {
+        let name = self.fixed(node, units::text)?;
+        self.latency(&name, Owner::Counter, node.at)?;
+        let entry = self.counters.entry(name);
+        let index = entry.index();
+        entry.or_insert(CounterUse { at: node.at, watched }).watched |= watched;
+        Ok(index)
+    }
+
+    fn counters(&self) -> Checked<Vec<Measured>> {
+        let counter = |(name, CounterUse { at, watched }): (&String, &CounterUse)| match watched {
+            true => Ok(Measured {
+                name: name.clone(),
+                latency: self.latencies.get_index_of(name).expect("added"),
+            }),
+            false => Err(at.error(
+                format!("nobody watches `{name}`"),
+                format!("add `watch: {name}` with `at`, or check the name"),
+            )),
+        };
+        self.counters.iter().map(counter).collect()
+    }
+
+    /// Each kind owns three latencies in a row: its own, `_first` and `_last`.
+    fn kinds(&mut self, at: Position) -> Checked<Vec<Measured>> {
+        let names: indexmap::IndexSet<String> =
+            std::mem::take(&mut self.names.kinds).into_iter().collect();
+        if names.len() > MAX_KINDS {
+            return Err(at.error(format!("there are over {MAX_KINDS} kinds of stamp"), "use fewer"));
+        }
+        let kind = |name: String| {
+            let latency = self.latency(&name, Owner::Kind, at)?;
+            for suffix in ["first", "last"] {
+                self.latency(&format!("{name}_{suffix}"), Owner::Engine, at)?;
+            }
+            Ok(Measured { name, latency })
+        };
+        names.into_iter().map(kind).collect()
+    }
+
+    fn choose_protocol(&mut self, node: &Node) -> Checked<&'static ProtocolSpec> {
+        let name = self.fixed(node, units::text)?;
+        let letters = |name: &str| name.to_lowercase().replace(['.', '-', '_', ' '], "");
+        let known = PROTOCOLS.iter().find(|spec| letters(spec.name) == letters(&name));
+        known.ok_or_else(|| {
+            node.at.unknown("protocol", &name, PROTOCOLS.iter().map(|spec| spec.name))
+        })
+    }
+
+    fn target(&mut self, node: &Node) -> Checked<Target> {
+        let Shape::Map(entries) = &node.shape else {
+            let url = parse_url(&self.fixed(node, units::text)?);
+            return url
+                .map(Target::Url)
+                .map_err(|cause| node.error(cause, "write it like ws://127.0.0.1:8080"));
+        };
+        let mut settings = Vec::new();
+        for entry in entries.iter() {
+            let template = self.quiet_template(&entry.value)?;
+            let text = template
+                .text(&NoUser)
+                .map_err(|cause| entry.value.error(cause, "use params only"))?;
+            settings.push((entry.key.to_string(), text.into_owned()));
+        }
+        let service = settings.iter().position(|(key, _)| key == "reference");
+        let missing =
+            || node.error("this target names no service", "write a URL, or `{ reference: chat }`");
+        let (_, name) = settings.remove(service.ok_or_else(missing)?);
+        Ok(Target::Service { name, settings })
+    }
+}
+
+fn refuse_stamps(template: &super::template::Template, node: &Node) -> Checked<()> {
+    match template.stamps() {
+        true => Err(node.error(
+            "a stamp here would never be sent",
+            "stamp what `send`, `emit` or an HTTP step sends",
+        )),
+        false => Ok(()),
+    }
+}

@@ -1,0 +1,217 @@
+//! Lists of steps: which step each mapping is, and what every step has in common.
+
+use super::{Compiler, refuse_stamps};
+use crate::scenario::error::Checked;
+use crate::scenario::fields::{Fields, same_key};
+use crate::scenario::step::{Action, Step, Steps};
+use crate::scenario::template::{Input, Template, is_true};
+use crate::scenario::yaml::{Node, Shape};
+
+/// One step as it was written.
+#[derive(Clone, Copy)]
+pub struct Written<'a> {
+    pub keyword: &'static str,
+    /// What follows the keyword.
+    pub value: &'a Node,
+    pub fields: Fields<'a>,
+}
+
+type Compile = for<'a, 'b, 'c> fn(&'a mut Compiler<'b>, Written<'c>) -> Checked<Action>;
+
+const HTTP: &[&str] = &[
+    "json",
+    "form",
+    "body",
+    "file",
+    "random_bytes",
+    "headers",
+    "status",
+    "check",
+    "timeout",
+    "name",
+    "save",
+    "audit",
+    "bump",
+];
+
+/// Each step's keyword, its options, and how it is compiled.
+const STEPS: &[(&str, &[&str], Compile)] = &[
+    (
+        "connect",
+        &[
+            "headers",
+            "subprotocols",
+            "auth",
+            "namespace",
+            "as",
+            "name",
+            "timeout",
+            "max_frame",
+            "may_close",
+        ],
+        |c, step| c.connect(step),
+    ),
+    ("send", &["on", "timeout", "bump"], |c, step| c.send(step)),
+    (
+        "emit",
+        &["data", "args", "ack", "name", "timeout", "check", "save", "on", "bump"],
+        |c, step| c.emit(step),
+    ),
+    ("expect", &["timeout", "optional", "save", "name", "on"], |c, step| c.expect(step)),
+    ("get", HTTP, |c, step| c.http(step)),
+    ("post", HTTP, |c, step| c.http(step)),
+    ("put", HTTP, |c, step| c.http(step)),
+    ("patch", HTTP, |c, step| c.http(step)),
+    ("delete", HTTP, |c, step| c.http(step)),
+    ("listen", &["match", "at", "decode", "on"], |c, step| c.listen(step)),
+    ("unlisten", &[], |c, step| c.unlisten(step)),
+    ("watch", &["at", "match", "from", "on"], |c, step| c.watch(step)),
+    ("react", &["save", "steps", "on"], |c, step| c.react(step)),
+    ("disconnect", &[], |c, step| c.disconnect(step)),
+    ("pause_reading", &["on"], |c, step| c.pause_reading(step)),
+    ("barrier", &["share"], |c, step| c.barrier(step)),
+    ("wait", &[], |c, step| c.wait(step)),
+    ("every", &["times", "for", "steps", "together"], |c, step| c.every(step)),
+    ("repeat", &["steps", "until", "for"], |c, step| c.repeat(step)),
+    ("for_each", &["steps"], |c, step| c.for_each(step)),
+    ("pick", &[], |c, step| c.pick(step)),
+    ("timed", &["steps"], |c, step| c.timed(step)),
+    ("background", &[], |c, step| c.background(step)),
+    ("probe", &["write", "read", "at", "interval", "timeout"], |c, step| c.probe(step)),
+    ("set", &[], |c, step| c.set(step)),
+    ("mark", &[], |c, step| c.mark(step)),
+    ("exec", &["timeout"], |c, step| c.exec(step)),
+];
+
+impl Compiler<'_> {
+    pub(super) fn steps(&mut self, node: &Node) -> Checked<Steps> {
+        let nodes = node.list("`- connect: /`, one step to a line")?;
+        if nodes.is_empty() {
+            return Err(node.error("there are no steps", "add one, such as `- connect: /`"));
+        }
+        self.group.depth += 1;
+        let mut steps = Vec::new();
+        for node in nodes {
+            if self.group.depth == 1 {
+                self.group.top_step = steps.len() as u32;
+            }
+            steps.extend(self.step(node)?);
+        }
+        self.group.depth -= 1;
+        Ok(steps.into())
+    }
+
+    /// None where the params alone rule the step out.
+    fn step(&mut self, node: &Node) -> Checked<Option<Step>> {
+        let nothing = Node { at: node.at, shape: Shape::Scalar { text: "".into(), quoted: false } };
+        let (written, compile) = identify(node, &nothing)?;
+        let condition = written.fields.get("if").map(|node| self.condition(node)).transpose()?;
+        let settled = condition.as_ref().and_then(Template::as_constant).map(is_true);
+        if settled == Some(false) {
+            self.check_only(written, compile)?;
+            return Ok(None);
+        }
+        let condition = condition.filter(|_| settled.is_none());
+        if condition.is_some() && written.keyword == "barrier" {
+            return Err(node.error(
+                "with `if`, nobody can know how many users meet here",
+                "put these users in a group of their own",
+            ));
+        }
+        let kinds_before = self.names.kinds.len();
+        let action = compile(self, written)?;
+        let sends = matches!(action, Action::Send(_) | Action::Http(_) | Action::Connect(_));
+        Ok(Some(Step {
+            place: self.place(written),
+            stamps: sends && self.names.kinds.len() > kinds_before,
+            bump: written.fields.get("bump").map(|node| self.counter(node, false)).transpose()?,
+            condition,
+            action,
+        }))
+    }
+
+    /// Finds a step's mistakes and its names, and leaves no other trace of it.
+    fn check_only(&mut self, written: Written, compile: Compile) -> Checked<()> {
+        let (kinds, wants) = (self.names.kinds.len(), self.group.wants.len());
+        let (counters, probes) = (self.counters.len(), self.probes.len());
+        let (runs_programs, gathers) = (self.runs_programs, self.group.gathers);
+        if written.keyword != "barrier" {
+            compile(self, written)?;
+        }
+        self.names.kinds.truncate(kinds);
+        self.group.wants.truncate(wants);
+        self.counters.truncate(counters);
+        self.probes.truncate(probes);
+        (self.runs_programs, self.group.gathers) = (runs_programs, gathers);
+        Ok(())
+    }
+
+    pub(super) fn place(&self, step: Written) -> crate::scenario::step::Place {
+        format!("{}: {} (line {})", self.group.name, step.keyword, step.fields.at.line).into()
+    }
+
+    pub(super) fn condition(&mut self, node: &Node) -> Checked<Template> {
+        let condition = self.names.condition(node)?;
+        refuse_stamps(&condition, node)?;
+        Ok(condition)
+    }
+
+    /// Compiles with one more name in view.
+    pub(super) fn with_name<T>(
+        &mut self,
+        name: &str,
+        input: Input,
+        inside: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let before = self.names.define(name, input);
+        let compiled = inside(self);
+        self.names.restore(name, before);
+        compiled
+    }
+
+    /// Compiles steps that may run at any later time.
+    pub(super) fn detached<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.group.detached, true);
+        let compiled = inside(self);
+        self.group.detached = before;
+        compiled
+    }
+}
+
+fn identify<'a>(node: &'a Node, nothing: &'a Node) -> Checked<(Written<'a>, Compile)> {
+    let find = |key: &str| STEPS.iter().find(|(keyword, ..)| same_key(key, keyword));
+    let unknown =
+        |key: &str| node.at.unknown("step", key, STEPS.iter().map(|(keyword, ..)| *keyword));
+    if let Some(word) = node.scalar() {
+        return match find(word.split([':', ' ']).next().unwrap_or(word)) {
+            Some((keyword @ "disconnect", _, compile)) if same_key(word, keyword) => {
+                Ok((Written { keyword, value: nothing, fields: Fields::none(node.at) }, *compile))
+            }
+            Some((keyword, ..)) => Err(node.error(
+                format!("`{keyword}` needs a value"),
+                format!("write `{keyword}: …`, with a space after the colon"),
+            )),
+            None => Err(unknown(word)),
+        };
+    }
+    let entries = node.map("`- connect: /`")?;
+    let mut found = entries.iter().filter_map(|entry| Some((find(&entry.key)?, entry)));
+    let Some(((keyword, options, compile), entry)) = found.next() else {
+        let is_option =
+            |key: &str| key == "if" || STEPS.iter().any(|(_, options, _)| options.contains(&key));
+        let keys = || entries.iter().map(|entry| &*entry.key);
+        return Err(match (keys().find(|key| !is_option(key)), keys().next()) {
+            (None, Some(option)) => node.error(
+                format!("`{option}` is an option, not a step"),
+                "remove its `- `, so that it belongs to the step above",
+            ),
+            (key, _) => unknown(key.unwrap_or_default()),
+        });
+    };
+    if let Some((_, second)) = found.next() {
+        let cause = format!("`{keyword}` and `{}` are two steps", second.key);
+        return Err(second.at.error(cause, "start each step with `- `"));
+    }
+    let known: Vec<&str> = [*keyword, "if"].into_iter().chain(options.iter().copied()).collect();
+    Ok((Written { keyword, value: &entry.value, fields: Fields::of(node, &known)? }, *compile))
+}

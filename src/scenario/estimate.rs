@@ -1,0 +1,48 @@
+//! How long a plan should take against a server that answers at once.
+
+use super::plan::{Plan, Start};
+use super::step::{Action, Limit, Step};
+use super::template::Setting;
+
+impl Plan {
+    /// A lower bound, for showing progress: what is computed per user counts as nothing.
+    pub fn estimated_us(&self) -> u64 {
+        let start = |start| if let Start::Spread(over_us) = start { over_us } else { 0 };
+        let mut releases = vec![0; self.barriers.len()];
+        let mut end = 0;
+        // Each pass settles at least one more barrier's release.
+        for _ in 0..=self.barriers.len() {
+            for group in self.groups.iter().filter(|group| group.users > 0) {
+                let mut now = start(group.start);
+                for step in group.steps.iter() {
+                    now = now.saturating_add(length(step));
+                    if let Action::Barrier { index, .. } = step.action {
+                        releases[index] = now.max(releases[index]);
+                        now = releases[index];
+                    }
+                }
+                end = end.max(now);
+            }
+        }
+        end
+    }
+}
+
+fn length(step: &Step) -> u64 {
+    let all = |steps: &[Step]| steps.iter().map(length).fold(0, u64::saturating_add);
+    let known = |setting: &Setting<u64>| setting.fixed().copied().unwrap_or(0);
+    let rounds = |limit: &Limit, round_us: u64| match limit {
+        Limit::Times(times) => known(times).saturating_mul(round_us),
+        Limit::For(length) => known(length),
+        Limit::None => 0,
+    };
+    match &step.action {
+        Action::Wait(range) => range.fixed().map_or(0, |(_, longest)| *longest),
+        Action::Every(every) => {
+            rounds(&every.limit, known(&every.interval_us).max(all(&every.steps)))
+        }
+        Action::Repeat(repeat) => rounds(&repeat.limit, all(&repeat.steps)),
+        Action::Timed { steps, .. } => all(steps),
+        _ => 0,
+    }
+}

@@ -1,0 +1,85 @@
+//! From a scenario file to checked plans. Nothing here touches the network.
+
+mod bundled;
+mod compile;
+pub mod data;
+mod error;
+mod estimate;
+mod fields;
+mod params;
+pub mod plan;
+pub mod step;
+mod suite;
+pub mod template;
+mod text_file;
+pub mod units;
+pub mod yaml;
+
+use std::path::{Path, PathBuf};
+
+pub use bundled::bundled;
+pub use error::ScenarioError;
+use error::{Checked, Position};
+pub use plan::Plan;
+pub use suite::{Choices, Stage, Suite};
+
+/// The kind of a stamp that names no other.
+pub const DELIVERY: &str = "delivery";
+const MAX_BYTES: u64 = 16 << 20;
+
+/// A scenario's text, before params are applied.
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    /// What errors call it: its path, or its bundled name.
+    label: String,
+    text: String,
+    /// What its data files are relative to.
+    folder: PathBuf,
+}
+
+impl Scenario {
+    /// A file if there is one of that name, and otherwise a bundled scenario.
+    pub fn open(path_or_name: &str) -> Checked<Self> {
+        let path = Path::new(path_or_name);
+        let is_file = path.exists() && !path.is_dir();
+        if !is_file && let Some(found) = bundled().find(|scenario| scenario.label == path_or_name) {
+            return Ok(found);
+        }
+        if !is_file && path.extension().is_none() && !path_or_name.contains('/') {
+            let names: Vec<String> = bundled().map(|scenario| scenario.label).collect();
+            let error = Position::default().unknown(
+                "scenario",
+                path_or_name,
+                names.iter().map(String::as_str),
+            );
+            return Err(error.in_file(path_or_name, None));
+        }
+        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        Ok(Self { folder, ..Self::from_text(path_or_name, text_file::read(path, MAX_BYTES)?) })
+    }
+
+    pub fn from_text(label: &str, text: impl Into<String>) -> Self {
+        Self { label: label.to_owned(), text: text.into(), folder: PathBuf::new() }
+    }
+
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    pub fn about(&self) -> Checked<String> {
+        self.read(|root| Ok(suite::describe(root, &self.label)?.1))
+    }
+
+    /// Checks all of it, and makes a plan for each run that the choices ask for.
+    pub fn plan(&self, choices: &Choices) -> Checked<Suite> {
+        self.read(|root| suite::plan(root, self, choices))
+    }
+
+    fn read<T>(&self, from_tree: impl FnOnce(&yaml::Node) -> Checked<T>) -> Checked<T> {
+        let outcome = yaml::parse(&self.text).and_then(|root| from_tree(&root));
+        outcome.map_err(|error| error.in_file(&self.label, Some(&self.text)))
+    }
+}
+
+#[cfg(test)]
+mod tests;

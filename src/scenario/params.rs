@@ -1,0 +1,139 @@
+//! Params: the defaults, a variant's values over them, and `--set` over both.
+
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use minijinja::Value;
+
+use super::error::{Checked, Position};
+use super::template::{Env, Input, Names, NoUser, text_of, to_json};
+use super::yaml::{self, Entry};
+use crate::result::Params;
+use crate::secrets::{MASK, is_secret_name};
+
+/// Names that the language gives a meaning, and that neither a param nor a saved value may take.
+const TAKEN: [&str; 8] = ["user", "row", "rows", "env", "round", "item", "shared", "probe"];
+
+pub fn check_name(name: &str, at: Position) -> Checked<()> {
+    let plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+    if TAKEN.contains(&name) {
+        Err(at.error(
+            format!("`{name}` has a meaning of its own in templates"),
+            "choose another name",
+        ))
+    } else if !plain || name.starts_with(|first: char| first.is_ascii_digit()) {
+        Err(at.error(
+            format!("a template cannot name `{name}`"),
+            "use letters, digits and `_`, and start with a letter",
+        ))
+    } else {
+        Ok(())
+    }
+}
+
+pub struct Settled {
+    pub values: IndexMap<String, Value>,
+    pub names: Names,
+}
+
+/// A value may use `env` and the params above it.
+pub fn settle(
+    defaults: &[Entry],
+    variant: &[Entry],
+    set: &[(String, String)],
+    env: &Arc<Env>,
+) -> Checked<Settled> {
+    let given = variant.iter().map(|entry| (&*entry.key, entry.at));
+    for (name, at) in given.chain(set.iter().map(|(name, _)| (name.as_str(), Position::default())))
+    {
+        if !defaults.iter().any(|default| &*default.key == name) {
+            return Err(at.unknown("param", name, defaults.iter().map(|default| &*default.key)));
+        }
+    }
+    let mut settled = Settled { values: IndexMap::new(), names: Names::new(env) };
+    for default in defaults {
+        check_name(&default.key, default.at)?;
+        let node = &variant.iter().find(|entry| entry.key == default.key).unwrap_or(default).value;
+        let mut declared = || {
+            let value = settled.names.template(node)?.value(&NoUser);
+            value.map_err(|cause| node.error(cause, "a param is the same for every user"))
+        };
+        let value = match set.iter().rfind(|(name, _)| **name == *default.key) {
+            Some((_, text)) => from_command_line(text, node),
+            None => declared()?,
+        };
+        settled.names.define(&default.key, Input::Constant(value.clone()));
+        settled.values.insert(default.key.to_string(), value);
+    }
+    Ok(settled)
+}
+
+/// Text stays text where the default is text, so that a password of `1.10` is not a number.
+fn from_command_line(text: &str, default: &yaml::Node) -> Value {
+    match &default.shape {
+        yaml::Shape::Scalar { text: default, quoted } => {
+            let is_text =
+                !default.contains("{{") && (*quoted || yaml::typed(default).as_str().is_some());
+            if is_text || text.is_empty() { text.into() } else { yaml::typed(text) }
+        }
+        shape => {
+            let is_bare_list = matches!(shape, yaml::Shape::List(_)) && !text.starts_with('[');
+            let tree =
+                yaml::parse(&if is_bare_list { format!("[{text}]") } else { text.to_owned() });
+            let template = tree.and_then(|tree| Names::default().template(&tree)).ok();
+            template.and_then(|template| template.as_constant().cloned()).unwrap_or(text.into())
+        }
+    }
+}
+
+impl Settled {
+    /// The values of params, and of fields inside them, that are named like a secret.
+    pub fn secret_values(&self) -> Vec<String> {
+        let mut found = Vec::new();
+        for (name, value) in &self.values {
+            each_leaf(name, &mut to_json(value), &mut |name, leaf| {
+                if is_secret_name(name) && !leaf.is_boolean() && !leaf.is_null() {
+                    found.push(text_of(&minijinja::value::Serde(&*leaf).into()).into_owned());
+                }
+            });
+        }
+        found
+    }
+
+    /// As a result stores them.
+    pub fn masked(&self, mask: impl Fn(&str) -> String) -> Params {
+        let mut params = Params::new();
+        for (name, value) in &self.values {
+            let mut value = to_json(value);
+            each_leaf(name, &mut value, &mut |name, leaf| {
+                let text = leaf.as_str().map_or_else(|| leaf.to_string(), str::to_owned);
+                if is_secret_name(name) && !leaf.is_boolean() && !text.is_empty() {
+                    *leaf = MASK.into();
+                } else if leaf.is_string() {
+                    *leaf = mask(&text).into();
+                }
+            });
+            params.insert(name.clone(), value);
+        }
+        params
+    }
+}
+
+/// Visits each plain value under its nearest name, or under a secret one further up.
+fn each_leaf(
+    name: &str,
+    value: &mut serde_json::Value,
+    visit: &mut impl FnMut(&str, &mut serde_json::Value),
+) {
+    match value {
+        serde_json::Value::Array(items) => {
+            items.iter_mut().for_each(|item| each_leaf(name, item, visit))
+        }
+        serde_json::Value::Object(fields) => {
+            for (field, value) in fields {
+                each_leaf(if is_secret_name(name) { name } else { field }, value, visit);
+            }
+        }
+        leaf => visit(name, leaf),
+    }
+}

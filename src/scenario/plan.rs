@@ -1,0 +1,195 @@
+//! A scenario with its params settled: all that the engine needs for one run.
+
+use std::sync::Arc;
+
+use minijinja::Value;
+use url::Url;
+
+use super::data::Table;
+use super::step::{Headers, Steps};
+use super::template::Env;
+use crate::frame::Pattern;
+use crate::protocol::ProtocolSpec;
+use crate::result::{Params, Unit};
+use crate::secrets;
+use crate::verdict::{Catalog, Gate};
+
+/// An index into [`Plan::latencies`].
+pub type LatencyId = usize;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub variant: String,
+    /// With secrets masked.
+    pub params: Params,
+    pub target: Target,
+    pub protocol: &'static ProtocolSpec,
+    pub groups: Vec<Arc<Group>>,
+    pub latencies: Vec<String>,
+    pub kinds: Vec<Measured>,
+    pub counters: Vec<Measured>,
+    pub probes: Vec<Measured>,
+    /// How many users meet at each barrier.
+    pub barriers: Vec<u64>,
+    pub drain_us: u64,
+    pub max_lag_us: u64,
+    pub scrape: Option<Scrape>,
+    pub gates: Vec<Gate>,
+    pub catalog: Catalog,
+    pub runs_programs: bool,
+    pub secrets: Secrets,
+}
+
+/// A kind of stamp, a counter or a probe.
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub name: String,
+    pub latency: LatencyId,
+}
+
+#[derive(Clone, Debug)]
+pub enum Target {
+    Url(Url),
+    /// A bundled service, to be started with these settings.
+    Service {
+        name: String,
+        settings: Vec<(String, String)>,
+    },
+    /// Every step gives a whole URL.
+    None,
+}
+
+#[derive(Debug)]
+pub struct Group {
+    pub name: String,
+    pub users: u64,
+    /// The `user.id` of its first user.
+    pub first_id: u64,
+    pub start: Start,
+    pub steps: Steps,
+    pub table: Option<Arc<Table>>,
+    pub headers: Headers,
+    pub own_http_connections: bool,
+    pub reconnect: Option<Reconnect>,
+    pub saved: Vec<Saved>,
+    /// The barriers among its steps, in order.
+    pub barriers: Vec<usize>,
+    pub wants: Vec<Want>,
+    /// How many connections a user opens.
+    pub connections: u64,
+    /// Whether its users listen, watch or meet, and so are all connected at once.
+    pub gathers: bool,
+    /// Whether it has an `expect`, a `react` or a `watch`.
+    pub looks_into_frames: bool,
+}
+
+#[derive(Debug)]
+pub struct Saved {
+    pub name: String,
+    pub is_secret: bool,
+    /// The param of the same name, which it starts from.
+    pub initial: Option<Value>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    /// A few hundred at a time, each due when a place comes free.
+    Gentle,
+    /// Due evenly over this many microseconds.
+    Spread(u64),
+}
+
+/// Frames that a later `expect` or `watch` may ask for, and so must be kept.
+#[derive(Debug)]
+pub struct Want {
+    /// The part of its pattern that is known before the run.
+    pub sieve: Arc<Pattern>,
+    /// It holds while fewer than this many of the user's top-level steps have started.
+    pub before_step: u32,
+    /// A `watch` starts from the last value so far, also in a frame that an `expect` took.
+    pub even_if_taken: bool,
+}
+
+#[derive(Debug)]
+pub struct Reconnect {
+    /// The first pause and the longest.
+    pub backoff_us: (u64, u64),
+    pub attempts: u64,
+    pub steps: Steps,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scrape {
+    pub urls: Vec<String>,
+    pub every_us: u64,
+    pub series: Vec<Selector>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Selector {
+    pub name: String,
+    /// As the scenario wrote it.
+    pub source: String,
+    pub metric: String,
+    pub labels: Vec<(String, String)>,
+    pub by: Option<String>,
+    pub unit: Unit,
+}
+
+/// The private values that are known before the run.
+#[derive(Clone, Debug, Default)]
+pub struct Secrets {
+    pub(super) env: Arc<Env>,
+    pub(super) values: Vec<String>,
+    pub(super) tables: Vec<Arc<Table>>,
+}
+
+impl Secrets {
+    /// Masks what the scenario and the command line hold: `env` values, secret params, passwords.
+    pub fn mask_settings(&self, text: &str) -> String {
+        let known = self.known();
+        secrets::mask(
+            text,
+            known.iter().map(String::as_str).filter(|value| secrets::worth_masking("", value)),
+        )
+    }
+
+    /// Masks text from a run, which may also hold data cells and `saved` values.
+    pub fn mask(&self, text: &str, saved: &[String]) -> String {
+        let known = self.known();
+        let cells = self.tables.iter().flat_map(|table| table.cells());
+        let cells = cells.filter(|(column, cell)| {
+            text.len() >= cell.len() && secrets::worth_masking(column, cell)
+        });
+        secrets::mask(
+            text,
+            known.iter().chain(saved).map(String::as_str).chain(cells.map(|(_, cell)| cell)),
+        )
+    }
+
+    fn known(&self) -> Vec<String> {
+        let env = self
+            .env
+            .read_so_far()
+            .into_iter()
+            .filter(|(name, value)| secrets::worth_masking(name, value));
+        env.map(|(_, value)| value).chain(self.values.iter().cloned()).collect()
+    }
+}
+
+impl Plan {
+    pub const CONNECT: LatencyId = 0;
+    pub const HTTP: LatencyId = 1;
+    pub const ECHO: LatencyId = 2;
+    pub const RECOVERY: LatencyId = 3;
+    pub const OUTAGE: LatencyId = 4;
+    pub const BUILT_IN: [&str; 5] = ["connect", "http", "echo", "recovery", "outage"];
+
+    pub fn users(&self) -> u64 {
+        self.groups.iter().map(|group| group.users).sum()
+    }
+
+    pub fn reconnects(&self) -> bool {
+        self.groups.iter().any(|group| group.reconnect.is_some())
+    }
+}

@@ -1,0 +1,205 @@
+//! The steps of the language, checked and ready to run.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use hyper::Method;
+use hyper::header::HeaderName;
+use minijinja::Value;
+use regex::bytes::Regex;
+
+use super::plan::LatencyId;
+use super::template::{Setting, Template};
+use crate::frame::{Decode, JsonPath, Pattern};
+
+pub type Steps = Arc<[Step]>;
+pub type Headers = Vec<(HeaderName, Template)>;
+/// Which of a user's connections, by the order in which the group names them.
+pub type Slot = u8;
+/// Where a step stands, for errors: "voters: connect (line 12)".
+pub type Place = Arc<str>;
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub place: Place,
+    pub condition: Option<Template>,
+    pub action: Action,
+    /// Whether it sends a stamp.
+    pub stamps: bool,
+    /// The counter that it adds one to.
+    pub bump: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Connect(Connect),
+    Send(Send),
+    Expect(Expect),
+    Http(Http),
+    Listen(Listen),
+    Unlisten(Setting<Vec<String>>),
+    Watch(Arc<Watch>),
+    Barrier { index: usize, share: Option<Template> },
+    Wait(Setting<(u64, u64)>),
+    Every(Every),
+    Repeat(Repeat),
+    ForEach { list: Setting<Vec<Value>>, steps: Steps, counts_rounds: bool },
+    Pick(Vec<(f64, Steps)>),
+    Timed { latency: LatencyId, steps: Steps },
+    Background(Steps),
+    React(Arc<React>),
+    Probe(Arc<Probe>),
+    Disconnect(Option<Slot>),
+    PauseReading { length: Setting<(u64, u64)>, on: Option<Slot> },
+    Mark(Template),
+    Set(Vec<(usize, Template)>),
+    Exec { command: Vec<Template>, timeout_us: u64 },
+}
+
+#[derive(Clone, Debug)]
+pub struct Connect {
+    pub url: Template,
+    pub slot: Slot,
+    pub headers: Headers,
+    pub subprotocols: Setting<Vec<String>>,
+    pub auth: Option<Template>,
+    pub namespace: Option<Template>,
+    pub latency: LatencyId,
+    pub timeout_us: u64,
+    pub max_frame_bytes: u64,
+    pub may_close: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Send {
+    pub on: Slot,
+    pub message: Message,
+    pub timeout_us: u64,
+    /// What to do with the acknowledgement, if the step waits for one.
+    pub ack: Option<Reply>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Message {
+    Frame(Template),
+    /// `arguments` renders as a list.
+    Event {
+        name: Template,
+        arguments: Template,
+    },
+}
+
+/// What a step does with the reply that it waited for.
+#[derive(Clone, Debug)]
+pub struct Reply {
+    pub latency: Option<LatencyId>,
+    pub check: Option<Setting<Arc<Pattern>>>,
+    pub save: Vec<Save>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Save {
+    pub slot: usize,
+    pub from: Source,
+    pub default: Option<Value>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Path(JsonPath),
+    Header(HeaderName),
+    Regex(Regex),
+}
+
+#[derive(Clone, Debug)]
+pub struct Expect {
+    pub pattern: Setting<Arc<Pattern>>,
+    pub on: Option<Slot>,
+    pub timeout_us: u64,
+    pub optional: bool,
+    pub reply: Reply,
+}
+
+#[derive(Clone, Debug)]
+pub struct Http {
+    pub method: Method,
+    pub url: Template,
+    pub headers: Headers,
+    pub body: Body,
+    /// Empty accepts anything below 400.
+    pub statuses: Vec<u16>,
+    pub timeout_us: u64,
+    pub audit: bool,
+    pub reply: Reply,
+}
+
+#[derive(Clone, Debug)]
+pub enum Body {
+    None,
+    Json(Template),
+    Form(Template),
+    Text(Template),
+    /// A path, and the folder that it is relative to.
+    File(Template, PathBuf),
+    RandomBytes(Setting<u64>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Listen {
+    pub channels: Setting<Vec<String>>,
+    pub pattern: Option<Setting<Arc<Pattern>>>,
+    pub at: Option<Arc<JsonPath>>,
+    pub decode: Option<Decode>,
+    pub on: Option<Slot>,
+}
+
+#[derive(Debug)]
+pub struct Watch {
+    pub counter: usize,
+    pub at: JsonPath,
+    pub pattern: Option<Setting<Arc<Pattern>>>,
+    pub from: Option<Setting<i64>>,
+    pub on: Option<Slot>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Every {
+    pub interval_us: Setting<u64>,
+    pub limit: Limit,
+    pub together: bool,
+    pub steps: Steps,
+}
+
+#[derive(Clone, Debug)]
+pub struct Repeat {
+    pub limit: Limit,
+    pub until: Option<Template>,
+    pub steps: Steps,
+}
+
+#[derive(Clone, Debug)]
+pub enum Limit {
+    Times(Setting<u64>),
+    For(Setting<u64>),
+    None,
+}
+
+#[derive(Debug)]
+pub struct React {
+    pub place: Place,
+    pub pattern: Setting<Arc<Pattern>>,
+    pub on: Option<Slot>,
+    pub save: Vec<Save>,
+    pub steps: Steps,
+}
+
+/// Writes a word through one interface, and polls another until it shows.
+#[derive(Debug)]
+pub struct Probe {
+    pub index: usize,
+    pub write: Steps,
+    pub read: Steps,
+    pub at: Option<JsonPath>,
+    pub interval_us: u64,
+    pub timeout_us: u64,
+}

@@ -1,0 +1,204 @@
+//! The runs that one command asks of a scenario: its variants, at each value of a sweep.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::compile::{self, Tables};
+use super::error::{Checked, Position};
+use super::fields::Fields;
+use super::params::{self, Settled};
+use super::template::{Names, NoUser};
+use super::yaml::{Entry, Node};
+use super::{Plan, Scenario};
+use crate::result::Headline;
+use crate::verdict::{Catalog, Figure, Gate, RuleError};
+
+const KEYS: [&str; 13] = [
+    "groups",
+    "name",
+    "about",
+    "params",
+    "target",
+    "protocol",
+    "variants",
+    "gates",
+    "headlines",
+    "sweep",
+    "drain",
+    "max_lag",
+    "scrape",
+];
+const DEFAULT_VARIANT: &str = "default";
+
+/// What the command line chose.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    pub target: Option<Url>,
+    /// Empty means all.
+    pub variants: Vec<String>,
+    pub set: Vec<(String, String)>,
+    pub sweep: Option<(String, Vec<String>)>,
+}
+
+#[derive(Debug)]
+pub struct Suite {
+    pub name: String,
+    pub about: String,
+    pub headlines: Vec<Headline>,
+    pub sweep: Option<String>,
+    /// One for each value of the sweep, or just one.
+    pub stages: Vec<Stage>,
+}
+
+#[derive(Debug)]
+pub struct Stage {
+    pub plans: Vec<Arc<Plan>>,
+    /// The gates as they read with no variant's params, for judging across variants.
+    pub gates: Vec<Gate>,
+}
+
+impl Suite {
+    pub fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
+        self.stages.iter().flat_map(|stage| &stage.plans)
+    }
+}
+
+/// Its name and what it is about.
+pub fn describe(root: &Node, label: &str) -> Checked<(String, String)> {
+    let top = Fields::of(root, &KEYS)?;
+    let text = |key| top.get(key).and_then(Node::scalar).map(|text| text.trim().to_owned());
+    let stem = Path::new(label).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    Ok((
+        text("name").filter(|name| !name.is_empty()).unwrap_or(stem),
+        text("about").unwrap_or_default(),
+    ))
+}
+
+fn entries<'a>(top: Fields<'a>, key: &str, example: &str) -> Checked<&'a [Entry]> {
+    top.get(key).map_or(Ok(&[]), |node| node.map(example))
+}
+
+pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suite> {
+    let top = Fields::of(root, &KEYS)?;
+    let defaults = entries(top, "params", "`params: { users: 100 }`")?;
+    let variants = variants(top, choices)?;
+    let sweep = sweep(top, choices)?;
+    let (env, mut tables) = (Arc::default(), Tables::new(&scenario.folder));
+    let (name, about) = describe(root, &scenario.label)?;
+    let swept = sweep.as_ref().map(|(param, _)| param.clone());
+    let mut suite = Suite { name, about, headlines: Vec::new(), sweep: swept, stages: Vec::new() };
+
+    let points: Vec<Option<(String, String)>> = match sweep {
+        Some((param, values)) => {
+            values.into_iter().map(|value| Some((param.clone(), value))).collect()
+        }
+        None => vec![None],
+    };
+    for point in points {
+        let set: Vec<_> = choices.set.iter().cloned().chain(point).collect();
+        // Every variant is compiled, chosen or not: a gate may name what only another measures.
+        let mut compiled: Vec<(Plan, Settled)> = Vec::new();
+        for (variant, overrides) in &variants {
+            let params = params::settle(defaults, overrides, &set, &env)?;
+            let plan =
+                compile::plan(top, variant, &params, choices.target.as_ref(), &env, &mut tables)?;
+            compiled.push((plan, params));
+        }
+        let catalog = union(compiled.iter().map(|(plan, _)| plan));
+        let mut base = params::settle(defaults, &[], &set, &env)?.names;
+        let mut stage = Stage { plans: Vec::new(), gates: gates(top, &mut base, &catalog)? };
+        for (mut plan, mut params) in compiled {
+            plan.gates = gates(top, &mut params.names, &catalog)?;
+            plan.catalog.variants = catalog.variants.clone();
+            if choices.variants.is_empty() || choices.variants.contains(&plan.variant) {
+                stage.plans.push(Arc::new(plan));
+            }
+        }
+        suite.headlines = headlines(top, &catalog)?;
+        suite.stages.push(stage);
+    }
+    Ok(suite)
+}
+
+fn variants<'a>(top: Fields<'a>, choices: &Choices) -> Checked<Vec<(&'a str, &'a [Entry])>> {
+    let example = "`variants: { small: { users: 10 } }`";
+    let mut variants = Vec::new();
+    for entry in entries(top, "variants", example)? {
+        compile::check_figure_name(&entry.key, entry.at)?;
+        variants.push((&*entry.key, entry.value.map(example)?));
+    }
+    if variants.is_empty() {
+        variants.push((DEFAULT_VARIANT, &[]));
+    }
+    let names = || variants.iter().map(|(name, _)| *name);
+    match choices.variants.iter().find(|chosen| !names().any(|name| name == *chosen)) {
+        Some(unknown) => Err(Position::default().unknown("variant", unknown, names())),
+        None => Ok(variants),
+    }
+}
+
+/// The command line's, or else the scenario's own unless `--set` pins that param.
+fn sweep(top: Fields, choices: &Choices) -> Checked<Option<(String, Vec<String>)>> {
+    let example = "`sweep: { rooms: [10, 100, 1000] }`";
+    let own = match entries(top, "sweep", example)? {
+        [] => None,
+        [only] => {
+            let values =
+                only.value.list(example)?.iter().map(|value| value.scalar().map(str::to_owned));
+            let values = values.collect::<Option<Vec<_>>>().filter(|values| !values.is_empty());
+            let values =
+                values.ok_or_else(|| only.value.error("a sweep takes plain values", example))?;
+            Some((only.key.to_string(), values))
+        }
+        [_, second, ..] => return Err(second.at.error("a sweep is over one param", "keep one")),
+    };
+    let own = own.filter(|(param, _)| !choices.set.iter().any(|(name, _)| name == param));
+    Ok(choices.sweep.clone().or(own))
+}
+
+fn union<'a>(plans: impl Iterator<Item = &'a Plan>) -> Catalog {
+    fn add<T: Clone + PartialEq>(into: &mut Vec<T>, from: &[T]) {
+        for name in from {
+            if !into.contains(name) {
+                into.push(name.clone());
+            }
+        }
+    }
+    let mut all = Catalog::default();
+    for Plan { variant, catalog, .. } in plans {
+        all.variants.push(variant.clone());
+        add(&mut all.latencies, &catalog.latencies);
+        add(&mut all.kinds, &catalog.kinds);
+        add(&mut all.counters, &catalog.counters);
+        add(&mut all.probes, &catalog.probes);
+        add(&mut all.server, &catalog.server);
+    }
+    all
+}
+
+fn gates(top: Fields, names: &mut Names, catalog: &Catalog) -> Checked<Vec<Gate>> {
+    let rules = top.get("gates").filter(|node| !node.is_null()).map_or(&[][..], Node::one_or_many);
+    let gate = |node: &Node| {
+        let mend = "write a comparison, such as `delivery.p99 < 250ms`";
+        let source = node.scalar().ok_or_else(|| node.error("a gate is one line of text", mend))?;
+        let template = names.text(source, node.at)?;
+        let rule = template.text(&NoUser).map_err(|cause| node.error(cause, mend))?;
+        Gate::parse(&rule, catalog).map_err(|RuleError { cause, mend }| node.error(cause, mend))
+    };
+    rules.iter().map(gate).collect()
+}
+
+fn headlines(top: Fields, catalog: &Catalog) -> Checked<Vec<Headline>> {
+    let headline = |Entry { key, value, .. }: &Entry| {
+        let figure = value.scalar().unwrap_or_default();
+        Figure::parse(figure, catalog)
+            .map_err(|RuleError { cause, mend }| value.error(cause, mend))?;
+        Ok(Headline { label: key.to_string(), figure: figure.to_owned() })
+    };
+    entries(top, "headlines", "`headlines: { frames received: traffic.frames_in }`")?
+        .iter()
+        .map(headline)
+        .collect()
+}

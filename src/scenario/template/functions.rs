@@ -1,0 +1,127 @@
+//! The functions that templates can call, and their view of the environment.
+
+use std::sync::{Arc, LazyLock, Mutex};
+
+use indexmap::IndexMap;
+use minijinja::value::{Kwargs, Object};
+use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use percent_encoding::utf8_percent_encode;
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand_distr::{Pareto, Zipf};
+
+use super::expression::SCOPE;
+use super::text_of;
+use crate::scenario::{DELIVERY, units};
+use crate::secrets::URL_UNSAFE;
+
+/// Functions that give another value at each call, and so cannot be worked out before the run.
+pub const VARYING: [&str; 6] = ["stamp", "random", "choice", "zipf", "pareto", "text"];
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+
+pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_debug(false);
+    environment.add_function("stamp", stamp);
+    environment.add_function("random", random);
+    environment.add_function("choice", choice);
+    environment.add_function("zipf", zipf);
+    environment.add_function("pareto", pareto);
+    environment.add_function("text", text);
+    environment.add_function("seconds", seconds);
+    // Marked safe, so that a URL does not encode it again.
+    environment.add_filter("urlencode", |value: &Value| {
+        Value::from_safe_string(utf8_percent_encode(&text_of(value), URL_UNSAFE).to_string())
+    });
+    environment
+});
+
+fn refuse(why: impl ToString) -> Error {
+    Error::new(ErrorKind::InvalidOperation, why.to_string())
+}
+
+fn read<T>(value: &Value, reader: units::Reader<T>) -> Result<T, Error> {
+    reader(value).map_err(|wanted| refuse(format!("`{}` is not {wanted}", text_of(value))))
+}
+
+fn draw<T>(from: impl FnOnce(&mut Xoshiro256PlusPlus) -> T) -> Result<T, Error> {
+    SCOPE
+        .with(|scope| scope.random().map(|mut random| from(&mut random)))
+        .ok_or_else(|| refuse("only a user's steps can draw at random"))
+}
+
+fn stamp(channel: &Value, options: Kwargs) -> Result<Value, Error> {
+    let kind = options.get::<Option<&str>>("kind")?.unwrap_or(DELIVERY);
+    options.assert_all_used()?;
+    if channel.is_undefined() {
+        return Err(refuse("the channel is undefined"));
+    }
+    SCOPE.with(|scope| scope.stamp(&text_of(channel), kind)).map_err(refuse)
+}
+
+fn random(first: i64, second: Option<i64>) -> Result<i64, Error> {
+    let range = second.map_or(0..first, |end| first..end);
+    if range.is_empty() {
+        return Err(refuse("the range is empty"));
+    }
+    draw(|random| random.random_range(range))
+}
+
+fn length(list: &Value) -> Result<usize, Error> {
+    list.len().filter(|length| *length > 0).ok_or_else(|| refuse("there is nothing to choose from"))
+}
+
+fn choice(list: &Value) -> Result<Value, Error> {
+    let length = length(list)?;
+    list.get_item_by_index(draw(|random| random.random_range(0..length))?)
+}
+
+fn zipf(among: &Value, exponent: Option<f64>, options: Kwargs) -> Result<Value, Error> {
+    let exponent = options.get::<Option<f64>>("s")?.or(exponent).unwrap_or(1.0);
+    options.assert_all_used()?;
+    let size = if among.is_number() { read(among, units::count)? as usize } else { length(among)? };
+    let ranks = Zipf::new(size as f64, exponent).map_err(refuse)?;
+    let index = draw(|random| random.sample(ranks))? as usize - 1;
+    if among.is_number() { Ok(index.into()) } else { among.get_item_by_index(index) }
+}
+
+fn pareto(min: f64, alpha: f64, max: Option<f64>) -> Result<u64, Error> {
+    let sizes = Pareto::new(min, alpha).map_err(refuse)?;
+    Ok(draw(|random| random.sample(sizes))?.min(max.unwrap_or(f64::MAX)) as u64)
+}
+
+fn text(size: &Value) -> Result<String, Error> {
+    const LETTERS: &[u8; 32] = b"abcdefghijklmnopqrstuvwxyz      ";
+    let size = read(size, units::size)?;
+    if size > MAX_TEXT_BYTES {
+        return Err(refuse("text is limited to 64 MiB; upload more with `random_bytes`"));
+    }
+    let mut bytes = vec![0u8; size as usize];
+    draw(|random| random.fill(&mut bytes[..]))?;
+    bytes.iter_mut().for_each(|byte| *byte = LETTERS[usize::from(*byte) % LETTERS.len()]);
+    Ok(String::from_utf8(bytes).expect("ASCII"))
+}
+
+fn seconds(duration: &Value) -> Result<f64, Error> {
+    Ok(read(duration, units::duration)? as f64 / 1e6)
+}
+
+/// `env`. It remembers what was read, so that those values can be masked.
+#[derive(Debug, Default)]
+pub struct Env(Mutex<IndexMap<String, String>>);
+
+impl Env {
+    pub fn read_so_far(&self) -> IndexMap<String, String> {
+        self.0.lock().expect("never poisoned").clone()
+    }
+}
+
+impl Object for Env {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.as_str()?;
+        let value = std::env::var(name).ok()?;
+        self.0.lock().expect("never poisoned").insert(name.to_owned(), value.clone());
+        Some(value.into())
+    }
+}

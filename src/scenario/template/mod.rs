@@ -1,0 +1,238 @@
+//! Templates: values with Jinja expressions in `{{ }}`, parsed once and rendered per user.
+
+mod expression;
+mod functions;
+mod parse;
+
+use std::borrow::Cow;
+
+use minijinja::Value;
+use minijinja::value::ValueKind;
+use percent_encoding::utf8_percent_encode;
+
+pub use expression::{Expression, Input, NoUser, Scope};
+pub use functions::Env;
+pub use parse::Names;
+
+use super::units::Reader;
+use crate::secrets::URL_UNSAFE;
+
+/// Why a template could not be rendered.
+pub type Rendered<T> = Result<T, String>;
+
+#[derive(Clone, Debug)]
+pub enum Template {
+    /// With its JSON, encoded once.
+    Constant(Value, Box<str>),
+    Expression(Expression),
+    Text(Vec<Part>),
+    List(Vec<Template>),
+    Map(Vec<(Template, Template)>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    Literal(String),
+    Value(Template),
+}
+
+/// A value as it reads inside text: `true`, `5` for `5.0`, and JSON for a list or a mapping.
+pub fn text_of(value: &Value) -> Cow<'_, str> {
+    match (value.as_str(), value.as_i64()) {
+        (Some(text), _) => text.into(),
+        (_, Some(whole)) if value.is_number() => whole.to_string().into(),
+        _ => to_json(value).to_string().into(),
+    }
+}
+
+/// A condition's truth. Data cells and `env` values are text, so `"false"` and `"0"` are false.
+pub fn is_true(value: &Value) -> bool {
+    match value.as_str().map(str::trim) {
+        Some(text) => !text.is_empty() && text != "0" && super::units::flag(value) != Ok(false),
+        None => value.is_true(),
+    }
+}
+
+pub fn to_json(value: &Value) -> serde_json::Value {
+    serde_json::to_value(value).unwrap_or_else(|_| value.to_string().into())
+}
+
+impl Template {
+    pub fn constant(value: Value) -> Self {
+        let json = to_json(&value).to_string().into();
+        Self::Constant(value, json)
+    }
+
+    pub fn as_constant(&self) -> Option<&Value> {
+        match self {
+            Self::Constant(value, _) => Some(value),
+            _ => None,
+        }
+    }
+
+    pub fn value(&self, scope: &dyn Scope) -> Rendered<Value> {
+        Ok(match self {
+            Self::Constant(value, _) => value.clone(),
+            Self::Expression(expression) => expression.evaluate(scope)?,
+            Self::Text(_) => self.text(scope)?.into(),
+            Self::List(items) => {
+                items.iter().map(|item| item.value(scope)).collect::<Rendered<Vec<_>>>()?.into()
+            }
+            Self::Map(entries) => {
+                let entry =
+                    |(key, value): &(Self, Self)| Ok((key.value(scope)?, value.value(scope)?));
+                Value::from_pairs(entries.iter().map(entry).collect::<Rendered<Vec<_>>>()?)
+            }
+        })
+    }
+
+    /// A string as it is; anything else as JSON.
+    pub fn text(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
+        Ok(self.payload(scope)?.0)
+    }
+
+    /// Its [`Self::text`], and whether that is JSON as opposed to a string.
+    pub fn payload(&self, scope: &dyn Scope) -> Rendered<(Cow<'_, str>, bool)> {
+        Ok(match self {
+            Self::Constant(value, json)
+                if matches!(value.kind(), ValueKind::Map | ValueKind::Seq) =>
+            {
+                (Cow::Borrowed(json), true)
+            }
+            Self::Constant(value, _) => (text_of(value), value.as_str().is_none()),
+            Self::Expression(expression) => {
+                let value = expression.evaluate(scope)?;
+                (text_of(&value).into_owned().into(), value.as_str().is_none())
+            }
+            Self::Text(parts) => (join(parts, scope, |_, _| false)?.into(), false),
+            Self::List(_) | Self::Map(_) => (self.json(scope)?, true),
+        })
+    }
+
+    pub fn json(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
+        if let Self::Constant(_, json) = self {
+            return Ok(Cow::Borrowed(json));
+        }
+        let mut json = Vec::with_capacity(256);
+        self.write_json(scope, &mut json)?;
+        Ok(String::from_utf8(json).expect("JSON is UTF-8").into())
+    }
+
+    fn write_json(&self, scope: &dyn Scope, out: &mut Vec<u8>) -> Rendered<()> {
+        let unwritable = |error: serde_json::Error| error.to_string();
+        match self {
+            Self::Constant(_, json) => out.extend_from_slice(json.as_bytes()),
+            Self::Expression(expression) => {
+                serde_json::to_writer(out, &expression.evaluate(scope)?).map_err(unwritable)?;
+            }
+            Self::Text(_) => serde_json::to_writer(out, &self.text(scope)?).map_err(unwritable)?,
+            Self::List(items) => {
+                for (index, item) in items.iter().enumerate() {
+                    out.push(if index == 0 { b'[' } else { b',' });
+                    item.write_json(scope, out)?;
+                }
+                out.push(b']');
+            }
+            Self::Map(entries) => {
+                for (index, (key, value)) in entries.iter().enumerate() {
+                    out.push(if index == 0 { b'{' } else { b',' });
+                    serde_json::to_writer(&mut *out, &key.text(scope)?).map_err(unwritable)?;
+                    out.push(b':');
+                    value.write_json(scope, out)?;
+                }
+                out.push(b'}');
+            }
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::text`], but a value in the path or the query is percent-encoded, so that a
+    /// `&` or a `/` in it stays text. `| safe` lets it through.
+    pub fn url(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
+        let Self::Text(parts) = self else { return self.text(scope) };
+        let past_the_host =
+            |url: &str| url.split_once("://").map_or(url, |(_, rest)| rest).contains(['/', '?']);
+        join(parts, scope, |url, value| !value.is_safe() && past_the_host(url)).map(Cow::Owned)
+    }
+
+    /// Whether rendering it sends a stamp.
+    pub fn stamps(&self) -> bool {
+        self.any(&Expression::stamps)
+    }
+
+    fn any(&self, test: &dyn Fn(&Expression) -> bool) -> bool {
+        match self {
+            Self::Constant(..) => false,
+            Self::Expression(expression) => test(expression),
+            Self::Text(parts) => {
+                parts.iter().any(|part| matches!(part, Part::Value(value) if value.any(test)))
+            }
+            Self::List(items) => items.iter().any(|item| item.any(test)),
+            Self::Map(entries) => {
+                entries.iter().any(|(key, value)| key.any(test) || value.any(test))
+            }
+        }
+    }
+
+    /// Whether it reads the same for every user.
+    pub fn is_fixed(&self) -> bool {
+        !self.any(&|_| true)
+    }
+
+    /// A mapping without the entries that depend on the user.
+    pub fn fixed_entries(&self) -> Option<Value> {
+        let Self::Map(entries) = self else { return self.as_constant().cloned() };
+        let fixed =
+            |(key, value): &(Self, Self)| key.as_constant().cloned().zip(value.fixed_entries());
+        Some(Value::from_pairs(entries.iter().filter_map(fixed)))
+    }
+}
+
+fn join(
+    parts: &[Part],
+    scope: &dyn Scope,
+    encode: impl Fn(&str, &Value) -> bool,
+) -> Rendered<String> {
+    let mut text = String::with_capacity(128);
+    for part in parts {
+        match part {
+            Part::Literal(literal) => text.push_str(literal),
+            Part::Value(template) => match template.value(scope)? {
+                value if encode(&text, &value) => {
+                    text.extend(utf8_percent_encode(&text_of(&value), URL_UNSAFE));
+                }
+                value => text.push_str(&text_of(&value)),
+            },
+        }
+    }
+    Ok(text)
+}
+
+/// A step's option: read before the run where it can be, and otherwise each time.
+#[derive(Clone, Debug)]
+pub enum Setting<T> {
+    Fixed(T),
+    Computed(Box<Template>, Reader<T>),
+}
+
+impl<T: Clone> Setting<T> {
+    pub fn get(&self, scope: &dyn Scope) -> Rendered<T> {
+        match self {
+            Self::Fixed(value) => Ok(value.clone()),
+            Self::Computed(template, read) => {
+                let value = template.value(scope)?;
+                read(&value).map_err(|wanted| format!("`{}` is not {wanted}", text_of(&value)))
+            }
+        }
+    }
+
+    pub fn fixed(&self) -> Option<&T> {
+        match self {
+            Self::Fixed(value) => Some(value),
+            Self::Computed(..) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,231 @@
+//! From YAML to a template, with every name checked and every constant worked out.
+
+use std::sync::{Arc, LazyLock};
+
+use indexmap::IndexMap;
+use minijinja::Value;
+use regex::Regex;
+
+use super::expression::{Expression, Input, NoUser, explain};
+use super::functions::{ENVIRONMENT, Env, VARYING};
+use super::{Part, Template};
+use crate::scenario::DELIVERY;
+use crate::scenario::data::Table;
+use crate::scenario::error::{Checked, Position, ScenarioError};
+use crate::scenario::yaml::{self, Node, Shape};
+
+/// What a template may name at one place in a scenario.
+#[derive(Clone, Default)]
+pub struct Names {
+    inputs: IndexMap<String, Input>,
+    table: Option<Arc<Table>>,
+    /// The kinds of stamp in the templates parsed so far.
+    pub kinds: Vec<String>,
+}
+
+impl Names {
+    pub fn new(env: &Arc<Env>) -> Self {
+        let mut names = Self::default();
+        names.define("env", Input::Constant(Value::from_dyn_object(env.clone())));
+        names
+    }
+
+    /// Returns what the name meant before, for [`Self::restore`].
+    pub fn define(&mut self, name: &str, input: Input) -> Option<Input> {
+        self.inputs.insert(name.to_owned(), input)
+    }
+
+    pub fn restore(&mut self, name: &str, before: Option<Input>) {
+        match before {
+            Some(input) => self.define(name, input),
+            None => self.inputs.shift_remove(name),
+        };
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Input> {
+        self.inputs.get(name)
+    }
+
+    pub fn define_rows(&mut self, table: &Arc<Table>) {
+        self.define("row", Input::Row);
+        self.define("rows", Input::Constant(Value::from_dyn_object(table.clone())));
+        self.table = Some(table.clone());
+    }
+
+    pub fn template(&mut self, node: &Node) -> Checked<Template> {
+        let template = match &node.shape {
+            Shape::Scalar { text, quoted: false } if !text.contains("{{") => {
+                Template::constant(yaml::typed(text))
+            }
+            Shape::Scalar { text, .. } => self.text(text, node.at)?,
+            Shape::List(items) => Template::List(
+                items.iter().map(|item| self.template(item)).collect::<Checked<_>>()?,
+            ),
+            Shape::Map(entries) => Template::Map(
+                entries
+                    .iter()
+                    .map(|entry| {
+                        Ok((self.text(&entry.key, entry.at)?, self.template(&entry.value)?))
+                    })
+                    .collect::<Checked<_>>()?,
+            ),
+        };
+        match template {
+            Template::Constant(..) => Ok(template),
+            _ if template.is_fixed() => fold(&template, node.at),
+            _ => Ok(template),
+        }
+    }
+
+    /// A scalar as text, whatever it looks like, and with its parts kept apart.
+    pub fn text(&mut self, text: &str, at: Position) -> Checked<Template> {
+        let (mut parts, mut rest) = (Vec::new(), text);
+        while let Some((literal, tail)) = rest.split_once("{{") {
+            let unclosed = || at.error("this `{{` is never closed", "end the expression with `}}`");
+            let end = closing_braces(tail).ok_or_else(unclosed)?;
+            parts.extend((!literal.is_empty()).then(|| Part::Literal(literal.to_owned())));
+            parts.push(Part::Value(self.expression(tail[..end].trim(), at)?));
+            rest = &tail[end + 2..];
+        }
+        Ok(match parts.as_slice() {
+            [] => Template::constant(text.into()),
+            [Part::Value(only)] if rest.is_empty() => only.clone(),
+            _ => {
+                parts.extend((!rest.is_empty()).then(|| Part::Literal(rest.to_owned())));
+                Template::Text(parts)
+            }
+        })
+    }
+
+    /// An expression, with or without its braces.
+    pub fn condition(&mut self, node: &Node) -> Checked<Template> {
+        let template = match node.scalar() {
+            Some(text) if !text.contains("{{") => self.expression(text, node.at)?,
+            Some(text) => self.text(text, node.at)?,
+            None => Template::List(Vec::new()),
+        };
+        match template {
+            Template::Constant(..) | Template::Expression(_) => Ok(template),
+            _ => Err(node.error(
+                "a condition is one expression",
+                r#"put all of it inside the braces: "{{ user.index < 10 }}""#,
+            )),
+        }
+    }
+
+    fn expression(&mut self, source: &str, at: Position) -> Checked<Template> {
+        let compiled =
+            ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(|error| {
+                at.error(format!("`{source}`: {}", explain(&error)), "write a Jinja expression")
+            })?;
+        let mut paths: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
+        paths.sort();
+        let guarded = source.contains("default") || source.contains("defined");
+        let (mut inputs, mut varies, mut stamps) = (Vec::new(), false, false);
+        for path in &paths {
+            let mut segments = path.split('.');
+            let name = segments.next().unwrap_or(path);
+            let is_function = ENVIRONMENT.globals().any(|(function, _)| function == name);
+            // A param called `text` does not hide the function.
+            if is_function && source.contains(&format!("{name}(")) {
+                varies |= VARYING.contains(&name);
+                stamps |= name == "stamp";
+            } else if let Some(input) = self.inputs.get(name) {
+                if let Some(field) = segments.next().filter(|_| !guarded) {
+                    self.check_field(name, field, at)?;
+                }
+                varies |= !matches!(input, Input::Constant(_));
+                inputs.push((name.to_owned(), input.clone()));
+            } else if !guarded || is_function {
+                return Err(self.undefined(name, at));
+            }
+        }
+        if stamps {
+            self.note_kinds(source, at)?;
+        }
+        let template = Template::Expression(Expression::new(source, compiled, inputs, stamps));
+        if varies { Ok(template) } else { fold(&template, at) }
+    }
+
+    fn check_field(&self, name: &str, field: &str, at: Position) -> Checked<()> {
+        match (name, &self.table) {
+            ("user", _) if !["index", "id"].contains(&field) => {
+                Err(at.unknown("field of `user`", field, ["index", "id"]))
+            }
+            ("row", Some(table)) if table.column(field).is_none() => {
+                Err(at.unknown("column", field, table.columns().iter().map(String::as_str)))
+            }
+            ("env", _) if std::env::var(field).is_err() => Err(at.error(
+                format!("the environment variable {field} is not set"),
+                format!("set it, or write `env.{field} | default('…')`"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn undefined(&self, name: &str, at: Position) -> ScenarioError {
+        let mend = match name {
+            "user" => "`user` is known only in a group's steps and headers",
+            "row" | "rows" => "give the group a `data` file",
+            "round" => "`round` is known only inside a loop",
+            "item" => "`item` is known only inside `for_each`",
+            "probe" => "`probe` is known only inside a `probe` step",
+            _ => {
+                let functions = VARYING.into_iter().filter(|function| *function != name);
+                return at.unknown(
+                    "name",
+                    name,
+                    self.inputs.keys().map(String::as_str).chain(functions),
+                );
+            }
+        };
+        at.error(format!("`{name}` is undefined here"), mend)
+    }
+
+    /// Gates are checked before the run, so kinds must be known by then.
+    fn note_kinds(&mut self, source: &str, at: Position) -> Checked<()> {
+        static KIND: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#", *kind *= *(?:"([^"]*)"|'([^']*)'|([^ ,)]+))"#).expect("valid")
+        });
+        let mut kinds = Vec::new();
+        for found in KIND.captures_iter(source) {
+            let param = found.get(3).and_then(|name| match self.inputs.get(name.as_str()) {
+                Some(Input::Constant(value)) => value.as_str(),
+                _ => None,
+            });
+            let kind = found.get(1).or(found.get(2)).map(|kind| kind.as_str()).or(param);
+            let unknowable = || at.error("a stamp's kind must be fixed", "write `kind='typing'`");
+            kinds.push(kind.ok_or_else(unknowable)?.to_owned());
+        }
+        if source.matches("stamp(").count() > kinds.len() {
+            kinds.push(DELIVERY.to_owned());
+        }
+        self.kinds.extend(kinds);
+        Ok(())
+    }
+}
+
+fn fold(template: &Template, at: Position) -> Checked<Template> {
+    let value = template.value(&NoUser);
+    value
+        .map(Template::constant)
+        .map_err(|cause| at.error(cause, "check its names and their types"))
+}
+
+/// Where the `}}` that ends an expression starts, passing over those in strings and mappings.
+fn closing_braces(text: &str) -> Option<usize> {
+    let (mut depth, mut quote, mut escaped) = (0usize, None, false);
+    for (at, byte) in text.bytes().enumerate() {
+        match (quote, byte) {
+            (Some(_), _) if escaped => escaped = false,
+            (Some(_), b'\\') => escaped = true,
+            (Some(open), _) if byte == open => quote = None,
+            (None, b'"' | b'\'') => quote = Some(byte),
+            (None, b'{') => depth += 1,
+            (None, b'}') if depth == 0 && text[at..].starts_with("}}") => return Some(at),
+            (None, b'}') => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    None
+}
