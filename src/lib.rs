@@ -1,9 +1,19 @@
 //! Load tests for chat and sync servers: who got each message, and when.
 
+pub mod cli;
+pub mod engine;
+pub mod failure;
 pub mod format;
+pub mod frame;
+pub mod measure;
+pub mod protocol;
 #[cfg(feature = "reference")]
 pub mod reference;
 pub mod report;
 pub mod result;
+pub mod run;
+pub mod scenario;
+pub mod secrets;
 pub mod suggest;
+pub mod transport;
 pub mod verdict;

@@ -1,0 +1,12 @@
+use anyhow::Result;
+
+use super::say;
+use crate::scenario::bundled;
+
+pub fn main() -> Result<u8> {
+    let width = bundled().map(|scenario| scenario.label().len()).max().unwrap_or(0);
+    for scenario in bundled() {
+        say(&format!("{:width$}  {}", scenario.label(), scenario.about()?));
+    }
+    Ok(0)
+}

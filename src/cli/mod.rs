@@ -1,0 +1,77 @@
+//! The command line: the only code that prints or exits.
+
+mod check;
+mod list;
+mod progress;
+mod report;
+mod run;
+mod selection;
+#[cfg(feature = "reference")]
+mod serve;
+mod signals;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Bad usage or a bad file: no load was sent.
+const REFUSED: u8 = 2;
+
+/// Load tests for chat and sync servers: who got each message, and when.
+#[derive(Parser)]
+#[command(name = "chatstorm", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a scenario, judge it, and write its result and report
+    Run(run::Args),
+    /// List the bundled scenarios
+    List,
+    /// Validate a scenario, and connect to nothing
+    Check(check::Args),
+    /// Run a reference service by itself
+    #[cfg(feature = "reference")]
+    Serve(serve::Args),
+    /// Write the HTML report of stored results
+    Report(report::Args),
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::main(args),
+        Command::List => list::main(),
+        Command::Check(args) => check::main(args),
+        #[cfg(feature = "reference")]
+        Command::Serve(args) => serve::main(args),
+        Command::Report(args) => report::main(args),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        tell(&format!("error: {error:#}"));
+        REFUSED
+    }))
+}
+
+/// A line on stdout. A reader that has gone, as `head` does, changes nothing about the run.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+/// Lines on stderr, which may quote a user's file and so must not steer the terminal.
+fn tell(lines: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", printable(lines));
+}
+
+fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(key, value)| (key.trim().to_owned(), value.to_owned()))
+        .ok_or("write it as KEY=VALUE")
+}

@@ -1,0 +1,74 @@
+//! Progress on stderr: one live line on a terminal, and plain lines elsewhere.
+
+use std::io::IsTerminal;
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::{printable, tell};
+use crate::engine::Progress;
+use crate::format::{count, duration};
+use crate::run::Observer;
+
+const PLAIN_EVERY_US: u64 = 5_000_000;
+
+#[derive(Default)]
+pub struct Display {
+    label: String,
+    estimated_us: u64,
+    bar: Option<ProgressBar>,
+    printed_us: u64,
+}
+
+impl Display {
+    fn line(&self, progress: &Progress) -> String {
+        let mut parts = vec![
+            format!("{} users", count(progress.users)),
+            format!("{}/s", count(progress.per_second)),
+        ];
+        parts.extend(progress.p99.iter().map(|(name, us)| format!("{name} p99 {}", duration(*us))));
+        parts.push(format!("{} lost", count(progress.lost)));
+        parts.extend((progress.errors > 0).then(|| format!("{} errors", count(progress.errors))));
+        parts.push(
+            match self.estimated_us.saturating_sub(progress.elapsed_us).div_ceil(1_000_000) {
+                _ if progress.draining => "draining".to_owned(),
+                0 => format!("{} s so far", progress.elapsed_us / 1_000_000),
+                seconds => format!(
+                    "{} left",
+                    humantime::format_duration(std::time::Duration::from_secs(seconds))
+                ),
+            },
+        );
+        printable(&parts.join(", "))
+    }
+}
+
+impl Observer for Display {
+    fn starting(&mut self, label: &str, estimated_us: u64) {
+        *self = Self { label: printable(label), estimated_us, ..Self::default() };
+        if std::io::stderr().is_terminal() {
+            let style =
+                ProgressStyle::with_template("{prefix:.bold} {bar:8} {wide_msg}").expect("valid");
+            self.bar = Some(
+                ProgressBar::new(estimated_us.max(1))
+                    .with_style(style)
+                    .with_prefix(self.label.clone()),
+            );
+        } else {
+            tell(&format!("{label}: starting"));
+        }
+    }
+
+    fn progress(&mut self, progress: &Progress) {
+        if let Some(bar) = &self.bar {
+            bar.set_position(progress.elapsed_us);
+            bar.set_message(self.line(progress));
+        } else if progress.elapsed_us / PLAIN_EVERY_US > self.printed_us / PLAIN_EVERY_US {
+            self.printed_us = progress.elapsed_us;
+            tell(&format!("{}: {}", self.label, self.line(progress)));
+        }
+    }
+
+    fn finished(&mut self) {
+        self.bar.take().inspect(ProgressBar::finish_and_clear);
+    }
+}

@@ -1,0 +1,61 @@
+//! The arguments that choose a scenario and its params.
+
+use anyhow::{Result, anyhow};
+
+use super::key_and_value;
+use crate::scenario::{Choices, Scenario, Suite};
+use crate::transport::parse_url;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// A YAML file, or the name of a bundled scenario
+    scenario: String,
+    /// The server to test, in place of the scenario's own target
+    #[arg(long, value_name = "URL")]
+    target: Option<String>,
+    /// Only this variant; may be repeated
+    #[arg(long, value_name = "NAME")]
+    variant: Vec<String>,
+    /// Give a param another value; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
+    /// Run every variant at each of these values of a param
+    #[arg(long, value_name = "KEY=A,B,C", value_parser = key_and_value)]
+    sweep: Option<(String, String)>,
+}
+
+impl Selection {
+    pub fn suite(&self) -> Result<Suite> {
+        // Parsed here and not by clap, which would print a password along with the error.
+        let target = self
+            .target
+            .as_deref()
+            .map(parse_url)
+            .transpose()
+            .map_err(|why| anyhow!("--target: {why}"))?;
+        let values =
+            |values: &str| values.split(',').map(|value| value.trim().to_owned()).collect();
+        let sweep = self.sweep.as_ref().map(|(param, list)| (param.clone(), values(list)));
+        let choices =
+            Choices { target, variants: self.variant.clone(), set: self.set.clone(), sweep };
+        Ok(Scenario::open(&self.scenario)?.plan(&choices)?)
+    }
+
+    /// The arguments again, with the values of params that are named like a secret masked.
+    pub fn arguments(&self) -> Vec<String> {
+        let pair = |(key, value): &(String, String)| {
+            format!(
+                "{key}={}",
+                if crate::secrets::is_secret_name(key) { crate::secrets::MASK } else { value }
+            )
+        };
+        let flags = self.target.iter().map(|url| ("--target", url.clone()));
+        let flags = flags
+            .chain(self.variant.iter().map(|name| ("--variant", name.clone())))
+            .chain(self.set.iter().map(|setting| ("--set", pair(setting))))
+            .chain(self.sweep.iter().map(|sweep| ("--sweep", pair(sweep))));
+        std::iter::once(self.scenario.clone())
+            .chain(flags.flat_map(|(flag, value)| [flag.to_owned(), value]))
+            .collect()
+    }
+}

@@ -1,0 +1,223 @@
+//! Joins the workers' slices into one run, and ends it when nothing more is to come.
+
+use std::sync::Arc;
+
+use super::ending::{Drain, Ending, MAX_DRAINS};
+use super::examples;
+use super::limits::Usage;
+use super::shared::Shared;
+use super::slice::{Slice, Standing};
+use crate::format;
+use crate::measure::{Book, Latencies};
+use crate::result::{Interval, Mark, Precision, Run, Samples, Timeline, Verdict};
+use crate::scenario::{DELIVERY, Plan};
+
+const PROGRESS_US: u64 = 500_000;
+const MAX_MARKS: usize = 200;
+/// Users of one group that pass the same `mark` within this time leave one line.
+const SAME_MARK_US: u64 = 1_000_000;
+
+/// How the run is going.
+#[derive(Clone, Debug)]
+pub struct Progress {
+    pub elapsed_us: u64,
+    pub users: u64,
+    /// Frames and requests.
+    pub per_second: u64,
+    /// The busiest latency's name, and its p99 so far.
+    pub p99: Option<(String, u64)>,
+    /// Pairs that have been owed for longer than the drain.
+    pub lost: u64,
+    pub errors: u64,
+    pub draining: bool,
+}
+
+pub struct Collector {
+    shared: Arc<Shared>,
+    run: Run,
+    totals: Latencies,
+    /// The interval of the timeline that is being filled: a time within it, and what it holds.
+    open: (u64, Interval, Latencies),
+    book: Book,
+    standings: Vec<Standing>,
+    secrets: Vec<String>,
+    usage_before: Usage,
+    /// When progress was last shown, and the frames and requests by then.
+    shown: (u64, u64),
+}
+
+impl Collector {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        let plan = &shared.plan;
+        Self {
+            run: Run::default(),
+            totals: Latencies::new(plan.latencies.len(), Precision::Run),
+            open: (
+                0,
+                Interval::default(),
+                Latencies::new(plan.latencies.len(), Precision::Interval),
+            ),
+            book: Book::new(plan.kinds.len()),
+            standings: vec![Standing::default(); shared.setup.threads],
+            secrets: Vec::new(),
+            usage_before: Usage::so_far(),
+            shown: (0, 0),
+            shared,
+        }
+    }
+
+    /// Returns progress when it is time to show some.
+    pub fn add(
+        &mut self,
+        Slice { worker, standing, part, latencies, journal, marks, secrets }: Slice,
+    ) -> Option<Progress> {
+        // A slice is cut just after the tick that ends it; only the last is cut in mid-interval.
+        let is_last = !part.generator.lag.is_empty();
+        let within_us =
+            standing.at_us.saturating_sub(if is_last { 0 } else { Timeline::FIRST_INTERVAL_US });
+        let width_us = self.run.timeline.interval_us;
+        if within_us / width_us > self.open.0 / width_us {
+            self.close_interval();
+            self.open.0 = within_us;
+        }
+        self.standings[worker] = standing;
+        let (_, interval, recent) = &mut self.open;
+        interval.traffic.merge(&part.traffic);
+        interval.errors += part.errors.total;
+        interval.drops += part.reconnects.drops;
+        interval.users = interval.users.max(self.standings.iter().map(|it| it.users).sum());
+        for (id, samples) in &latencies {
+            self.totals.get(*id).add(samples);
+            recent.get(*id).add(samples);
+        }
+        let Shared { plan, ledger, .. } = &*self.shared;
+        self.book.enter(ledger, journal, standing.at_us, |kind, first_us, last_us| {
+            for (id, us) in (plan.kinds[kind].latency + 1..).zip([first_us, last_us]) {
+                self.totals.record(id, us);
+                recent.record(id, us);
+            }
+        });
+        self.run.merge(&part);
+        self.secrets.extend(secrets);
+        marks.into_iter().for_each(|mark| self.mark(mark));
+
+        let reported_us = self.standings.iter().map(|it| it.at_us).min().unwrap_or(0);
+        self.book.tidy(reported_us);
+        if let Some(ending) = self.ending(reported_us) {
+            self.shared.stop(ending);
+        }
+        (reported_us >= self.shown.0 + PROGRESS_US).then(|| self.progress(reported_us))
+    }
+
+    fn close_interval(&mut self) {
+        let (at_us, interval, recent) = &mut self.open;
+        interval.latency =
+            recent.drain(|id, samples| (self.shared.plan.latencies[id].clone(), samples.finish()));
+        self.run.timeline.add(*at_us, &std::mem::take(interval));
+    }
+
+    fn mark(&mut self, new: Mark) {
+        let marks = &mut self.run.timeline.marks;
+        let repeats =
+            |old: &Mark| old.text == new.text && old.at_us.abs_diff(new.at_us) < SAME_MARK_US;
+        if marks.len() < MAX_MARKS && !marks.iter().any(repeats) {
+            marks.push(new);
+        }
+    }
+
+    fn steps_ended_us(&self) -> Option<u64> {
+        self.standings.iter().try_fold(0, |latest, it| Some(it.steps_ended_us?.max(latest)))
+    }
+
+    fn audits(&self) -> bool {
+        !self.shared.plan.kinds.is_empty() || !self.shared.plan.counters.is_empty()
+    }
+
+    fn ending(&self, reported_us: u64) -> Option<Ending> {
+        let steps_ended_us = self.steps_ended_us()?;
+        self.shared.start_draining();
+        if !self.audits() {
+            return Some(Ending::Complete);
+        }
+        let delivered: u64 = self.run.kinds.values().map(|kind| kind.delivered).sum();
+        let latest = |of: fn(&Standing) -> u64| self.standings.iter().map(of).max().unwrap_or(0);
+        let drain = Drain {
+            steps_ended_us,
+            is_owed: self.book.expected() > delivered
+                || self.standings.iter().any(|it| it.is_behind != Some(false)),
+            last_arrival_us: latest(|it| it.last_arrival_us),
+            last_progress_us: latest(|it| it.last_progress_us),
+        };
+        drain.ending(self.shared.plan.drain_us, reported_us)
+    }
+
+    fn progress(&mut self, at_us: u64) -> Progress {
+        let traffic = &self.run.traffic;
+        let events = traffic.frames_in + traffic.frames_out + traffic.requests;
+        let (before_us, before) = std::mem::replace(&mut self.shown, (at_us, events));
+        let plan = &self.shared.plan;
+        let overdue = self
+            .book
+            .unfinished()
+            .filter(|it| !it.unconfirmed && it.published.stamp.due_us + plan.drain_us < at_us);
+        let busiest =
+            self.totals.used().max_by_key(|(id, samples)| (*id != Plan::CONNECT, samples.count()));
+        Progress {
+            elapsed_us: at_us,
+            users: self.standings.iter().map(|it| it.users).sum(),
+            per_second: (events - before) * 1_000_000 / (at_us - before_us),
+            p99: busiest
+                .map(|(id, samples)| (plan.latencies[id].clone(), samples.quantile_us(0.99))),
+            lost: overdue.map(|it| it.missing).sum(),
+            errors: self.run.errors.total,
+            draining: self.shared.is_draining(),
+        }
+    }
+
+    pub fn finish(mut self) -> Run {
+        self.close_interval();
+        let (ending, stopped_us) = self.shared.ending().expect("the workers have stopped");
+        let duration_us = self.steps_ended_us().filter(|_| !self.audits()).unwrap_or(stopped_us);
+        let (Shared { plan, ledger, tallies, .. }, mut run) = (&*self.shared, self.run);
+
+        let mut kinds: Vec<_> = run.kinds.values().copied().collect();
+        let in_flight = self.book.settle(ledger, &mut kinds, self.shared.in_flight_from_us());
+        run.kinds.values_mut().zip(kinds).for_each(|(kind, settled)| *kind = settled);
+        for (counter, tally) in run.counters.values_mut().zip(tallies) {
+            (counter.sent, counter.unconfirmed, counter.from) =
+                (tally.sent(), tally.unconfirmed(), tally.from());
+        }
+        examples::add_missing(&mut run, &self.book, &self.shared);
+        examples::mask(&mut run, plan, &self.secrets);
+        run.delivery = run.kinds.shift_remove(DELIVERY).unwrap_or_default();
+
+        if in_flight > 0 {
+            let in_flight = format::count(in_flight);
+            run.notes.push(format!("{in_flight} deliveries were still on their way when the run stopped, and are not counted as expected."));
+        }
+        match ending {
+            Ending::Interrupted => run.verdict = Verdict::Interrupted,
+            Ending::OutOfTime => run.notes.push(format!(
+                "Messages were still arriving {MAX_DRAINS} drains after the last step, so some that count as lost may only be late. Raise `drain` to wait longer."
+            )),
+            Ending::Complete | Ending::Silence => {}
+        }
+        let usage = Usage::so_far();
+        run.generator.cpu_us = usage.cpu_us - self.usage_before.cpu_us;
+        run.generator.peak_rss_bytes = usage.peak_rss_bytes;
+        run.generator.lag_p99_us = run.generator.lag_at(0.99);
+        run.generator.max_lag_us = plan.max_lag_us;
+        run.generator.threads = self.shared.setup.threads;
+        run.timeline.marks.sort_by_key(|mark| mark.at_us);
+        Run {
+            variant: plan.variant.clone(),
+            params: plan.params.clone(),
+            protocol: plan.protocol.name.to_owned(),
+            latency: self
+                .totals
+                .drain(|id, samples: &Samples| (plan.latencies[id].clone(), samples.finish())),
+            duration_us,
+            ..run
+        }
+    }
+}

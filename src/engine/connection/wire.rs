@@ -1,0 +1,166 @@
+//! A connection's own state: where it stands, what waits to be written, and who waits for it.
+
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use tokio::io::AsyncWrite;
+
+use crate::engine::timer::Key;
+use crate::engine::user::User;
+use crate::failure::Failure;
+use crate::frame::{Frame, KeptFrame};
+use crate::protocol::{Link, Packet};
+use crate::scenario::step::Slot;
+use crate::transport::Stream;
+use crate::transport::websocket::{Message, encode};
+
+pub enum Phase {
+    /// The protocol's own handshake is under way.
+    Starting,
+    Open,
+    Closing {
+        deadline_us: u64,
+    },
+    /// It ended before it was open.
+    Refused(Box<Failure>),
+    Ended,
+}
+
+type Reply = Option<Result<(KeptFrame, u64), Failure>>;
+
+pub struct Wire {
+    pub phase: Phase,
+    /// When the bytes that are being read arrived.
+    pub arrived_us: u64,
+    pub ready_us: u64,
+    pub paused_until_us: u64,
+    pub reader: Option<Waker>,
+    /// The reader's place in the timer.
+    pub alarm: Option<Key>,
+    outbox: Vec<u8>,
+    written: usize,
+    issued_acks: u64,
+    replies: Vec<(u64, Reply)>,
+    waiting: Vec<Waker>,
+}
+
+impl Wire {
+    pub fn new(now_us: u64) -> Self {
+        Self {
+            phase: Phase::Starting,
+            arrived_us: now_us,
+            ready_us: now_us,
+            paused_until_us: 0,
+            reader: None,
+            alarm: None,
+            outbox: Vec::new(),
+            written: 0,
+            issued_acks: 0,
+            replies: Vec::new(),
+            waiting: Vec::new(),
+        }
+    }
+
+    pub fn wait<T>(&mut self, waker: &Waker) -> Poll<T> {
+        if !self.waiting.iter().any(|known| known.will_wake(waker)) {
+            self.waiting.push(waker.clone());
+        }
+        Poll::Pending
+    }
+
+    pub fn wake_waiting(&mut self) {
+        std::mem::take(&mut self.waiting).into_iter().for_each(Waker::wake);
+    }
+
+    pub fn wake_reader(&self) {
+        self.reader.iter().for_each(Waker::wake_by_ref);
+    }
+
+    /// Nothing may follow our close.
+    pub fn queue(&mut self, message: Message) {
+        if matches!(self.phase, Phase::Starting | Phase::Open) {
+            encode(message, &mut self.outbox);
+        }
+    }
+
+    pub fn backlog_bytes(&self) -> usize {
+        self.outbox.len() - self.written
+    }
+
+    #[inline]
+    pub fn is_flushed(&self) -> bool {
+        self.outbox.is_empty()
+    }
+
+    pub fn flush(&mut self, stream: &mut Stream, cx: &mut Context) -> Poll<io::Result<()>> {
+        while self.written < self.outbox.len() {
+            match ready!(Pin::new(&mut *stream).poll_write(cx, &self.outbox[self.written..]))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                length => self.written += length,
+            }
+        }
+        ready!(Pin::new(stream).poll_flush(cx))?;
+        self.discard_outbox();
+        Poll::Ready(Ok(()))
+    }
+
+    pub fn discard_outbox(&mut self) {
+        (self.outbox, self.written) = (Vec::new(), 0);
+        self.wake_waiting();
+    }
+
+    pub fn expect_reply(&mut self) -> u64 {
+        self.issued_acks += 1;
+        self.replies.push((self.issued_acks, None));
+        self.issued_acks
+    }
+
+    pub fn take_reply(&mut self, ack: u64) -> Reply {
+        self.replies.iter_mut().find(|(id, _)| *id == ack)?.1.take()
+    }
+
+    pub fn forget_reply(&mut self, ack: u64) {
+        self.replies.retain(|(id, _)| *id != ack);
+        self.replies.shrink_to_fit();
+    }
+}
+
+/// What a protocol is given to act through.
+pub struct Line<'a> {
+    pub wire: &'a mut Wire,
+    pub user: &'a std::rc::Rc<User>,
+    pub slot: Slot,
+}
+
+impl Link for Line<'_> {
+    fn now_us(&self) -> u64 {
+        self.wire.arrived_us
+    }
+
+    fn write(&mut self, packet: Packet) {
+        self.wire.queue(match packet {
+            Packet::Text(text) => Message::Text(text),
+            Packet::Binary(bytes) => Message::Binary(bytes),
+        });
+    }
+
+    fn ready(&mut self) {
+        if let Phase::Starting = self.wire.phase {
+            (self.wire.phase, self.wire.ready_us) = (Phase::Open, self.wire.arrived_us);
+            self.wire.wake_waiting();
+        }
+    }
+
+    #[inline]
+    fn frame(&mut self, frame: &Frame) {
+        self.user.receive(frame, Some(self.slot), self.wire.arrived_us);
+    }
+
+    fn acknowledged(&mut self, ack: u64, reply: Result<&Frame, Failure>) {
+        if let Some((_, awaited)) = self.wire.replies.iter_mut().find(|(id, _)| *id == ack) {
+            awaited.get_or_insert(reply.map(|frame| (frame.keep(), self.wire.arrived_us)));
+            self.wire.wake_waiting();
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! HTTP steps, and the addresses, headers and cookies that `connect` shares with them.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use minijinja::value::ValueKind;
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+
+use super::{Flow, Outcome};
+use crate::failure::{Failure, excerpt};
+use crate::frame::Frame;
+use crate::result::ErrorKind;
+use crate::scenario::step::{Body, Headers, Http, Step};
+use crate::scenario::template::{Template, text_of};
+use crate::transport::http::{self, Request};
+use crate::transport::{Address, io_failure};
+
+impl Flow {
+    pub(super) fn address(&self, url: &Template) -> Outcome<Rc<Address>> {
+        let (text, worker) = (url.url(self)?, self.worker());
+        if let Some(known) = worker.addresses.borrow().get(&*text) {
+            return Ok(known.clone());
+        }
+        let address = Rc::new(Address::resolve(worker.shared.setup.target.as_ref(), &text)?);
+        if url.as_constant().is_some() {
+            worker.addresses.borrow_mut().insert(text.into_owned(), address.clone());
+        }
+        Ok(address)
+    }
+
+    /// The group's headers, the step's over them, and the user's cookies.
+    pub(super) fn headers(&self, own: &Headers, address: &Address) -> Outcome<HeaderMap> {
+        let mut headers = HeaderMap::with_capacity(6);
+        let invalid = |name| {
+            Failure::scenario(format!(
+                "the value of the header {name} holds a line break or a control character"
+            ))
+        };
+        for (name, value) in self.user.group.headers.iter().chain(own) {
+            headers.insert(
+                name,
+                HeaderValue::from_bytes(value.text(self)?.as_bytes()).map_err(|_| invalid(name))?,
+            );
+        }
+        if let Some(extras) = self.user.extras_if_any() {
+            let jar = extras.cookies.borrow();
+            let stored =
+                jar.get_request_values(&address.url).map(|(name, value)| format!("{name}={value}"));
+            let given = headers.get(header::COOKIE).map(|given| excerpt(given.as_bytes()));
+            let all: Vec<String> = given.into_iter().chain(stored).collect();
+            if !all.is_empty() {
+                headers.insert(
+                    header::COOKIE,
+                    HeaderValue::from_bytes(all.join("; ").as_bytes())
+                        .map_err(|_| invalid(&header::COOKIE))?,
+                );
+            }
+        }
+        Ok(headers)
+    }
+
+    pub(super) fn store_cookies<'a>(
+        &self,
+        set_cookies: impl Iterator<Item = &'a str>,
+        address: &Address,
+    ) {
+        for cookie in set_cookies {
+            // As in a browser, a cookie that is malformed or for another site is ignored.
+            let _ = self.user.extras().cookies.borrow_mut().parse(cookie, &address.url);
+        }
+    }
+
+    fn form(&self, form: &Template) -> Outcome<String> {
+        let (fields, mut encoded) =
+            (form.value(self)?, url::form_urlencoded::Serializer::new(String::new()));
+        if fields.kind() != ValueKind::Map {
+            return Err(Failure::scenario("`form` is not a mapping").into());
+        }
+        for name in fields.try_iter().into_iter().flatten() {
+            let value = fields.get_item(&name).unwrap_or_default();
+            let values = crate::scenario::units::list(&value).unwrap_or(vec![value]);
+            values
+                .iter()
+                .for_each(|value| _ = encoded.append_pair(&text_of(&name), &text_of(value)));
+        }
+        Ok(encoded.finish())
+    }
+
+    /// The body, its text if it has any, and its type.
+    async fn body(&self, body: &Body) -> Outcome<(http::Body, Bytes, Option<&'static str>)> {
+        const JSON: &str = "application/json";
+        const BINARY: &str = "application/octet-stream";
+        let (text, content_type) = match body {
+            Body::None => return Ok((http::Body::bytes(Bytes::new()), Bytes::new(), None)),
+            Body::Json(json) => (json.json(self)?.into_owned(), JSON),
+            Body::Form(form) => (self.form(form)?, "application/x-www-form-urlencoded"),
+            Body::Text(body) => {
+                let (text, is_json) = body.payload(self)?;
+                (text.into_owned(), if is_json { JSON } else { "text/plain; charset=utf-8" })
+            }
+            Body::File(name, folder) => {
+                let path = folder.join(&*name.text(self)?);
+                let file = Box::pin(http::Body::file(&path)).await;
+                let file = file.map_err(|error| {
+                    io_failure(ErrorKind::Scenario, &path.display().to_string(), &error)
+                })?;
+                return Ok((file, Bytes::new(), Some(BINARY)));
+            }
+            Body::RandomBytes(size) => {
+                let (size, random) =
+                    (size.get(self)?, SmallRng::from_rng(&mut *self.user.random.borrow_mut()));
+                return Ok((http::Body::random(size, random), Bytes::new(), Some(BINARY)));
+            }
+        };
+        let text = Bytes::from(text);
+        Ok((http::Body::bytes(text.clone()), text, Some(content_type)))
+    }
+
+    pub(super) async fn http(&mut self, step: &Step, http: &Http) -> Outcome {
+        // The body comes first: it may wait for a file, and a stamp in the URL must not.
+        let (body, text, content_type) = self.body(&http.body).await?;
+        let address = self.address(&http.url)?;
+        let mut headers = self.headers(&http.headers, &address)?;
+        if let Some(content_type) = content_type {
+            headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+        }
+        self.announce(
+            step,
+            None,
+            if text.is_empty() { address.path_and_query().as_bytes() } else { &text },
+        );
+
+        let (user, reply) = (&self.user, &http.reply);
+        let worker = &*user.worker;
+        {
+            let traffic = &mut worker.recorder.borrow_mut().part.traffic;
+            traffic.requests += 1;
+            traffic.bytes_out += body.length;
+        }
+        let keep_body = http.audit
+            || reply.check.is_some()
+            || !reply.save.is_empty()
+            || self.locals.sought.is_some();
+        let request =
+            Request { method: http.method.clone(), address: &address, headers, body, keep_body };
+        let pool = if user.group.own_http_connections { &user.extras().http } else { &worker.http };
+        let response = worker
+            .timer
+            .within(self.outgoing_us.1 + http.timeout_us, pool.send(&worker.dialer, request))
+            .await;
+        let what = || format!("{} {}", http.method, address.url.path());
+        let Some(response) = response else {
+            let latency = reply.latency.map(|latency| (latency, self.due_us));
+            return Err(self.time_out(
+                latency,
+                format!("{}: no whole reply", what()),
+                http.timeout_us,
+            ));
+        };
+        let (response, at_us) = (response?, worker.clock.now_us());
+        worker.recorder.borrow_mut().part.traffic.bytes_in += response.body_length;
+        let set_cookies = response.headers.get_all(header::SET_COOKIE).into_iter();
+        self.store_cookies(
+            set_cookies.filter_map(|cookie| str::from_utf8(cookie.as_bytes()).ok()),
+            &address,
+        );
+
+        let status = response.status;
+        if if http.statuses.is_empty() { status >= 400 } else { !http.statuses.contains(&status) } {
+            let words =
+                format!("{} was answered with {status} {}", what(), excerpt(&response.body));
+            return Err(Failure::new(ErrorKind::Status, words.trim_end()).with_code(status).into());
+        }
+        let frame = Frame::bare(&response.body);
+        if http.audit {
+            user.receive(&frame, None, at_us);
+        }
+        if user.group.connections == 0 {
+            self.place = None;
+        }
+        self.accept(reply, &frame, Some(&response.headers), self.due_us, at_us)
+    }
+}

@@ -1,0 +1,322 @@
+//! A flow: one sequence of a user's steps, and the time from which its next step counts.
+
+mod http;
+mod life;
+mod loops;
+mod probe;
+mod program;
+mod scope;
+mod sending;
+mod socket;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use minijinja::Value;
+use rand::RngExt;
+use tokio::sync::OwnedSemaphorePermit;
+
+use self::probe::Sought;
+use self::sending::Sending;
+use super::user::{Filter, User, Wish};
+use super::worker::Worker;
+use crate::failure::{Failure, excerpt};
+use crate::frame::Frame;
+use crate::result::{ErrorKind, Mark};
+use crate::scenario::plan::LatencyId;
+use crate::scenario::step::{Action, Reply, Step};
+use crate::scenario::template::{Setting, is_true};
+
+/// The names that a step has from the steps around it.
+#[derive(Clone, Default)]
+pub struct Locals {
+    round: Option<u64>,
+    item: Option<Value>,
+    sought: Option<Rc<Sought>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Main,
+    Background,
+    /// Answering a frame, or polling for a probe.
+    Beside,
+    /// Reconnecting, where a failure is a failed attempt and not an error.
+    Recovery,
+}
+
+/// Why a step did not succeed.
+enum Halt {
+    /// It has yet to be counted.
+    Failed(Box<Failure>),
+    /// It has been counted, and ends the round.
+    Round,
+    /// The flow cannot go on.
+    Flow,
+}
+
+type Outcome<T = ()> = Result<T, Halt>;
+
+impl From<Failure> for Halt {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(Box::new(failure))
+    }
+}
+
+/// A template that could not be rendered.
+impl From<String> for Halt {
+    fn from(why: String) -> Self {
+        Failure::scenario(why).into()
+    }
+}
+
+pub struct Flow {
+    user: Rc<User>,
+    role: Role,
+    locals: Locals,
+    /// When the next step is due.
+    due_us: u64,
+    /// When it last stopped waiting for the server or the scenario. Any delay since is ours.
+    free_us: u64,
+    /// When its last outgoing step was due, and when that really started.
+    outgoing_us: (u64, u64),
+    /// What the step under way has sent.
+    sending: RefCell<Sending>,
+    /// Its place among the users who are connecting, in a group with no ramp.
+    place: Option<OwnedSemaphorePermit>,
+    /// Why the last step failed, while reconnecting.
+    setback: Option<Box<Failure>>,
+    /// Whether the last step that failed did so by a timeout.
+    timed_out: bool,
+}
+
+impl Flow {
+    fn new(user: Rc<User>, role: Role, locals: Locals, due_us: u64) -> Self {
+        Self {
+            user,
+            role,
+            locals,
+            due_us,
+            free_us: due_us,
+            outgoing_us: (due_us, 0),
+            sending: RefCell::default(),
+            place: None,
+            setback: None,
+            timed_out: false,
+        }
+    }
+
+    fn worker(&self) -> &Worker {
+        &self.user.worker
+    }
+
+    fn now_us(&self) -> u64 {
+        self.worker().clock.now_us()
+    }
+
+    fn record(&self, latency: LatencyId, since_us: u64, until_us: u64) {
+        self.worker()
+            .recorder
+            .borrow_mut()
+            .latencies
+            .record(latency, until_us.saturating_sub(since_us));
+    }
+
+    /// Goes on with the next step due at `due_us`, and records how late that makes it.
+    fn start_at(&mut self, due_us: u64) {
+        self.due_us = due_us;
+        let lag_us = self.now_us().saturating_sub(due_us.max(self.free_us));
+        self.worker().recorder.borrow_mut().step_lag.record(lag_us, 1);
+    }
+
+    /// Goes on after a wait that ended at `at_us`.
+    fn resume(&mut self, at_us: u64) {
+        self.free_us = self.free_us.max(at_us);
+        self.start_at(at_us.max(self.due_us));
+    }
+
+    /// A timeout, which unlike any other failure gives a sample: leaving it out would flatter.
+    fn time_out(
+        &self,
+        latency: Option<(LatencyId, u64)>,
+        what: impl std::fmt::Display,
+        timeout_us: u64,
+    ) -> Halt {
+        if let Some((latency, since_us)) = latency {
+            self.record(latency, since_us, self.now_us());
+        }
+        Failure::new(
+            ErrorKind::Timeout,
+            format!("{what} within {}", crate::format::duration(timeout_us)),
+        )
+        .into()
+    }
+
+    /// Checks a reply that came at `at_us`, saves from it, and times it from `since_us`.
+    fn accept(
+        &mut self,
+        reply: &Reply,
+        frame: &Frame,
+        headers: Option<&hyper::HeaderMap>,
+        since_us: u64,
+        at_us: u64,
+    ) -> Outcome {
+        if let Some(check) = &reply.check {
+            let pattern = check.get(self)?;
+            if !pattern.matches(frame) {
+                return Err(Failure::new(
+                    ErrorKind::Check,
+                    format!("the reply does not match {pattern}: {}", excerpt(frame.bytes)),
+                )
+                .into());
+            }
+        }
+        self.user.save(&reply.save, frame, headers)?;
+        if let Some(latency) = reply.latency {
+            self.record(latency, since_us, at_us);
+        }
+        if let Some(sought) = &self.locals.sought {
+            sought.look_in(frame, at_us);
+        }
+        self.resume(at_us);
+        Ok(())
+    }
+
+    fn draw_us(&self, range: &Setting<(u64, u64)>) -> Outcome<u64> {
+        let (low, high) = range.get(self)?;
+        Ok(if low == high { low } else { self.user.random.borrow_mut().random_range(low..=high) })
+    }
+
+    async fn run(&mut self, steps: &[Step]) -> Outcome {
+        for step in steps {
+            self.step(step).await?;
+        }
+        Ok(())
+    }
+
+    async fn step(&mut self, step: &Step) -> Outcome {
+        if self.user.has_left.get() || self.worker().shared.ending().is_some() {
+            return Err(Halt::Flow);
+        }
+        let outcome = match step.condition.as_ref().map(|condition| condition.value(self)) {
+            Some(Ok(condition)) if !is_true(&condition) => return Ok(()),
+            Some(Err(why)) => Err(why.into()),
+            _ => self.perform(step).await,
+        };
+        self.settle_sending(outcome.is_ok());
+        let Err(Halt::Failed(failure)) = outcome else { return outcome };
+        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
+        self.timed_out = failure.kind == ErrorKind::Timeout;
+        if self.role == Role::Recovery
+            && !matches!(failure.kind, ErrorKind::Generator | ErrorKind::Scenario)
+        {
+            self.setback = Some(failure);
+        } else if !self.user.has_left.get() {
+            self.user.error(&step.place, &failure);
+        }
+        Err(Halt::Round)
+    }
+
+    /// Steps with large futures are boxed, so that a user who waits holds little memory.
+    async fn perform(&mut self, step: &Step) -> Outcome {
+        // What a background flow sent now could only keep the drain going, or be cut off as lost.
+        if self.role == Role::Background
+            && (step.stamps || step.bump.is_some())
+            && self.worker().shared.is_draining()
+        {
+            return Err(Halt::Flow);
+        }
+        if !matches!(
+            step.action,
+            Action::Connect(_)
+                | Action::Http(_)
+                | Action::Set(_)
+                | Action::Timed { .. }
+                | Action::Listen(_)
+        ) {
+            self.place = None;
+        }
+        match &step.action {
+            Action::Connect(connect) => Box::pin(self.connect(step, connect)).await?,
+            Action::Send(send) => Box::pin(self.send(step, send)).await?,
+            Action::Expect(expect) => Box::pin(self.expect(expect)).await?,
+            Action::Http(http) => Box::pin(self.http(step, http)).await?,
+            Action::Every(every) => Box::pin(self.every(every)).await?,
+            Action::Repeat(repeat) => Box::pin(self.repeat(repeat)).await?,
+            Action::ForEach { list, steps, counts_rounds } => {
+                Box::pin(self.for_each(list, steps, *counts_rounds)).await?
+            }
+            Action::Pick(branches) => Box::pin(self.pick(branches)).await?,
+            Action::Probe(probe) => Box::pin(self.probe(step, probe)).await?,
+            Action::Disconnect(on) => Box::pin(self.disconnect(*on)).await,
+            Action::Exec { command, timeout_us } => {
+                Box::pin(self.exec(command, *timeout_us)).await?
+            }
+            Action::Timed { latency, steps } => Box::pin(self.timed(*latency, steps)).await?,
+            Action::Wait(range) => self.wait_until(self.due_us + self.draw_us(range)?).await,
+            Action::Barrier { index, share } => {
+                let share = share.as_ref().map(|share| share.value(self)).transpose()?;
+                let barrier = &self.user.worker.shared.barriers[*index];
+                barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
+                let released_us = barrier.wait().await.at_us;
+                self.resume(released_us);
+            }
+            Action::PauseReading { length, on } => {
+                let until_us = self.now_us() + self.draw_us(length)?;
+                self.user
+                    .connections(*on)
+                    .iter()
+                    .for_each(|connection| connection.pause_reading(until_us));
+                self.wait_until(until_us).await;
+            }
+            instant => self.perform_at_once(instant)?,
+        }
+        Ok(())
+    }
+
+    fn perform_at_once(&mut self, action: &Action) -> Outcome {
+        let user = &self.user;
+        match action {
+            Action::Listen(listen) => {
+                let pattern =
+                    listen.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
+                user.listen(
+                    &listen.channels.get(self)?,
+                    Filter { pattern, at: listen.at.clone(), decode: listen.decode, on: listen.on },
+                );
+            }
+            Action::Unlisten(channels) => user.unlisten(&channels.get(self)?),
+            Action::Watch(watch) => {
+                let pattern =
+                    watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
+                user.watch(
+                    watch,
+                    pattern,
+                    watch.from.as_ref().map(|from| from.get(self)).transpose()?,
+                );
+            }
+            Action::React(react) => {
+                let wish =
+                    Wish { pattern: react.pattern.get(self)?, on: react.on, since_us: self.due_us };
+                user.react(react, wish, self.locals.clone());
+            }
+            Action::Background(steps) => self.start_background(steps),
+            Action::Mark(text) => {
+                let mark = Mark { at_us: self.now_us(), text: user.mask(&text.text(self)?) };
+                self.worker().recorder.borrow_mut().marks.push(mark);
+            }
+            Action::Set(values) => {
+                for (slot, value) in values {
+                    user.set(*slot, value.value(self)?);
+                }
+            }
+            _ => unreachable!("every other step takes time"),
+        }
+        Ok(())
+    }
+
+    async fn wait_until(&mut self, until_us: u64) {
+        self.worker().timer.sleep_until(until_us).await;
+        self.resume(until_us);
+    }
+}

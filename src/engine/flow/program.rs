@@ -1,0 +1,66 @@
+//! `exec`: running a program, with no shell, to inject a fault.
+
+use std::process::Stdio;
+
+use tokio::process::Command;
+
+use super::{Flow, Outcome};
+use crate::failure::{Failure, excerpt};
+use crate::result::{ErrorKind, Mark};
+use crate::scenario::template::{Rendered, Template};
+use crate::transport::io_failure;
+
+impl Flow {
+    pub(super) async fn exec(&mut self, command: &[Template], timeout_us: u64) -> Outcome {
+        let words = command
+            .iter()
+            .map(|word| Ok(word.text(self)?.into_owned()))
+            .collect::<Rendered<Vec<_>>>()?;
+        let (program, started_us) = (&words[0], self.now_us());
+        // Its arguments may hold secrets that nothing marks as such.
+        self.worker()
+            .recorder
+            .borrow_mut()
+            .marks
+            .push(Mark { at_us: started_us, text: self.user.mask(&format!("exec {program}")) });
+        self.outgoing_us = (self.due_us, started_us);
+
+        let mut child = Command::new(program);
+        child
+            .args(&words[1..])
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        let cannot = |error| io_failure(ErrorKind::Exec, program, &error);
+        let mut child = child.spawn().map_err(cannot)?;
+        let (mut stderr, mut complaint) =
+            (child.stderr.take().expect("piped"), Vec::with_capacity(4096));
+        // Only the exit is waited for: a daemon that it started may hold its stderr for ever.
+        let exit = async {
+            let listen = async {
+                let _ = tokio::io::AsyncReadExt::read_buf(&mut stderr, &mut complaint).await;
+                let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
+                std::future::pending().await
+            };
+            tokio::select! { biased; never = listen => never, status = child.wait() => status }
+        };
+        let Some(status) = self.worker().timer.within(started_us + timeout_us, exit).await else {
+            return Err(self.time_out(None, format!("{program} did not end"), timeout_us));
+        };
+        // Closing the pipe would kill such a daemon at its next line.
+        tokio::task::spawn_local(async move {
+            tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await
+        });
+        let status = status.map_err(cannot)?;
+        if !status.success() {
+            return Err(Failure::new(
+                ErrorKind::Exec,
+                format!("{program} ended with {status} {}", excerpt(&complaint)).trim_end(),
+            )
+            .into());
+        }
+        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! What a flow's templates see.
+
+use std::cell::RefMut;
+
+use minijinja::value::merge_maps;
+use minijinja::{Value, context};
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::Flow;
+use crate::scenario::template::{Input, Rendered, Scope};
+
+impl Scope for Flow {
+    fn input(&self, input: &Input) -> Option<Value> {
+        let user = &self.user;
+        match input {
+            Input::Constant(value) => Some(value.clone()),
+            Input::Saved(slot) => user.saved(*slot),
+            Input::User => Some(context! { index => user.index(), id => user.id }),
+            Input::Row => user
+                .group
+                .table
+                .as_ref()
+                .map(|table| table.row(user.index() as usize % table.row_count())),
+            Input::Round => self.locals.round.map(Value::from),
+            Input::Item => self.locals.item.clone(),
+            Input::Probe => self.locals.sought.as_ref().map(|sought| sought.word.as_str().into()),
+            Input::Shared => {
+                let releases =
+                    self.worker().shared.barriers.iter().filter_map(|barrier| barrier.release());
+                Some(merge_maps(releases.map(|release| release.shared.clone()).collect::<Vec<_>>()))
+            }
+        }
+    }
+
+    fn stamp(&self, channel: &str, kind: &str) -> Rendered<Value> {
+        let shared = &self.worker().shared;
+        let kind = shared.plan.kinds.iter().position(|known| known.name == kind);
+        let stream = self.worker().streams(channel).start
+            + kind.ok_or("write a stamp's kind as `kind='typing'`")? as u32;
+        let (stamp, audience) =
+            self.user.audit.borrow_mut().member.publish(&shared.ledger, stream, self.due_us);
+        self.sending.borrow_mut().stamps.push((stamp, audience));
+        Ok(shared.stamper.write(&stamp).into())
+    }
+
+    fn random(&self) -> Option<RefMut<'_, Xoshiro256PlusPlus>> {
+        Some(self.user.random.borrow_mut())
+    }
+}

@@ -1,0 +1,145 @@
+//! Frames that a later step may want, and the `expect` steps that are waiting now.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use crate::frame::{Frame, KeptFrame, Pattern};
+use crate::scenario::plan::Want;
+use crate::scenario::step::Slot;
+
+const MAX_FRAMES: usize = 1024;
+const MAX_BYTES: usize = 4 << 20;
+
+pub struct Kept {
+    pub frame: KeptFrame,
+    pub from: Option<Slot>,
+    pub at_us: u64,
+    /// An `expect` has had it.
+    pub taken: bool,
+}
+
+/// What an `expect` asks for.
+pub struct Wish {
+    pub pattern: Arc<Pattern>,
+    pub on: Option<Slot>,
+    pub since_us: u64,
+}
+
+impl Wish {
+    pub fn fits(&self, frame: &Frame, from: Option<Slot>, at_us: u64) -> bool {
+        at_us >= self.since_us
+            && self.on.is_none_or(|slot| from == Some(slot))
+            && self.pattern.matches(frame)
+    }
+}
+
+struct Waiting {
+    id: u64,
+    wish: Wish,
+    waker: Waker,
+    found: Option<(KeptFrame, u64)>,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    kept: VecDeque<Kept>,
+    bytes: usize,
+    waiting: Vec<Waiting>,
+    /// Whether frames were ever dropped for want of room.
+    pub overflowed: bool,
+}
+
+fn is_wanted(wants: &[Want], steps_started: u32, frame: &Frame, taken: bool) -> bool {
+    wants.iter().any(|want| {
+        steps_started < want.before_step
+            && (want.even_if_taken || !taken)
+            && want.sieve.matches(frame)
+    })
+}
+
+impl Inbox {
+    pub fn offer(
+        &mut self,
+        frame: &Frame,
+        from: Option<Slot>,
+        at_us: u64,
+        wants: &[Want],
+        steps_started: u32,
+    ) {
+        let waiting = self
+            .waiting
+            .iter_mut()
+            .find(|it| it.found.is_none() && it.wish.fits(frame, from, at_us));
+        let taken = waiting.is_some();
+        if let Some(waiting) = waiting {
+            waiting.found = Some((frame.keep(), at_us));
+            waiting.waker.wake_by_ref();
+        }
+        if is_wanted(wants, steps_started, frame, taken) {
+            self.bytes += frame.bytes.len();
+            self.kept.push_back(Kept { frame: frame.keep(), from, at_us, taken });
+            while self.kept.len() > MAX_FRAMES || self.bytes > MAX_BYTES && self.kept.len() > 1 {
+                self.bytes -=
+                    self.kept.pop_front().map_or(0, |oldest| oldest.frame.frame().bytes.len());
+                self.overflowed = true;
+            }
+        }
+    }
+
+    pub fn kept(&self) -> impl Iterator<Item = &Kept> {
+        self.kept.iter()
+    }
+
+    /// Takes the earliest kept frame that fits.
+    pub fn take(
+        &mut self,
+        wish: &Wish,
+        wants: &[Want],
+        steps_started: u32,
+    ) -> Option<(KeptFrame, u64)> {
+        let index = self
+            .kept
+            .iter()
+            .position(|it| !it.taken && wish.fits(&it.frame.frame(), it.from, it.at_us))?;
+        let kept = &mut self.kept[index];
+        kept.taken = true;
+        if is_wanted(wants, steps_started, &kept.frame.frame(), true) {
+            return Some((kept.frame.clone(), kept.at_us));
+        }
+        self.bytes -= kept.frame.frame().bytes.len();
+        self.kept.remove(index).map(|kept| (kept.frame, kept.at_us))
+    }
+
+    /// Drops what no later step can want.
+    pub fn tidy(&mut self, wants: &[Want], steps_started: u32) {
+        if self.kept.capacity() > 0 {
+            self.kept.retain(|it| is_wanted(wants, steps_started, &it.frame.frame(), it.taken));
+            self.kept.shrink_to_fit();
+            self.bytes = self.kept.iter().map(|it| it.frame.frame().bytes.len()).sum();
+        }
+    }
+
+    pub fn clear(&mut self) {
+        self.tidy(&[], 0);
+    }
+
+    pub fn start_waiting(&mut self, id: u64, wish: Wish, waker: Waker) {
+        self.waiting.reserve_exact(1);
+        self.waiting.push(Waiting { id, wish, waker, found: None });
+    }
+
+    pub fn found(&mut self, id: u64) -> Option<(KeptFrame, u64)> {
+        self.waiting.iter_mut().find(|it| it.id == id)?.found.take()
+    }
+
+    pub fn stop_waiting(&mut self, id: u64) {
+        self.waiting.retain(|it| it.id != id);
+        self.waiting.shrink_to_fit();
+    }
+
+    /// For when a connection has come or gone.
+    pub fn wake_all(&self) {
+        self.waiting.iter().for_each(|it| it.waker.wake_by_ref());
+    }
+}

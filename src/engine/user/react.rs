@@ -1,0 +1,108 @@
+//! `react`: steps that run whenever a frame fits, one frame after another.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::{User, Wish};
+use crate::engine::flow::{Flow, Locals};
+use crate::engine::slice::Recorder;
+use crate::failure::Failure;
+use crate::frame::{Frame, KeptFrame};
+use crate::scenario::step::{React, Slot};
+
+const MAX_QUEUED: usize = 10_000;
+
+pub struct Reactor {
+    step: Arc<React>,
+    wish: Wish,
+    locals: Locals,
+    queue: RefCell<VecDeque<(KeptFrame, u64)>>,
+    is_running: Cell<bool>,
+}
+
+impl User {
+    /// It also gets the frames that came with, or since, the one that ended the step before.
+    pub fn react(self: &Rc<Self>, step: &Arc<React>, wish: Wish, locals: Locals) {
+        let mut reactors = self.reactors.borrow_mut();
+        if reactors
+            .iter()
+            .any(|known| Arc::ptr_eq(&known.step, step) && known.wish.pattern == wish.pattern)
+        {
+            return;
+        }
+        let reactor = Rc::new(Reactor {
+            step: step.clone(),
+            wish,
+            locals,
+            queue: RefCell::default(),
+            is_running: Cell::new(false),
+        });
+        for kept in self.inbox.borrow().kept().filter(|kept| !kept.taken) {
+            self.offer(
+                &reactor,
+                &kept.frame.frame(),
+                kept.from,
+                kept.at_us,
+                &mut self.worker.recorder.borrow_mut(),
+            );
+        }
+        reactors.reserve_exact(1);
+        reactors.push(reactor);
+    }
+
+    pub(super) fn react_to_frame(
+        self: &Rc<Self>,
+        frame: &Frame,
+        from: Option<Slot>,
+        at_us: u64,
+        recorder: &mut Recorder,
+    ) {
+        for reactor in self.reactors.borrow().iter() {
+            self.offer(reactor, frame, from, at_us, recorder);
+        }
+    }
+
+    fn offer(
+        self: &Rc<Self>,
+        reactor: &Rc<Reactor>,
+        frame: &Frame,
+        from: Option<Slot>,
+        at_us: u64,
+        recorder: &mut Recorder,
+    ) {
+        if !reactor.wish.fits(frame, from, at_us) {
+            return;
+        }
+        let outcome = if reactor.step.steps.is_empty() {
+            self.save(&reactor.step.save, frame, None)
+        } else if reactor.queue.borrow().len() == MAX_QUEUED {
+            Err(Failure::scenario(format!(
+                "{MAX_QUEUED} frames are waiting for these steps, which are slower than the frames come"
+            )))
+        } else {
+            reactor.queue.borrow_mut().push_back((frame.keep(), at_us));
+            if !reactor.is_running.replace(true) {
+                tokio::task::spawn_local(self.clone().work_through(reactor.clone()));
+            }
+            Ok(())
+        };
+        if let Err(failure) = outcome {
+            recorder.error(&reactor.step.place, &failure, |message| self.mask(message));
+        }
+    }
+
+    async fn work_through(self: Rc<Self>, reactor: Rc<Reactor>) {
+        let mut flow = Flow::beside(self.clone(), reactor.locals.clone(), 0);
+        loop {
+            let Some((kept, at_us)) = reactor.queue.borrow_mut().pop_front() else { break };
+            match self.save(&reactor.step.save, &kept.frame(), None) {
+                Ok(()) => flow.react(&reactor.step.steps, at_us).await,
+                Err(failure) => self.error(&reactor.step.place, &failure),
+            }
+        }
+        reactor.queue.take();
+        reactor.is_running.set(false);
+    }
+}

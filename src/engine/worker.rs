@@ -1,0 +1,244 @@
+//! One thread: it starts its share of the users, keeps time for them, and reports.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use indexmap::IndexSet;
+use rustc_hash::FxHashMap;
+use tokio::runtime::{Builder, LocalOptions};
+use tokio::sync::Semaphore;
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::{coop, spawn_local};
+
+use super::ending::Ending;
+use super::flow::Flow;
+use super::shared::Shared;
+use super::slice::{Recorder, Slice, Standing};
+use super::timer::Timer;
+use super::user::User;
+use super::{Clock, schedule};
+use crate::measure::StreamId;
+use crate::result::Timeline;
+use crate::scenario::plan::{Group, Start};
+use crate::transport::{Address, Dialer, http};
+
+/// The fixed tick that shows the lag of a worker that only listens.
+const TICK_US: u64 = 25_000;
+const SLICE_US: u64 = Timeline::FIRST_INTERVAL_US;
+/// How often each user's outage is looked at.
+const LOOK_US: u64 = 2 * SLICE_US;
+/// How many users of a group with no `ramp` connect at a time, over all workers.
+const GENTLE_PLACES: usize = 200;
+const READ_BUFFER_BYTES: usize = 128 << 10;
+/// How long connections get to close politely when the run is over.
+const FAREWELL_US: u64 = 1_000_000;
+const MAX_SECRETS: usize = 1 << 16;
+
+pub struct Worker {
+    index: usize,
+    pub shared: Arc<Shared>,
+    pub clock: Clock,
+    pub timer: Timer,
+    pub recorder: RefCell<Recorder>,
+    /// Every connection reads into this, so that an idle one holds no buffer.
+    pub read_buffer: RefCell<Box<[u8]>>,
+    pub dialer: Dialer,
+    pub http: http::Pool,
+    /// Those of steps whose URL never changes.
+    pub addresses: RefCell<FxHashMap<String, Rc<Address>>>,
+    pub users: RefCell<FxHashMap<u32, Rc<User>>>,
+    /// Users that are running or connected, now and at most during this slice.
+    pub present: Cell<(u64, u64)>,
+    pub open_connections: Cell<u64>,
+    /// Whether each probe has been checked for replies that only repeat the question.
+    pub probes_checked: RefCell<Vec<bool>>,
+    channels: RefCell<FxHashMap<Box<str>, Range<StreamId>>>,
+    /// Users yet to finish their steps, and probes still polling.
+    unfinished: Cell<u64>,
+    steps_ended_us: Cell<u64>,
+    issued_ids: Cell<u64>,
+    secrets: RefCell<IndexSet<Box<str>>>,
+}
+
+pub fn spawn(
+    index: usize,
+    shared: Arc<Shared>,
+    slices: UnboundedSender<Slice>,
+) -> io::Result<JoinHandle<io::Result<()>>> {
+    /// However one worker ends, the others must not wait for it.
+    struct StopOthers(Arc<Shared>);
+
+    impl Drop for StopOthers {
+        fn drop(&mut self) {
+            self.0.stop(Ending::Interrupted);
+        }
+    }
+
+    std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+        let _guard = StopOthers(shared.clone());
+        let mut builder = Builder::new_current_thread();
+        if cfg!(not(target_os = "linux")) {
+            builder.enable_time();
+        }
+        let runtime = builder.enable_io().build_local(LocalOptions::default())?;
+        let outcome = runtime.block_on(async {
+            Rc::new(Worker::new(index, shared)?).work(&slices).await;
+            Ok(())
+        });
+        // A name lookup that hangs must not hold the result back.
+        runtime.shutdown_background();
+        outcome
+    })
+}
+
+impl Worker {
+    fn new(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
+        let plan = &shared.plan;
+        Ok(Self {
+            index,
+            clock: shared.clock,
+            timer: Timer::new(shared.clock)?,
+            recorder: RefCell::new(Recorder::new(plan)),
+            read_buffer: RefCell::new(vec![0; READ_BUFFER_BYTES].into()),
+            dialer: Dialer::default(),
+            http: http::Pool::default(),
+            addresses: RefCell::default(),
+            users: RefCell::default(),
+            present: Cell::default(),
+            open_connections: Cell::new(0),
+            probes_checked: RefCell::new(vec![false; plan.probes.len()]),
+            channels: RefCell::default(),
+            unfinished: Cell::new(
+                plan.users().saturating_sub(index as u64).div_ceil(shared.setup.threads as u64),
+            ),
+            steps_ended_us: Cell::new(0),
+            issued_ids: Cell::new(0),
+            secrets: RefCell::default(),
+            shared,
+        })
+    }
+
+    async fn work(self: Rc<Self>, slices: &UnboundedSender<Slice>) {
+        let worker = self.clone();
+        spawn_local(async move { worker.timer.drive().await });
+        for group in &self.shared.plan.groups {
+            spawn_local(self.clone().launch(group.clone()));
+        }
+
+        let mut tick_us = 0;
+        while self.shared.ending().is_none() {
+            self.timer.sleep_until(tick_us + TICK_US).await;
+            let (before_us, now_us) = (tick_us, self.clock.now_us());
+            while tick_us + TICK_US <= now_us {
+                tick_us += TICK_US;
+                self.recorder.borrow_mut().tick_lag.record(now_us - tick_us, 1);
+            }
+            if self.shared.plan.reconnects() && tick_us / LOOK_US > before_us / LOOK_US {
+                self.users.borrow().values().for_each(|user| user.look_for_outage(now_us));
+            }
+            if tick_us / SLICE_US > before_us / SLICE_US {
+                self.http.expire();
+                let _ = slices.send(self.slice(now_us));
+            }
+        }
+
+        let (users, now_us) = (self.users.take(), self.clock.now_us());
+        users.values().for_each(|user| user.settle(now_us));
+        let mut last = self.slice(now_us);
+        last.part.generator.lag.push(self.recorder.borrow().lag());
+        last.secrets = self.secrets.take().into_iter().map(String::from).collect();
+        let _ = slices.send(last);
+
+        users.values().for_each(|user| _ = user.close_connections(None));
+        let deadline_us = self.clock.now_us() + FAREWELL_US;
+        while self.open_connections.get() > 0 && self.clock.now_us() < deadline_us {
+            self.timer.sleep_until(self.clock.now_us() + 2000).await;
+        }
+    }
+
+    fn slice(&self, at_us: u64) -> Slice {
+        let (present, most) = self.present.get();
+        self.present.set((present, present));
+        let is_behind = || {
+            !self.shared.tallies.is_empty()
+                && self.users.borrow().values().any(|user| user.is_behind(None))
+        };
+        let standing = Standing {
+            at_us,
+            users: most,
+            steps_ended_us: (self.unfinished.get() == 0).then(|| self.steps_ended_us.get()),
+            is_behind: self.shared.is_draining().then(is_behind),
+            ..Standing::default()
+        };
+        let mut recorder = self.recorder.borrow_mut();
+        recorder.part.traffic.sockets = self.dialer.take_opened();
+        recorder.take(&self.shared.plan, self.index, standing)
+    }
+
+    /// Starts this worker's users of a group: those whose id leaves its index as the remainder.
+    async fn launch(self: Rc<Self>, group: Arc<Group>) {
+        let threads = self.shared.setup.threads as u64;
+        let first = (self.index as u64 + threads - group.first_id % threads) % threads;
+        let places = Arc::new(Semaphore::new(GENTLE_PLACES.div_ceil(threads as usize)));
+        let start_us = self.shared.started_us();
+        for index in (first..group.users).step_by(threads as usize) {
+            let (due_us, place) = match group.start {
+                Start::Spread(over_us) => {
+                    (start_us + schedule::spread_us(index, group.users, over_us), None)
+                }
+                Start::Gentle => {
+                    let place = places.clone().acquire_owned().await.ok();
+                    (self.clock.now_us(), place)
+                }
+            };
+            self.timer.sleep_until(due_us).await;
+            coop::consume_budget().await;
+            if self.shared.ending().is_some() {
+                return;
+            }
+            let user = User::start(self.clone(), group.clone(), index);
+            spawn_local(Flow::main(user, due_us, place));
+        }
+    }
+
+    /// Keeps the run open until a matching [`Self::finish_one`].
+    pub fn begin_one(&self) {
+        self.unfinished.update(|count| count + 1);
+    }
+
+    pub fn finish_one(&self) {
+        self.unfinished.update(|count| count - 1);
+        self.steps_ended_us.set(self.clock.now_us());
+    }
+
+    /// Unique in the run.
+    pub fn new_id(&self) -> u64 {
+        self.issued_ids.replace(self.issued_ids.get() + 1) * self.shared.setup.threads as u64
+            + self.index as u64
+    }
+
+    /// A channel's streams, one for each kind of stamp.
+    pub fn streams(&self, channel: &str) -> Range<StreamId> {
+        let mut channels = self.channels.borrow_mut();
+        match channels.get(channel) {
+            Some(streams) => streams.clone(),
+            None => channels
+                .entry(channel.into())
+                .or_insert(self.shared.ledger.streams(channel))
+                .clone(),
+        }
+    }
+
+    /// One user's secret may turn up in another's example, or in its own after it has a new one.
+    pub fn remember_secret(&self, value: &str) {
+        let mut secrets = self.secrets.borrow_mut();
+        // Examples are first cases, so the first secrets are the ones to keep.
+        if secrets.len() < MAX_SECRETS {
+            secrets.insert(value.into());
+        }
+    }
+}

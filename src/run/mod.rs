@@ -1,0 +1,217 @@
+//! What drives the engine: rounds, sweeps and variants, child services, and scraping.
+
+mod machine;
+mod output;
+mod preflight;
+mod scrape;
+mod service;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::SetOnce;
+use url::{Host, Url};
+
+pub use self::output::Output;
+pub use self::preflight::{check_services, preflight};
+use self::scrape::Scraper;
+use self::service::Service;
+use crate::engine::{Engine, Progress, Setup};
+use crate::result::{FORMAT, Results, Run, Verdict};
+use crate::scenario::plan::Target;
+use crate::scenario::{Plan, Stage, Suite};
+use crate::verdict::{judge, judge_run};
+
+pub struct Options {
+    pub threads: usize,
+    pub seed: u64,
+    pub rounds: u32,
+    pub allow_exec: bool,
+    /// The arguments that repeat the run, not yet masked.
+    pub command: Vec<String>,
+}
+
+/// Set to the signal's number when the user asks to stop.
+pub type Interrupt = SetOnce<i32>;
+
+/// Hears how the runs are going.
+pub trait Observer {
+    fn starting(&mut self, label: &str, estimated_us: u64);
+    fn progress(&mut self, progress: &Progress);
+    fn finished(&mut self);
+}
+
+/// Runs every plan of the suite, round after round. An error means that nothing was measured. It
+/// needs a local tokio runtime.
+pub async fn execute(
+    suite: &Suite,
+    options: &Options,
+    interrupt: &Interrupt,
+    observer: &mut dyn Observer,
+) -> Result<Results> {
+    let mut results = describe(suite, options);
+    let mut runs_by_stage = vec![Vec::new(); suite.stages.len()];
+    let mut broke_off = false;
+    let plans = || {
+        suite
+            .stages
+            .iter()
+            .enumerate()
+            .flat_map(|(index, stage)| stage.plans.iter().map(move |plan| (index, plan)))
+    };
+    for (round, (stage, plan)) in
+        (0..options.rounds).flat_map(|round| plans().map(move |plan| (round, plan)))
+    {
+        if interrupt.initialized() {
+            break;
+        }
+        let label = label(suite, plan, round, options.rounds);
+        let run = match (
+            measure(plan, &label, options, interrupt, observer).await,
+            results.runs.is_empty(),
+        ) {
+            (Ok(Some(run)), _) => Run { round, ..run },
+            (Ok(None), _) => break,
+            (Err(error), true) => return Err(error),
+            // What the earlier runs measured is kept.
+            (Err(error), false) => {
+                broke_off = true;
+                let invalid = vec![
+                    plan.secrets.mask_settings(&format!("This run could not start: {error:#}")),
+                ];
+                Run {
+                    variant: plan.variant.clone(),
+                    params: plan.params.clone(),
+                    round,
+                    verdict: Verdict::Invalid,
+                    invalid,
+                    ..Run::default()
+                }
+            }
+        };
+        runs_by_stage[stage].push(run.clone());
+        results.runs.push(run);
+        if broke_off {
+            break;
+        }
+    }
+    for (stage, runs) in suite.stages.iter().zip(runs_by_stage).filter(|(_, runs)| !runs.is_empty())
+    {
+        judge_stage(&mut results, stage, runs);
+    }
+    if interrupt.initialized() {
+        results.verdict = Verdict::Interrupted;
+    }
+    Ok(results)
+}
+
+fn describe(suite: &Suite, options: &Options) -> Results {
+    let mask = |word: &String| {
+        suite.plans().fold(word.clone(), |word, plan| plan.secrets.mask_settings(&word))
+    };
+    Results {
+        format: FORMAT,
+        scenario: suite.name.clone(),
+        about: suite.about.clone(),
+        headlines: suite.headlines.clone(),
+        sweep: suite.sweep.clone(),
+        started_at: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
+        seed: options.seed,
+        command: options.command.iter().map(mask).collect(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        machine: machine::describe(),
+        ..Results::default()
+    }
+}
+
+fn label(suite: &Suite, plan: &Plan, round: u32, rounds: u32) -> String {
+    let mut label = suite.name.clone();
+    if plan.catalog.variants.len() > 1 {
+        label += &format!(" {}", plan.variant);
+    }
+    if let Some((param, value)) =
+        suite.sweep.as_ref().and_then(|param| plan.params.get_key_value(param))
+    {
+        label += &format!(" {param}={}", crate::format::param(value));
+    }
+    if rounds > 1 {
+        label += &format!(" round {}/{rounds}", round + 1);
+    }
+    label
+}
+
+/// Each value of a sweep has its own gates, since they may use the swept param.
+fn judge_stage(results: &mut Results, stage: &Stage, runs: Vec<Run>) {
+    let mut part = Results { runs, sweep: results.sweep.clone(), ..Results::default() };
+    judge(&mut part, &stage.gates);
+    results.verdict = results.verdict.max(part.verdict);
+    for mut gate in part.gates {
+        gate.rule = stage.plans[0].secrets.mask_settings(&gate.rule);
+        if !results.gates.contains(&gate) {
+            results.gates.push(gate);
+        }
+    }
+}
+
+/// One judged run of one plan. None if it was interrupted before it began.
+async fn measure(
+    plan: &Arc<Plan>,
+    label: &str,
+    options: &Options,
+    interrupt: &Interrupt,
+    observer: &mut dyn Observer,
+) -> Result<Option<Run>> {
+    let (service, target, described) = match &plan.target {
+        Target::Url(url) => (None, Some(url.clone()), plan.secrets.mask_settings(url.as_str())),
+        Target::None => (None, None, String::new()),
+        Target::Service { name, settings } => {
+            let Some((service, url)) = Service::start(name, settings, interrupt).await? else {
+                return Ok(None);
+            };
+            (Some(service), Some(url), format!("reference {name}"))
+        }
+    };
+    let mut scraper =
+        plan.scrape.as_ref().map(|scrape| Scraper::new(scrape, target.as_ref())).transpose()?;
+    if let Some(scraper) = &mut scraper {
+        scraper.read(None).await;
+    }
+
+    observer.starting(label, plan.estimated_us());
+    let local_target = target.as_ref().is_some_and(is_local);
+    let engine =
+        Engine::new(plan.clone(), Setup { target, threads: options.threads, seed: options.seed });
+    let clock = engine.clock();
+    let running =
+        engine.run(async { _ = interrupt.wait().await }, |progress| observer.progress(progress));
+    let outcome = match &mut scraper {
+        Some(scraper) => {
+            tokio::select! { outcome = running => outcome, never = scraper.follow(clock) => never }
+        }
+        None => running.await,
+    };
+    observer.finished();
+
+    let mut run = Run { target: described, local_target, ..outcome? };
+    if let Some(mut scraper) = scraper {
+        if !interrupt.initialized() {
+            scraper.read(Some(clock)).await;
+        }
+        scraper.finish(&mut run, |text| plan.secrets.mask_settings(text));
+    }
+    if let Some(service) = service {
+        run.notes.extend(service.stop().await);
+    }
+    judge_run(&mut run, &plan.gates, &plan.catalog);
+    run.gates.iter_mut().for_each(|gate| gate.rule = plan.secrets.mask_settings(&gate.rule));
+    Ok(Some(run))
+}
+
+fn is_local(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}

@@ -1,0 +1,65 @@
+//! The folder that a run's files go into.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::report;
+use crate::result::{Results, write_atomically};
+
+pub struct Output {
+    folder: PathBuf,
+}
+
+impl Output {
+    /// Makes the folder and tries it, so that a run is never lost for want of a place to put it.
+    pub fn at(folder: &Path) -> Result<Self> {
+        let probe = || {
+            std::fs::create_dir_all(folder)?;
+            std::io::Write::write_all(&mut tempfile::tempfile_in(folder)?, &[0; 4096])
+        };
+        probe().with_context(|| {
+            format!("cannot write to {}; choose another folder with --out", folder.display())
+        })?;
+        Ok(Self { folder: folder.to_owned() })
+    }
+
+    /// A new folder under `reports/`, named for the scenario and the time.
+    pub fn fresh(scenario: &str) -> Result<Self> {
+        let name: String = scenario
+            .chars()
+            .take(40)
+            .map(|letter| if letter.is_alphanumeric() { letter } else { '-' })
+            .collect();
+        let time = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+        let stem =
+            format!("reports/{name}-{}", time.replace(['-', ':', 'Z'], "").replace('T', "-"));
+        let _ = std::fs::create_dir_all("reports");
+        let names = (1..).map(|nth| if nth == 1 { stem.clone() } else { format!("{stem}-{nth}") });
+        let is_ours = |name: &String| {
+            !std::fs::create_dir(name)
+                .is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists)
+        };
+        Self::at(Path::new(&names.into_iter().find(is_ours).expect("the names never end")))
+    }
+
+    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
+        let path = self.folder.join(name);
+        write_atomically(&path, text)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+
+    /// Returns the path of the HTML report.
+    pub fn write_all(&self, results: &Results) -> Result<PathBuf> {
+        self.write("result.json", &results.to_json())?;
+        self.write("summary.md", &report::markdown(results))?;
+        self.write("junit.xml", &report::junit(results))?;
+        self.write("report.html", &report::html(results))
+    }
+
+    /// Removes the folder if nothing was put in it.
+    pub fn abandon(self) {
+        let _ = std::fs::remove_dir(self.folder);
+    }
+}

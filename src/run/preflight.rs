@@ -1,0 +1,47 @@
+//! What can be known to go wrong before any load is sent.
+
+use anyhow::{Result, bail};
+
+use super::Options;
+use crate::engine::limits;
+use crate::format::count;
+use crate::scenario::Suite;
+use crate::scenario::plan::Target;
+
+pub fn check_services(suite: &Suite) -> Result<()> {
+    for plan in suite.plans() {
+        if let Target::Service { name, settings } = &plan.target {
+            super::service::check(name, settings)?;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses what cannot run, readies the process for what can, and returns warnings.
+pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
+    check_services(suite)?;
+    if !options.allow_exec && suite.plans().any(|plan| plan.runs_programs) {
+        bail!("this scenario runs programs with `exec`; read it, then pass --allow-exec");
+    }
+    let limit = limits::raise_descriptor_limit()?;
+    let needed = suite
+        .plans()
+        .map(|plan| limits::descriptors_needed(plan, options.threads))
+        .max()
+        .unwrap_or(0);
+    if needed > limit {
+        let (needed, limit) = (count(needed), count(limit));
+        bail!(
+            "these users need {needed} file descriptors, and this process may have {limit}; raise the hard limit (`ulimit -Hn`), or use fewer users"
+        );
+    }
+    let users = suite.plans().map(|plan| plan.users()).max().unwrap_or(0).min(4096);
+    limits::make_room_for_descriptors((needed + users).min(limit - 1));
+
+    let sockets = suite.plans().map(|plan| limits::sockets_needed(plan)).max().unwrap_or(0);
+    let too_few_ports = limits::local_ports().filter(|ports| *ports < sockets).map(|ports| {
+        let (sockets, ports) = (count(sockets), count(ports));
+        format!("these users hold {sockets} connections, and this machine has {ports} local ports for each address that they connect to; widen net.ipv4.ip_local_port_range")
+    });
+    Ok(too_few_ports.into_iter().collect())
+}

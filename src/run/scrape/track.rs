@@ -1,0 +1,209 @@
+//! One metric over a run: its figures, and curves of bounded length.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use prometheus_parse::{Sample, Value};
+
+use crate::result::{Point, Series, Unit};
+use crate::scenario::plan::Selector;
+
+const MAX_POINTS: usize = 256;
+const MAX_PARTS: usize = 32;
+/// A rate over less time than this is mostly the rounding of the counter.
+const SHORTEST_RATE_US: u64 = 50_000;
+
+/// Joins neighbouring readings as the run grows: a gauge by its peak, and a rate by its mean.
+#[derive(Default)]
+struct Curve {
+    points: Vec<Point>,
+    /// Each point stands for two to this power of readings, and the last for `in_last`.
+    halvings: u32,
+    in_last: u32,
+}
+
+impl Curve {
+    fn add(&mut self, new: Point, is_rate: bool) {
+        let join = |old: Point, readings: u32, new: Point| match is_rate {
+            true => Point(new.0, old.1 + (new.1 - old.1) / f64::from(readings + 1)),
+            false => Point(new.0, old.1.max(new.1)),
+        };
+        match self.points.last_mut().filter(|_| self.in_last < 1 << self.halvings) {
+            Some(last) => *last = join(*last, self.in_last, new),
+            None => {
+                if self.points.len() == MAX_POINTS {
+                    self.points =
+                        self.points.chunks(2).map(|pair| join(pair[0], 1, pair[1])).collect();
+                    self.halvings += 1;
+                }
+                self.points.push(new);
+                self.in_last = 0;
+            }
+        }
+        self.in_last += 1;
+    }
+}
+
+pub struct Track {
+    selector: Selector,
+    is_counter: bool,
+    /// A counter's last value, by endpoint and labels.
+    before: HashMap<(usize, Vec<(String, String)>), f64>,
+    /// When each endpoint was last read.
+    read_us: HashMap<usize, u64>,
+    series: Series,
+    sum: f64,
+    whole: Curve,
+    parts: IndexMap<String, Curve>,
+}
+
+impl Track {
+    pub fn new(selector: Selector) -> Self {
+        Self {
+            is_counter: ["_total", "_count", "_sum"]
+                .iter()
+                .any(|ending| selector.metric.ends_with(ending)),
+            series: Series {
+                metric: selector.source.clone(),
+                unit: selector.unit,
+                ..Series::default()
+            },
+            before: HashMap::new(),
+            read_us: HashMap::new(),
+            sum: 0.0,
+            whole: Curve::default(),
+            parts: IndexMap::new(),
+            selector,
+        }
+    }
+
+    pub fn metric(&self) -> &str {
+        &self.selector.metric
+    }
+
+    fn value_of(&self, sample: &Sample) -> Option<f64> {
+        let Selector { metric, labels, unit, .. } = &self.selector;
+        let selected = sample.metric == *metric
+            && labels.iter().all(|(name, value)| sample.labels.get(name) == Some(value));
+        let (Value::Counter(value) | Value::Gauge(value) | Value::Untyped(value)) = sample.value
+        else {
+            return None;
+        };
+        (selected && value.is_finite()).then_some(if *unit == Unit::Microseconds {
+            value * 1e6
+        } else {
+            value
+        })
+    }
+
+    /// Takes the pages of the endpoints that answered at one time.
+    pub fn add(&mut self, at_us: u64, pages: &[(usize, Vec<Sample>)]) {
+        let mut now = IndexMap::<String, f64>::new();
+        for (endpoint, samples) in pages {
+            let since_us = self.read_us.insert(*endpoint, at_us).map(|read_us| at_us - read_us);
+            for sample in samples {
+                let Some(mut value) = self.value_of(sample) else { continue };
+                if self.is_counter {
+                    let mut labels: Vec<_> = sample
+                        .labels
+                        .iter()
+                        .map(|(name, value)| (name.clone(), value.clone()))
+                        .collect();
+                    labels.sort();
+                    // One that has just appeared, or has fallen as its process restarted, began at 0.
+                    let before = self
+                        .before
+                        .insert((*endpoint, labels), value)
+                        .filter(|before| *before <= value);
+                    let Some(since_us) = since_us else { continue };
+                    value -= before.unwrap_or(0.0);
+                    *self.series.total.get_or_insert(0.0) += value;
+                    if since_us < SHORTEST_RATE_US && self.series.readings > 0 {
+                        continue;
+                    }
+                    value *= 1e6 / since_us.max(1) as f64;
+                }
+                let part = self.selector.by.as_ref().and_then(|label| sample.labels.get(label));
+                *now.entry(part.unwrap_or_default().to_owned()).or_default() += value;
+            }
+        }
+        if now.is_empty() {
+            return;
+        }
+        let (value, series) = (now.values().sum(), &mut self.series);
+        series.max = if series.readings == 0 { value } else { series.max.max(value) };
+        (series.last, series.readings, self.sum) = (value, series.readings + 1, self.sum + value);
+        self.whole.add(Point(at_us, value), self.is_counter);
+        for (part, value) in now.into_iter().filter(|(part, _)| !part.is_empty()) {
+            if self.parts.len() < MAX_PARTS || self.parts.contains_key(&part) {
+                self.parts.entry(part).or_default().add(Point(at_us, value), self.is_counter);
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> (String, Series) {
+        let read_for_us = self.read_us.values().copied().max().unwrap_or(0).max(1);
+        let mean = match self.series.total {
+            Some(total) => total * 1e6 / read_for_us as f64,
+            None => self.sum / self.series.readings.max(1) as f64,
+        };
+        self.parts.sort_by(|a, _, b, _| (a.len(), a).cmp(&(b.len(), b)));
+        let parts = self.parts.into_iter().map(|(part, curve)| (part, curve.points)).collect();
+        (self.selector.name, Series { mean, points: self.whole.points, parts, ..self.series })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn follow(metric: &str, pages: impl IntoIterator<Item = String>) -> Series {
+        let (name, source, labels) =
+            (String::new(), String::new(), vec![("kind".into(), "read".into())]);
+        let mut track = Track::new(Selector {
+            name,
+            source,
+            metric: metric.into(),
+            labels,
+            by: Some("node".into()),
+            unit: Unit::Count,
+        });
+        for (second, page) in (0..).zip(pages) {
+            let page =
+                prometheus_parse::Scrape::parse(page.lines().map(|line| Ok(line.to_owned())))
+                    .unwrap();
+            track.add(second * 1_000_000, &[(0, page.samples)]);
+        }
+        track.finish().1
+    }
+
+    #[test]
+    fn a_counter_counts_from_where_it_stood_through_new_labels_and_a_restart() {
+        let line =
+            |node, kind, value| format!("q_total{{node=\"{node}\",kind=\"{kind}\"}} {value}\n");
+        let series = follow(
+            "q_total",
+            [
+                line(1, "read", 500),
+                line(1, "read", 510) + &line(1, "write", 99) + &line(2, "read", 5),
+                line(1, "read", 3) + &line(2, "read", 5),
+            ],
+        );
+        assert_eq!((series.total, series.max, series.mean), (Some(18.0), 15.0, 9.0));
+        assert_eq!(series.parts["1"], [Point(1_000_000, 10.0), Point(2_000_000, 3.0)]);
+    }
+
+    #[test]
+    fn a_long_gauge_keeps_its_spike_in_few_points() {
+        let series = follow(
+            "lag",
+            (0..2000).map(|at| format!("lag{{kind=\"read\"}} {}", if at == 701 { 90 } else { 1 })),
+        );
+        assert!(series.points.len() <= MAX_POINTS);
+        assert_eq!(series.points.iter().filter(|point| point.1 == 90.0).count(), 1);
+        assert_eq!(
+            (series.total, series.max, series.last, series.readings),
+            (None, 90.0, 1.0, 2000)
+        );
+    }
+}
