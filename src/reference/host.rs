@@ -44,6 +44,12 @@ pub fn bind(port: u16) -> Result<TcpSocket> {
     bind_socket(TcpSocket::new_v4()?, port)
 }
 
+/// Takes a port to share, unless a stranger has it: one who shares too would get our connections.
+pub fn bind_first_shared(port: u16) -> Result<TcpSocket> {
+    drop(bind(port)?);
+    bind_shared(port)
+}
+
 /// Takes a port that others may take too. Linux deals its connections out among those that listen.
 pub fn bind_shared(port: u16) -> Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
@@ -69,4 +75,17 @@ pub async fn accept(listener: TcpListener, router: Router) -> Result<()> {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     // Handed a bare router, axum would rebuild its routes for every connection.
     Ok(axum::serve(listener, router.with_state(()).into_make_service()).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_second_service_cannot_join_the_nodes_of_the_first() {
+        let first = listen(bind_first_shared(0).unwrap()).unwrap();
+        let port = first.local_addr().unwrap().port();
+        assert!(bind_shared(port).is_ok());
+        assert!(bind_first_shared(port).is_err());
+    }
 }

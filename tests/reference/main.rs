@@ -1,5 +1,12 @@
 //! The reference services, through their APIs and under their bundled scenarios.
 #![cfg(feature = "reference")]
 
+mod chat_api;
+mod chat_cluster;
 mod chat_room_list;
-pub mod parts;
+mod chat_scenarios;
+mod chat_search;
+mod chat_uploads;
+mod parts;
+mod scenario;
+mod service;

@@ -79,7 +79,7 @@ impl Shape {
     pub fn folder(&self) -> Result<PathBuf> {
         let description =
             (format!("{self:?}"), DESCRIPTION, db::SCHEMA, include_str!("fixture.rs"));
-        cached("chat", &description, |folder| self.fill(&db::connect(&folder.join(db::FILE))?))
+        cached("chat", &description, |folder| self.fill(&Connection::open(folder.join(db::FILE))?))
     }
 
     /// Creates the tables in an empty database, and fills them.

@@ -64,7 +64,7 @@ pub async fn serve_as_threads(chat: &Shared, host: Host<'_>) -> Result<()> {
     if chat.config.nodes == 1 {
         return host.serve(first).await;
     }
-    let listener = host::listen(host::bind_shared(host.port)?)?;
+    let listener = host::listen(host::bind_first_shared(host.port)?)?;
     let address = listener.local_addr()?;
     let mut others = Vec::new();
     for _ in 1..chat.config.nodes {

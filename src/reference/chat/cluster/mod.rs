@@ -50,7 +50,7 @@ pub async fn supervise(
     host: Host<'_>,
 ) -> Result<()> {
     // Bound but not listening: it holds the port and takes none of the connections.
-    let public = host::bind_shared(host.port)?;
+    let public = host::bind_first_shared(host.port)?;
     let private = host::listen(host::bind(0)?)?;
     let (address, supervisor) = (public.local_addr()?, private.local_addr()?.port());
     let mut settings = config.given.clone();
