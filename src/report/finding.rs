@@ -37,7 +37,7 @@ fn finding(headline: &Headline, columns: &[Column]) -> Finding {
     let mut sentences = Vec::new();
     if let Some(last) = sweep.last().filter(|last| last.len() > 1) {
         let at = last[0].at.as_ref().map_or(String::new(), |at| format!("at {at}, "));
-        sentences.push(format!("{at}{}.", compared(headline, last)));
+        sentences.push(format!("{at}{}.", compared(headline, &headline.among(last))));
     }
     if sweep.len() > 1 {
         sentences.push(trends(headline, columns, sentences.is_empty()));
@@ -62,12 +62,16 @@ fn compared(headline: &Headline, columns: &[&Column]) -> String {
     ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
     let whole = ranked.len() == columns.len() && comparable(columns);
     let shown = |value| quantity(value, headline.unit());
+    let everywhere = match headline.variants[..] {
+        [] => "every variant".to_owned(),
+        _ => listed(&columns.iter().map(|column| name(column)).collect::<Vec<_>>()),
+    };
     match ranked[..] {
         [(high, _), .., (low, _)] if whole && high == low => {
-            format!("{} in every variant", shown(low))
+            format!("{} in {everywhere}", shown(low))
         }
         [(high, _), .., (low, _)] if whole && high < low * ALIKE => {
-            format!("about the same in every variant, from {} to {}", shown(low), shown(high))
+            format!("about the same in {everywhere}, from {} to {}", shown(low), shown(high))
         }
         [(high, highest), ref between @ .., (low, lowest)] if whole && low > 0.0 => {
             let (verb, measure) = match headline.unit() {
@@ -96,6 +100,7 @@ fn compared(headline: &Headline, columns: &[&Column]) -> String {
 fn trends(headline: &Headline, columns: &[Column], alone: bool) -> String {
     let (start, end) = (&columns[0], &columns[columns.len() - 1]);
     let trend = |variant: Vec<&Column>| {
+        let variant = headline.among(&variant);
         let first = *variant.iter().find(|column| column.value == start.value)?;
         let last = *variant.iter().find(|column| column.value == end.value)?;
         let ratio = match headline.value(first).zip(headline.value(last)) {

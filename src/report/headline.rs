@@ -10,6 +10,8 @@ pub struct Headline {
     pub name: String,
     /// None when no run produced what it names.
     figure: Option<Figure>,
+    /// Those that it compares. Empty means all.
+    pub variants: Vec<String>,
 }
 
 /// The scenario's own, or else the main latency and the traffic.
@@ -19,9 +21,14 @@ pub fn headlines(results: &Results, columns: &[Column]) -> Vec<Headline> {
         label: label.to_owned(),
         name: name.to_owned(),
         figure: Figure::parse(name, &catalog).ok(),
+        variants: Vec::new(),
     };
     if !results.headlines.is_empty() {
-        return results.headlines.iter().map(|own| headline(&own.label, &own.figure)).collect();
+        let own = results.headlines.iter().map(|own| Headline {
+            variants: own.variants.clone(),
+            ..headline(&own.label, &own.figure)
+        });
+        return own.collect();
     }
     let mut chosen = Vec::new();
     if let Some(main) = latency_names(columns).first() {
@@ -36,8 +43,17 @@ pub fn headlines(results: &Results, columns: &[Column]) -> Vec<Headline> {
 }
 
 impl Headline {
+    /// The columns of the variants that it compares.
+    pub fn among<'a>(&self, columns: &[&'a Column<'a>]) -> Vec<&'a Column<'a>> {
+        columns.iter().copied().filter(|column| self.compares(column)).collect()
+    }
+
+    pub fn compares(&self, column: &Column) -> bool {
+        self.variants.is_empty() || self.variants.contains(&column.run.variant)
+    }
+
     pub fn value(&self, column: &Column) -> Option<f64> {
-        self.figure.as_ref()?.value(&column.run)
+        self.figure.as_ref().filter(|_| self.compares(column))?.value(&column.run)
     }
 
     pub fn unit(&self) -> Unit {

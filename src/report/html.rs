@@ -28,7 +28,10 @@ pub fn html(results: &Results) -> String {
     for headline in &headlines {
         match swept {
             Some(param) => curves.extend(plot::sweep::chart(headline, param, &columns)),
-            None => cards.extend(groups.iter().map(|group| card(headline, group))),
+            None => {
+                let compared = groups.iter().map(|group| headline.among(group));
+                cards.extend(compared.filter(|it| !it.is_empty()).map(|it| card(headline, &it)));
+            }
         }
     }
     let page = context! {

@@ -85,6 +85,9 @@ pub struct Headline {
     pub label: String,
     /// As a gate names it: `traffic.frames_in`.
     pub figure: String,
+    /// Those that it compares. Empty means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -192,10 +192,25 @@ fn gates(top: Fields, names: &mut Names, catalog: &Catalog) -> Checked<Vec<Gate>
 
 fn headlines(top: Fields, catalog: &Catalog) -> Checked<Vec<Headline>> {
     let headline = |Entry { key, value, .. }: &Entry| {
+        let (value, chosen) = match value.map("") {
+            Ok(_) => {
+                let fields = Fields::of(value, &["figure", "variants"])?;
+                (fields.need("figure", "delivery.p99")?, fields.get("variants"))
+            }
+            Err(_) => (value, None),
+        };
+        let variant = |node: &Node| {
+            let name = node.scalar().unwrap_or_default();
+            let known = catalog.variants.iter().map(String::as_str);
+            let found = catalog.variants.iter().find(|variant| *variant == name).cloned();
+            found.ok_or_else(|| node.at.unknown("variant", name, known))
+        };
+        let variants =
+            chosen.into_iter().flat_map(Node::one_or_many).map(variant).collect::<Checked<_>>()?;
         let figure = value.scalar().unwrap_or_default();
         Figure::parse(figure, catalog)
             .map_err(|RuleError { cause, mend }| value.error(cause, mend))?;
-        Ok(Headline { label: key.to_string(), figure: figure.to_owned() })
+        Ok(Headline { label: key.to_string(), figure: figure.to_owned(), variants })
     };
     entries(top, "headlines", "`headlines: { frames received: traffic.frames_in }`")?
         .iter()

@@ -57,6 +57,17 @@ fn a_bad_step_is_refused_with_its_line_its_cause_and_a_mend() {
 }
 
 #[test]
+fn a_headline_may_name_variants_that_exist() {
+    let plan = |variants: &str| {
+        let headlines = format!("headlines: {{ it: {{ figure: users, variants: {variants} }} }}");
+        let text = with_steps("- get: /") + "variants: { small: {}, large: {} }\n" + &headlines;
+        plan_with(&text, &[])
+    };
+    assert_eq!(plan("[large]").unwrap().headlines[0].variants, ["large"]);
+    assert!(plan("[smal]").unwrap_err().to_string().contains("did you mean `small`"));
+}
+
+#[test]
 fn barriers_in_opposite_orders_are_refused() {
     let text = "groups:
       a: { users: 1, steps: [barrier: x, barrier: y] }

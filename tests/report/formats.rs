@@ -50,6 +50,20 @@ fn the_finding_compares_the_headlines_across_variants() {
 }
 
 #[test]
+fn a_headline_compares_only_the_variants_that_it_names() {
+    let mut runs = ["slow", "apart", "quick"].map(sound);
+    (runs[0].traffic.frames_in, runs[1].traffic.frames_in) = (600, 1);
+    let figures = [("frames", "traffic.frames_in"), ("users", "users")];
+    let mut results = headlined(results(runs.into(), &[]), &figures);
+    for headline in &mut results.headlines {
+        headline.variants = vec!["slow".into(), "quick".into()];
+    }
+    let ratio = "“slow” has 3× as many as “quick”, 600 against 200.";
+    all_say(&results, &[ratio, "10 in “slow” and “quick”."]);
+    assert!(!html(&results).contains("no value"));
+}
+
+#[test]
 fn figures_that_are_alike_missing_or_zero_get_no_ratio() {
     let mut other = sound("batched");
     (other.traffic.frames_in, other.traffic.requests) = (204, 7);

@@ -49,8 +49,11 @@ pub fn busy(variant: &str, typical_us: u64, frames_per_interval: u64) -> Run {
 }
 
 pub fn headlined(mut results: Results, headlines: &[(&str, &str)]) -> Results {
-    let headline =
-        |&(label, figure): &(&str, &str)| Headline { label: label.into(), figure: figure.into() };
+    let headline = |&(label, figure): &(&str, &str)| Headline {
+        label: label.into(),
+        figure: figure.into(),
+        variants: Vec::new(),
+    };
     results.headlines = headlines.iter().map(headline).collect();
     results.machine.cores = 2;
     results.command = ["chatstorm", "run", "poll"].map(String::from).into();
@@ -151,7 +154,9 @@ pub fn with_text_everywhere(text: &str) -> Results {
         verdict: Verdict::Invalid,
         about: own(),
         runs: vec![run(text), run("other")],
-        headlines: [own(), "users".into()].map(|figure| Headline { label: own(), figure }).into(),
+        headlines: [own(), "users".into()]
+            .map(|figure| Headline { label: own(), figure, variants: Vec::new() })
+            .into(),
         sweep: Some(own()),
         started_at: own(),
         command: vec![own()],

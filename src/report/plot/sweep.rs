@@ -21,7 +21,8 @@ pub fn chart(headline: &Headline, param: &str, columns: &[Column]) -> Option<Cha
         let markers = points.iter().map(|point| vec![*point]);
         Line::new(variant[0], markers.chain([points.clone()]).collect())
     };
-    let lines: Vec<Line> = grouped(columns, |column| column.style).into_iter().map(curve).collect();
+    let variants = grouped(columns, |column| column.style).into_iter();
+    let lines: Vec<Line> = variants.filter(|it| headline.compares(it[0])).map(curve).collect();
 
     let (low, high) = bounds(heights(&lines));
     let mut caption = format!("By {param}");
