@@ -1,0 +1,65 @@
+//! Tallies, which carry no stamp.
+
+use crate::support::{Chatstorm, Server};
+
+const VOTERS: &str = "
+    drain: 1500ms
+    groups:
+      voters:
+        users: 20
+        steps:
+          - connect: /
+          - expect: { type: tally }
+          - watch: votes
+            at: $.total
+          - barrier: open
+          - wait: 0s..200ms
+          - send: vote
+            bump: votes
+";
+
+fn tally(on_vote: &str) -> Server {
+    Server::ws(&format!(
+        "let total = 1000;
+        const tell = (to) => to.json({{ type: 'tally', total }});
+        on.connect = tell;
+        on.message = (from, text, n) => {{ {on_vote} }}"
+    ))
+}
+
+#[test]
+fn each_round_counts_from_where_the_counter_stands() {
+    let outcome = Chatstorm::run(VOTERS, &tally("total++; all().forEach(tell)")).args(["--rounds", "2"]).exits(0);
+    for (run, from) in outcome.results().runs.iter().zip([1000, 1020]) {
+        let votes = run.counters["votes"];
+        assert_eq!((votes.from, votes.sent, votes.watchers, run.latency["votes"].count), (from, 20, 20, 400));
+    }
+}
+
+#[test]
+fn one_late_frame_gives_a_sample_for_every_bump() {
+    let run = Chatstorm::run(VOTERS, &tally("if (++total == 1020) setTimeout(() => all().forEach(tell), 400)")).passes();
+    assert_eq!((run.latency["votes"].count, run.traffic.frames_in), (400, 40));
+    assert!(run.latency["votes"].min_us >= 390_000);
+}
+
+#[test]
+fn watchers_who_end_low_are_behind_and_those_who_end_high_are_ahead() {
+    let server = tally(
+        "total++; all().forEach((to, i) => {
+            if (n < 19 || i >= 5) tell(to);
+            else if (i < 2) to.json({ total: total + 1 });
+        })",
+    );
+    let votes = Chatstorm::run(VOTERS, &server).fails().counters["votes"];
+    assert_eq!((votes.sent, votes.behind, votes.ahead), (20, 3, 2));
+}
+
+#[test]
+fn a_list_counts_by_its_length() {
+    let server = Server::ws(
+        "const total = []; on.connect = to => to.json({ type: 'tally', total });
+        on.message = (from) => { total.push(from.number); all().forEach(to => to.json({ total })) }",
+    );
+    assert_eq!(Chatstorm::run(VOTERS, &server).passes().latency["votes"].count, 400);
+}

@@ -1,0 +1,51 @@
+//! No secret reaches a file or the terminal, even from a server that repeats everything.
+
+use crate::support::{Chatstorm, Server};
+
+#[test]
+fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
+    let server = Server::ws(
+        "on.request = (request, body, response) => {
+            if (request.url.startsWith('/login')) {
+                response.setHeader('Set-Cookie', 'sid=cookie-SECRET');
+                return { a: 'saved-SECRET', access_token: 'unsaved-SECRET' };
+            }
+            response.statusCode = 500;
+            const basic = Buffer.from(request.headers.authorization.slice(6), 'base64').toString();
+            return { url: request.url, body: JSON.parse(body), jar: request.headers.cookie, basic, header: request.headers.authorization };
+        };
+        on.message = (from, text) => { others(from).forEach(to => { to.send(text); to.send(text) }) }",
+    );
+    let scenario = r#"
+        params: { password: default-SECRET, db: "mysql://root:dsn-SECRET@db/x", copy: "{{ env.API }}", nested: { key: deep-SECRET } }
+        drain: 500ms
+        groups:
+          a:
+            users: 2
+            data: users.csv
+            steps:
+              - { post: /login, save: { a: $.a } }
+              - connect: /
+              - listen: "{{ row.pin }}"
+              - barrier: go
+              - mark: "{{ password }} {{ a }}"
+              - send: "{{ stamp(row.pin) }} {{ a }} {{ row.pin }} {{ env.API }}"
+              - repeat: 1
+                steps: [{ post: /login, check: { ok: true } }]
+              - post: "/fail?x={{ row.pin }}&y={{ env.API }}"
+                json: ["{{ password }}", "{{ a }}", "{{ row.pin }}", "{{ nested.key }}"]
+    "#;
+    let target = server.url().replace("//", "//ann:url-SECRET@");
+    let outcome = Chatstorm::scenario(scenario)
+        .args(["--target", &target, "--set", "password=set-SECRET"])
+        .env("API", "env SECRET")
+        .file("users.csv", "pin\ncell/SECRET\ncell/SECRET\n")
+        .exits(1);
+    let run = outcome.run();
+    assert_eq!((run.errors.total, run.delivery.duplicated), (4, 2));
+    let files = std::fs::read_dir(outcome.path("out")).unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    for text in files.chain([outcome.stdout.clone(), outcome.stderr.clone()]) {
+        let leak = text.lines().find(|line| line.contains("SECRET") || line.contains("YW5uOnVybC1TRUNSRVQ"));
+        assert_eq!(leak, None);
+    }
+}
