@@ -66,7 +66,10 @@ pub fn duration(value: &Value) -> Result<u64, &'static str> {
 }
 
 pub fn interval(value: &Value) -> Result<u64, &'static str> {
-    duration(value).ok().filter(|us| *us > 0).ok_or("a duration above zero, with its unit, such as 250ms or 2s")
+    duration(value)
+        .ok()
+        .filter(|us| *us > 0)
+        .ok_or("a duration above zero, with its unit, such as 250ms or 2s")
 }
 
 /// `1s..3s`, or one duration for both ends.

@@ -57,8 +57,12 @@ fn example(run: &Run, fault: Fault) -> String {
 #[test]
 fn a_correct_server_loses_nothing() {
     let run = audit("", "", PERFECT);
-    assert_eq!((run.traffic.connections, run.traffic.frames_in, run.traffic.frames_out), (11, 200, 20));
-    let [first, each, last] = ["delivery_first", "delivery", "delivery_last"].map(|name| &run.latency[name]);
+    assert_eq!(
+        (run.traffic.connections, run.traffic.frames_in, run.traffic.frames_out),
+        (11, 200, 20)
+    );
+    let [first, each, last] =
+        ["delivery_first", "delivery", "delivery_last"].map(|name| &run.latency[name]);
     assert_eq!((first.count, last.count), (20, 20));
     assert_eq!((first.min_us, last.max_us), (each.min_us, each.max_us));
     let in_timeline = run.timeline.intervals.iter().filter_map(|it| it.latency.get("delivery"));
@@ -118,11 +122,16 @@ fn quotes_are_repeats_unless_match_or_at_says_where_a_stamp_counts() {
 
 #[test]
 fn encoded_payloads_need_decode_and_the_report_says_so() {
-    let send = |how: &str| format!("on.message = (from, text) => others(from).forEach(to => {how})");
+    let send =
+        |how: &str| format!("on.message = (from, text) => others(from).forEach(to => {how})");
     let base64 = send("to.json({ data: Buffer.from(text).toString('base64') })");
     audit(&base64, "decode: base64", PERFECT);
     audit(&send("to.send(zlib.gzipSync(text))"), "decode: gzip, match: { type: say }", PERFECT);
-    audit(&send("to.json({ z: zlib.gzipSync(text).toString('base64') })"), "decode: gzip, at: $.z", PERFECT);
+    audit(
+        &send("to.json({ z: zlib.gzipSync(text).toString('base64') })"),
+        "decode: gzip, at: $.z",
+        PERFECT,
+    );
     let run = audit(&base64, "", Delivery { delivered: 0, lost: 200, ..PERFECT });
     assert!(example(&run, Fault::Lost).contains("no stamp was ever readable"));
 }
@@ -149,7 +158,11 @@ fn the_unseen_tail_of_a_dropped_sender_is_unconfirmed_and_an_earlier_hole_is_los
         if (n != 3 && n < 16) others(from).forEach(to => to.send(text));
         if (n == 19) from.close(1011);
     }";
-    audit(script, "", Delivery { unconfirmed: 4, expected: 160, delivered: 150, lost: 10, ..PERFECT });
+    audit(
+        script,
+        "",
+        Delivery { unconfirmed: 4, expected: 160, delivered: 150, lost: 10, ..PERFECT },
+    );
 }
 
 #[test]
@@ -170,8 +183,12 @@ fn refused_posts_are_errors_and_unconfirmed_and_nothing_is_lost() {
     let post = r#"{ post: /say, body: "{{ stamp('lobby') }}", check: { ok: true } }"#;
     let scenario = room("").replace("send: {", &format!("{post} #"));
     let run = Chatstorm::run(&scenario, &Server::ws(script)).fails();
-    assert_eq!(run.delivery, Delivery { unconfirmed: 10, expected: 100, delivered: 100, ..PERFECT });
-    let errors: Vec<_> = run.errors.groups.iter().map(|it| (it.kind.to_string(), it.code, it.count)).collect();
+    assert_eq!(
+        run.delivery,
+        Delivery { unconfirmed: 10, expected: 100, delivered: 100, ..PERFECT }
+    );
+    let errors: Vec<_> =
+        run.errors.groups.iter().map(|it| (it.kind.to_string(), it.code, it.count)).collect();
     assert_eq!(errors, [("status".into(), Some(429), 4), ("check".into(), None, 6)]);
 }
 
@@ -195,7 +212,10 @@ fn a_stamp_in_another_room_is_a_leak_and_ones_own_is_an_echo() {
     let tight = "on.message = (from, text) => all().filter(to => to.room == from.room).forEach(to => to.send(text))";
     let counts = Delivery { published: 30, expected: 60, delivered: 60, ..Delivery::default() };
     let run = Chatstorm::run(TWO_ROOMS, &Server::ws(&format!("{rooms}{tight}"))).passes();
-    assert_eq!((run.delivery, run.kinds["typing"], run.latency["echo"].count), (counts, counts, 60));
+    assert_eq!(
+        (run.delivery, run.kinds["typing"], run.latency["echo"].count),
+        (counts, counts, 60)
+    );
 
     let run = Chatstorm::run(TWO_ROOMS, &Server::ws("")).fails();
     assert_eq!(run.delivery, Delivery { misdelivered: 90, ..counts });
@@ -235,7 +255,16 @@ fn history_is_ignored_and_what_comes_well_after_unlisten_is_a_leak() {
               - barrier: left
     "#;
     let run = Chatstorm::run(scenario, &Server::ws(script)).fails();
-    assert_eq!(run.delivery, Delivery { published: 5, expected: 1, delivered: 1, misdelivered: 3, ..Delivery::default() });
+    assert_eq!(
+        run.delivery,
+        Delivery {
+            published: 5,
+            expected: 1,
+            delivered: 1,
+            misdelivered: 3,
+            ..Delivery::default()
+        }
+    );
 }
 
 #[test]
@@ -251,7 +280,10 @@ fn disconnect_waits_for_what_is_owed_and_is_owed_nothing_newer() {
             steps: [connect: /, listen: r, barrier: a, barrier: b, disconnect, barrier: c]
     "#;
     let run = Chatstorm::run(scenario, &Server::ws(script)).passes();
-    assert_eq!(run.delivery, Delivery { published: 2, expected: 3, delivered: 3, ..Delivery::default() });
+    assert_eq!(
+        run.delivery,
+        Delivery { published: 2, expected: 3, delivered: 3, ..Delivery::default() }
+    );
 }
 
 #[test]
@@ -261,8 +293,11 @@ fn a_round_ignores_the_stamps_of_the_one_before_whatever_the_seed() {
             others(from).forEach(to => { to.send(text); if (n >= 20) to.send(history[n - 20]) });
             history.push(text);
         }";
-    let outcome = Chatstorm::run(&room(""), &Server::ws(script)).args(["--rounds", "2", "--seed", "1"]).exits(0);
-    let rounds: Vec<_> = outcome.results().runs.iter().map(|run| (run.round, run.delivery)).collect();
+    let outcome = Chatstorm::run(&room(""), &Server::ws(script))
+        .args(["--rounds", "2", "--seed", "1"])
+        .exits(0);
+    let rounds: Vec<_> =
+        outcome.results().runs.iter().map(|run| (run.round, run.delivery)).collect();
     assert_eq!(rounds, [(0, PERFECT), (1, PERFECT)]);
 }
 
@@ -276,7 +311,18 @@ fn a_run_in_which_nobody_listened_does_not_pass() {
 #[test]
 fn the_bundled_broadcast_scenario_measures_a_relay() {
     let server = Server::ws("");
-    let arguments = ["run", "broadcast", "--out", "out", "--target", &server.url(), "--set", "messages=10", "--set", "speakers=2"];
+    let arguments = [
+        "run",
+        "broadcast",
+        "--out",
+        "out",
+        "--target",
+        &server.url(),
+        "--set",
+        "messages=10",
+        "--set",
+        "speakers=2",
+    ];
     let run = Chatstorm::new(arguments).finish().run();
     assert_eq!(run.delivery, Delivery { expected: 4020, delivered: 4020, ..PERFECT });
 }

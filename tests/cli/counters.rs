@@ -29,16 +29,25 @@ fn tally(on_vote: &str) -> Server {
 
 #[test]
 fn each_round_counts_from_where_the_counter_stands() {
-    let outcome = Chatstorm::run(VOTERS, &tally("total++; all().forEach(tell)")).args(["--rounds", "2"]).exits(0);
+    let outcome = Chatstorm::run(VOTERS, &tally("total++; all().forEach(tell)"))
+        .args(["--rounds", "2"])
+        .exits(0);
     for (run, from) in outcome.results().runs.iter().zip([1000, 1020]) {
         let votes = run.counters["votes"];
-        assert_eq!((votes.from, votes.sent, votes.watchers, run.latency["votes"].count), (from, 20, 20, 400));
+        assert_eq!(
+            (votes.from, votes.sent, votes.watchers, run.latency["votes"].count),
+            (from, 20, 20, 400)
+        );
     }
 }
 
 #[test]
 fn one_late_frame_gives_a_sample_for_every_bump() {
-    let run = Chatstorm::run(VOTERS, &tally("if (++total == 1020) setTimeout(() => all().forEach(tell), 400)")).passes();
+    let run = Chatstorm::run(
+        VOTERS,
+        &tally("if (++total == 1020) setTimeout(() => all().forEach(tell), 400)"),
+    )
+    .passes();
     assert_eq!((run.latency["votes"].count, run.traffic.frames_in), (400, 40));
     assert!(run.latency["votes"].min_us >= 390_000);
 }

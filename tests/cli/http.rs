@@ -49,17 +49,29 @@ fn bodies_headers_and_saved_values_reach_the_server_as_they_should() {
     let table = "Name;PIN\n\"a \"\"b\"\" 語\";00123\n";
     let run = Chatstorm::run(scenario, &server).file("users.csv", table).passes();
     let seen = server.get("/seen");
-    let lines: Vec<_> = seen.as_array().unwrap().iter().map(|it| json!([it["line"], it["content-type"], it["body"]])).collect();
+    let lines: Vec<_> = seen
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| json!([it["line"], it["content-type"], it["body"]]))
+        .collect();
     let expected = json!([
         ["POST /a", "application/json", r#"{"name":"a \"b\" 語","pin":"00123","n":1}"#],
-        ["PUT /b?q=a%26b", "application/x-www-form-urlencoded", "csrf=x9&id=1&id=2&name=a+%22b%22+%E8%AA%9E"],
+        [
+            "PUT /b?q=a%26b",
+            "application/x-www-form-urlencoded",
+            "csrf=x9&id=1&id=2&name=a+%22b%22+%E8%AA%9E"
+        ],
         ["PATCH /c", "text/plain; charset=utf-8", "0 as it is"],
         ["POST /d", "application/octet-stream", table],
         ["POST /e", "application/octet-stream", "long"],
         ["DELETE /f", null, ""],
     ]);
     assert_eq!(json!(lines), expected);
-    assert_eq!(json!([seen[0]["x-group"], seen[0]["x-both"], seen[4]["content-length"]]), json!(["0", "step", "200000"]));
+    assert_eq!(
+        json!([seen[0]["x-group"], seen[0]["x-both"], seen[4]["content-length"]]),
+        json!(["0", "step", "200000"])
+    );
     assert_eq!((run.traffic.requests, run.traffic.sockets), (6, 1));
 }
 
@@ -69,7 +81,9 @@ fn each_user_has_its_own_cookies_also_on_its_socket() {
     let scenario = r#"groups: { a: { users: 4, steps: [get: "/login{{ user.id }}", barrier: b, get: "/{{ user.id }}", connect: "/{{ user.id }}"] } }"#;
     Chatstorm::run(scenario, &server).passes();
     let seen = server.get("/seen");
-    let later = seen.as_array().unwrap()[4..].iter().map(|it| (it["line"].as_str().unwrap(), it["cookie"].as_str().unwrap()));
+    let later = seen.as_array().unwrap()[4..]
+        .iter()
+        .map(|it| (it["line"].as_str().unwrap(), it["cookie"].as_str().unwrap()));
     assert_eq!(later.filter(|(line, cookie)| line[5..] == cookie[4..]).count(), 8);
 }
 
@@ -84,7 +98,11 @@ fn a_value_cannot_add_a_header() {
 #[test]
 fn arrivals_share_idle_connections_unless_told_not_to() {
     let server = Server::ws("");
-    let scenario = |how| format!("groups: {{ a: {{ arrive: 100/s, for: 2s, http_connections: {how}, steps: [get: /, get: /] }} }}");
+    let scenario = |how| {
+        format!(
+            "groups: {{ a: {{ arrive: 100/s, for: 2s, http_connections: {how}, steps: [get: /, get: /] }} }}"
+        )
+    };
     assert!(Chatstorm::run(&scenario("shared"), &server).passes().traffic.sockets < 150);
     assert_eq!(Chatstorm::run(&scenario("per_user"), &server).passes().traffic.sockets, 200);
 }

@@ -6,7 +6,9 @@ use crate::support::{Chatstorm, Server};
 
 /// Keeps each frame, and gives them all over HTTP.
 fn recorder(more: &str) -> Server {
-    Server::ws(&format!("const seen = []; on.message = (from, text) => seen.push(text); on.request = () => seen; {more}"))
+    Server::ws(&format!(
+        "const seen = []; on.message = (from, text) => seen.push(text); on.request = () => seen; {more}"
+    ))
 }
 
 fn sorted(seen: Value) -> Vec<String> {
@@ -62,7 +64,8 @@ fn a_failure_ends_only_its_round_inside_a_loop_and_all_steps_outside() {
 
 #[test]
 fn react_answers_every_frame_and_background_shares_values_without_holding_the_run() {
-    let server = recorder("on.connect = to => [1, 2, 3].forEach(id => to.json({ type: 'ping', id }))");
+    let server =
+        recorder("on.connect = to => [1, 2, 3].forEach(id => to.json({ type: 'ping', id }))");
     let scenario = r#"
         groups:
           a:
@@ -79,7 +82,10 @@ fn react_answers_every_frame_and_background_shares_values_without_holding_the_ru
               - wait: 100ms
     "#;
     Chatstorm::run(scenario, &server).passes();
-    assert_eq!(sorted(server.get("/")), ["pong 1", "pong 1", "pong 2", "pong 2", "pong 3", "pong 3"]);
+    assert_eq!(
+        sorted(server.get("/")),
+        ["pong 1", "pong 1", "pong 2", "pong 2", "pong 3", "pong 3"]
+    );
 }
 
 #[test]
@@ -99,7 +105,8 @@ fn the_same_seed_makes_the_same_choices_on_any_number_of_threads() {
     let scenario = r#"groups: { a: { users: 5, steps: [connect: /, send: "{{ user.id }} {{ random(1000000) }}"] } }"#;
     let draws = |seed, threads| {
         let server = recorder("");
-        let arguments = ["run", "s.yaml", "--target", &server.url(), "--seed", seed, "--threads", threads];
+        let arguments =
+            ["run", "s.yaml", "--target", &server.url(), "--seed", seed, "--threads", threads];
         Chatstorm::new(arguments).scenario_file(scenario).exits(0);
         sorted(server.get("/"))
     };
@@ -118,8 +125,10 @@ fn variants_are_gated_against_each_other_at_each_value_of_a_sweep() {
         gates:
           - many.traffic.frames_out - few.traffic.frames_out == {{ users * 3 }}
     "#;
-    let results = Chatstorm::run(scenario, &server).args(["--sweep", "users=2,5"]).exits(0).results();
-    let sent: Vec<_> = results.runs.iter().map(|run| (run.variant.as_str(), run.traffic.frames_out)).collect();
+    let results =
+        Chatstorm::run(scenario, &server).args(["--sweep", "users=2,5"]).exits(0).results();
+    let sent: Vec<_> =
+        results.runs.iter().map(|run| (run.variant.as_str(), run.traffic.frames_out)).collect();
     assert_eq!(sent, [("few", 2), ("many", 8), ("few", 5), ("many", 20)]);
     assert_eq!(results.gates.iter().map(|gate| gate.holds).collect::<Vec<_>>(), [Some(true); 2]);
 
@@ -136,7 +145,11 @@ fn exec_needs_consent_has_no_shell_and_marks_the_timeline() {
     let outcome = Chatstorm::run(scenario, &server).args(["--allow-exec"]).exits(1);
     assert!(outcome.path("a; touch b").exists() && !outcome.path("b").exists());
     let run = outcome.run();
-    assert!(run.errors.total == 1 && run.errors.groups[0].example.contains("missing"), "{:?}", run.errors);
+    assert!(
+        run.errors.total == 1 && run.errors.groups[0].example.contains("missing"),
+        "{:?}",
+        run.errors
+    );
     assert_eq!(run.timeline.marks[0].text, "exec touch");
 }
 

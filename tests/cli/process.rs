@@ -43,17 +43,28 @@ fn a_server_that_is_not_there_makes_the_run_invalid() {
 #[test]
 fn a_server_that_dies_under_load_fails() {
     let server = Server::ws("on.message = () => process.exit()");
-    let run = Chatstorm::run("groups: { a: { users: 5, steps: [connect: /, barrier: b, send: x, wait: 1s] } }", &server).fails();
+    let run = Chatstorm::run(
+        "groups: { a: { users: 5, steps: [connect: /, barrier: b, send: x, wait: 1s] } }",
+        &server,
+    )
+    .fails();
     assert_eq!(run.errors.total, 5);
 }
 
 #[test]
 fn it_raises_its_descriptor_limit_and_refuses_users_that_cannot_fit() {
     let server = Server::ws("");
-    let run = |limits| Chatstorm::under(&["prlimit", limits], ["run", "s.yaml", "--target", &server.url()]).scenario_file(IDLE);
+    let run = |limits| {
+        Chatstorm::under(&["prlimit", limits], ["run", "s.yaml", "--target", &server.url()])
+            .scenario_file(IDLE)
+    };
     run("--nofile=64:1024").exits(0);
     let refusal = run("--nofile=100:100").exits(2);
-    assert!(refusal.stderr.contains("descriptors") && !refusal.path("reports").exists(), "{}", refusal.stderr);
+    assert!(
+        refusal.stderr.contains("descriptors") && !refusal.path("reports").exists(),
+        "{}",
+        refusal.stderr
+    );
 }
 
 #[test]
@@ -61,18 +72,28 @@ fn running_out_of_descriptors_in_mid_run_is_not_the_servers_fault() {
     let server = Server::ws("");
     let scenario = "groups: { a: { arrive: 400/s, for: 500ms, steps: [connect: /, wait: 1s] } }";
     let arguments = ["run", "s.yaml", "--out", "out", "--threads", "2", "--target", &server.url()];
-    let run = Chatstorm::under(&["prlimit", "--nofile=100:100"], arguments).scenario_file(scenario).exits(3).run();
+    let run = Chatstorm::under(&["prlimit", "--nofile=100:100"], arguments)
+        .scenario_file(scenario)
+        .exits(3)
+        .run();
     assert!(run.invalid.concat().contains("descriptors"), "{:?}", run.invalid);
 }
 
 #[test]
 fn bad_input_is_refused_before_any_load() {
-    let server = Server::ws("let seen = 0; server.on('connection', () => seen++); on.request = () => seen");
+    let server =
+        Server::ws("let seen = 0; server.on('connection', () => seen++); on.request = () => seen");
     let with_data = IDLE.replace("users: 200", "users: 201, data: d.csv");
     let rows: String = (0..=200).map(|row| format!("u{row}\n")).collect();
     for (command, words) in [
-        (Chatstorm::run(&with_data, &server).file("d.csv", rows), "201 users, and the data file has 200 rows"),
-        (Chatstorm::run(&IDLE.replace("barrier", "barier"), &server), "s.yaml:1:48: unknown step `barier`"),
+        (
+            Chatstorm::run(&with_data, &server).file("d.csv", rows),
+            "201 users, and the data file has 200 rows",
+        ),
+        (
+            Chatstorm::run(&IDLE.replace("barrier", "barier"), &server),
+            "s.yaml:1:48: unknown step `barier`",
+        ),
         (Chatstorm::run(IDLE, &server).args(["--set", "users=1"]), "unknown param `users`"),
         (Chatstorm::run(IDLE, &server).args(["--variant", "fast"]), "unknown variant `fast`"),
         (Chatstorm::run(IDLE, &server).file("out", "a file"), "cannot write to out"),
@@ -92,13 +113,20 @@ fn list_and_check_know_the_bundled_scenarios() {
     assert!(listed.contains("poll-burst"));
     for line in listed.lines() {
         let name = line.split(' ').next().unwrap();
-        assert!(Chatstorm::new(["check", name]).exits(0).stdout.starts_with(&format!("{name} is valid")));
+        assert!(
+            Chatstorm::new(["check", name])
+                .exits(0)
+                .stdout
+                .starts_with(&format!("{name} is valid"))
+        );
     }
 }
 
 #[test]
 fn report_needs_only_the_stored_result() {
     let first = Chatstorm::run(IDLE, &Server::ws("")).exits(0);
-    let again = Chatstorm::new(["report", "r.json", "--out", "out"]).file("r.json", first.read("out/result.json")).exits(0);
+    let again = Chatstorm::new(["report", "r.json", "--out", "out"])
+        .file("r.json", first.read("out/result.json"))
+        .exits(0);
     assert_eq!(again.read("out/report.html"), first.read("out/report.html"));
 }

@@ -42,7 +42,10 @@ fn failing_over(replays: bool) -> Server {
 #[test]
 fn what_the_server_replays_after_a_resume_is_late_and_not_lost() {
     let run = Chatstorm::run(RESUMING, &failing_over(true)).passes();
-    assert_eq!(run.delivery, Delivery { published: 50, expected: 250, delivered: 250, ..Delivery::default() });
+    assert_eq!(
+        run.delivery,
+        Delivery { published: 50, expected: 250, delivered: 250, ..Delivery::default() }
+    );
     let Reconnects { drops, recovered, failed_attempts, .. } = run.reconnects;
     assert!((drops, recovered) == (5, 5) && failed_attempts >= 5, "{:?}", run.reconnects);
     assert_eq!((run.latency["recovery"].count, run.latency["outage"].count), (5, 6));
@@ -72,6 +75,13 @@ fn a_user_carries_on_where_it_was_and_giving_up_is_one_error() {
     "#;
     let run = Chatstorm::run(scenario, &server).fails();
     assert_eq!(server.get("/"), serde_json::json!(["0", "1", "2", "3"]));
-    assert_eq!(run.reconnects, Reconnects { total: 5, drops: 2, failed_attempts: 3, recovered: 1, gave_up: 1 });
-    assert!(run.errors.total == 1 && run.errors.groups[0].example.contains("gave up after 3"), "{:?}", run.errors);
+    assert_eq!(
+        run.reconnects,
+        Reconnects { total: 5, drops: 2, failed_attempts: 3, recovered: 1, gave_up: 1 }
+    );
+    assert!(
+        run.errors.total == 1 && run.errors.groups[0].example.contains("gave up after 3"),
+        "{:?}",
+        run.errors
+    );
 }

@@ -43,9 +43,13 @@ fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
         .exits(1);
     let run = outcome.run();
     assert_eq!((run.errors.total, run.delivery.duplicated), (4, 2));
-    let files = std::fs::read_dir(outcome.path("out")).unwrap().map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
+    let files = std::fs::read_dir(outcome.path("out"))
+        .unwrap()
+        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
     for text in files.chain([outcome.stdout.clone(), outcome.stderr.clone()]) {
-        let leak = text.lines().find(|line| line.contains("SECRET") || line.contains("YW5uOnVybC1TRUNSRVQ"));
+        let leak = text
+            .lines()
+            .find(|line| line.contains("SECRET") || line.contains("YW5uOnVybC1TRUNSRVQ"));
         assert_eq!(leak, None);
     }
 }

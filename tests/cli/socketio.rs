@@ -18,7 +18,9 @@ fn server() -> Server {
 }
 
 fn users(count: u32, steps: &str) -> String {
-    format!("protocol: socketio\ndrain: 1s\ngroups: {{ a: {{ users: {count}, steps: [{steps}] }} }}")
+    format!(
+        "protocol: socketio\ndrain: 1s\ngroups: {{ a: {{ users: {count}, steps: [{steps}] }} }}"
+    )
 }
 
 #[test]
@@ -30,7 +32,10 @@ fn a_room_loses_nothing_through_many_heartbeats() {
       { listen: lobby, match: { event: said, id: 7 } }, barrier: go, wait: 3s,
       { every: 50ms, times: 5, steps: [{ emit: say, data: { room: lobby, id: "{{ id }}", text: "{{ stamp('lobby') }}" } }] }"#;
     let run = Chatstorm::run(&users(12, steps), &server()).passes();
-    assert_eq!(run.delivery, Delivery { published: 60, expected: 660, delivered: 660, ..Delivery::default() });
+    assert_eq!(
+        run.delivery,
+        Delivery { published: 60, expected: 660, delivered: 660, ..Delivery::default() }
+    );
     assert_eq!((run.latency["join"].count, run.traffic.frames_in), (12, 660 + 24));
 }
 
@@ -48,11 +53,25 @@ fn a_refused_login_a_missing_ack_and_a_refusing_ack_are_named() {
     let server = server();
     for (steps, kind, words, unconfirmed) in [
         ("{ connect: /, auth: { token: wrong } }", ErrorKind::Handshake, "bad token", 0),
-        ("connect: /, { emit: unknown, ack: true, timeout: 200ms }, barrier: b", ErrorKind::Timeout, "no acknowledgement", 0),
-        (r#"connect: /, { emit: refuse, data: "{{ stamp('a') }}", ack: true, check: { ok: true } }"#, ErrorKind::Check, "false", 3),
+        (
+            "connect: /, { emit: unknown, ack: true, timeout: 200ms }, barrier: b",
+            ErrorKind::Timeout,
+            "no acknowledgement",
+            0,
+        ),
+        (
+            r#"connect: /, { emit: refuse, data: "{{ stamp('a') }}", ack: true, check: { ok: true } }"#,
+            ErrorKind::Check,
+            "false",
+            3,
+        ),
     ] {
         let run = Chatstorm::run(&users(3, steps), &server).fails();
-        assert_eq!((run.errors.total, run.errors.of_kind(kind), run.delivery.unconfirmed), (3, 3, unconfirmed), "{steps}");
+        assert_eq!(
+            (run.errors.total, run.errors.of_kind(kind), run.delivery.unconfirmed),
+            (3, 3, unconfirmed),
+            "{steps}"
+        );
         assert!(run.errors.groups[0].example.contains(words), "{:?}", run.errors);
     }
 }

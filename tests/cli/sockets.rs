@@ -16,10 +16,17 @@ fn only_error(run: &Run) -> (ErrorKind, Option<u16>, u64, &str) {
 
 #[test]
 fn expects_take_frames_that_came_earlier_in_any_order_and_each_only_once() {
-    let server = Server::ws("on.connect = to => { to.send('B'); for (let i = 0; i < 3000; i++) to.send('noise'); to.send('A') }");
+    let server = Server::ws(
+        "on.connect = to => { to.send('B'); for (let i = 0; i < 3000; i++) to.send('noise'); to.send('A') }",
+    );
     Chatstorm::run(&users(3, "connect: /, expect: A, expect: B"), &server).passes();
-    let run = Chatstorm::run(&users(3, "connect: /, expect: A, { expect: A, timeout: 200ms }"), &server).fails();
-    assert_eq!(only_error(&run), (ErrorKind::Timeout, None, 3, "no frame matched \"A\" within 200 ms"));
+    let run =
+        Chatstorm::run(&users(3, "connect: /, expect: A, { expect: A, timeout: 200ms }"), &server)
+            .fails();
+    assert_eq!(
+        only_error(&run),
+        (ErrorKind::Timeout, None, 3, "no frame matched \"A\" within 200 ms")
+    );
 }
 
 #[test]
@@ -32,11 +39,15 @@ fn a_frame_that_never_comes_is_one_timeout_and_the_barrier_still_releases() {
 
 #[test]
 fn a_close_that_was_not_asked_for_is_one_error_with_its_code_and_reason() {
-    let server = Server::ws("on.connect = to => setTimeout(() => to.close(1011, 'overloaded'), 50)");
+    let server =
+        Server::ws("on.connect = to => setTimeout(() => to.close(1011, 'overloaded'), 50)");
     let steps = "connect: /, { expect: never }, { repeat: 5, steps: [send: hi] }";
     let run = Chatstorm::run(&users(10, steps), &server).fails();
     let words = "the server closed the connection with 1011 overloaded";
-    assert_eq!((only_error(&run), run.traffic.connections), ((ErrorKind::Closed, Some(1011), 10, words), 10));
+    assert_eq!(
+        (only_error(&run), run.traffic.connections),
+        ((ErrorKind::Closed, Some(1011), 10, words), 10)
+    );
     Chatstorm::run(&users(10, "{ connect: /, may_close: true }, wait: 1s"), &server).passes();
 }
 
@@ -48,45 +59,64 @@ fn a_server_that_pings_and_resets_during_teardown_changes_nothing() {
             to._socket.resetAndDestroy();
         }) }",
     );
-    assert_eq!(Chatstorm::run(&users(5, "connect: /, listen: a"), &server).passes().traffic.connections, 5);
+    assert_eq!(
+        Chatstorm::run(&users(5, "connect: /, listen: a"), &server).passes().traffic.connections,
+        5
+    );
 }
 
 #[test]
 fn the_server_may_choose_any_subprotocol_that_was_offered_and_no_other() {
-    let choosing = |name: &str| Server::ws(&format!("sockets.options.handleProtocols = () => '{name}'"));
+    let choosing =
+        |name: &str| Server::ws(&format!("sockets.options.handleProtocols = () => '{name}'"));
     for offer in ["subprotocols: [a, b]", "headers: { Sec-WebSocket-Protocol: 'a, b' }"] {
         Chatstorm::run(&users(1, &format!("{{ connect: /, {offer} }}")), &choosing("b")).passes();
     }
-    let run = Chatstorm::run(&users(1, "{ connect: /, subprotocols: [a, b] }"), &choosing("c")).fails();
-    assert!(matches!(only_error(&run), (ErrorKind::Handshake, _, 1, words) if words.contains("`c`")));
+    let run =
+        Chatstorm::run(&users(1, "{ connect: /, subprotocols: [a, b] }"), &choosing("c")).fails();
+    assert!(
+        matches!(only_error(&run), (ErrorKind::Handshake, _, 1, words) if words.contains("`c`"))
+    );
 }
 
 #[test]
 fn a_refused_upgrade_is_a_failure_with_its_status() {
-    let server = Server::ws("sockets.options.verifyClient = (info, done) => done(false, 401, 'who are you')");
+    let server = Server::ws(
+        "sockets.options.verifyClient = (info, done) => done(false, 401, 'who are you')",
+    );
     let run = Chatstorm::run(&users(2, "connect: /"), &server).fails();
-    assert!(matches!(only_error(&run), (ErrorKind::Handshake, Some(401), 2, words) if words.contains("who are you")));
+    assert!(
+        matches!(only_error(&run), (ErrorKind::Handshake, Some(401), 2, words) if words.contains("who are you"))
+    );
 }
 
 #[test]
 fn a_frame_may_be_large_up_to_its_limit() {
     let server = Server::ws("on.message = (from, text) => from.send(text + text + 'end')");
-    let steps = |options| format!(r#"{{ connect: /, {options} }}, send: "{{{{ text('3MB') }}}}", expect: end"#);
+    let steps = |options| {
+        format!(r#"{{ connect: /, {options} }}, send: "{{{{ text('3MB') }}}}", expect: end"#)
+    };
     assert_eq!(Chatstorm::run(&users(1, &steps("")), &server).passes().traffic.bytes_in, 6_000_003);
     let run = Chatstorm::run(&users(1, &steps("max_frame: 1MiB")), &server).fails();
-    assert!(matches!(only_error(&run), (ErrorKind::Protocol, _, 1, words) if words.contains("max_frame")));
+    assert!(
+        matches!(only_error(&run), (ErrorKind::Protocol, _, 1, words) if words.contains("max_frame"))
+    );
 }
 
 #[test]
 fn a_second_connection_has_its_own_frames() {
-    let server = Server::ws("on.connect = (to, request) => to.path = request.url; on.message = from => from.send(from.path)");
+    let server = Server::ws(
+        "on.connect = (to, request) => to.path = request.url; on.message = from => from.send(from.path)",
+    );
     let steps = "connect: /one, { connect: /two, as: b }, { send: x, on: b }, { expect: /two, on: b }, disconnect: b, send: x, expect: /one";
     assert_eq!(Chatstorm::run(&users(2, steps), &server).passes().traffic.connections, 4);
 }
 
 #[test]
 fn a_sender_that_closes_at_once_with_frames_unread_loses_none_of_its_own() {
-    let server = Server::ws("let got = 0; on.message = from => { got++; from.send('x'.repeat(5000)) }; on.request = () => got");
+    let server = Server::ws(
+        "let got = 0; on.message = from => { got++; from.send('x'.repeat(5000)) }; on.request = () => got",
+    );
     Chatstorm::run(&users(3, "connect: /, { repeat: 500, steps: [send: hi] }"), &server).passes();
     assert_eq!(server.get("/"), 1500);
 }

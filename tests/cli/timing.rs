@@ -9,14 +9,17 @@ use crate::support::{Chatstorm, Server};
 /// server would show it in one.
 fn assert_shows_the_stall(latency: &Distribution, count: u64) {
     assert_eq!(latency.count, count);
-    let share = latency.samples().histogram().count_between(100_000, u64::MAX) as f64 / count as f64;
+    let share =
+        latency.samples().histogram().count_between(100_000, u64::MAX) as f64 / count as f64;
     assert!((0.16..0.32).contains(&share), "{share} of the samples show it");
     assert!(latency.max_us >= 950_000);
 }
 
 #[test]
 fn a_stall_shows_in_a_fifth_of_the_deliveries() {
-    let server = Server::ws("on.message = (from, text, n) => { if (n == 100) block(1000); others(from).forEach(to => to.send(text)) }");
+    let server = Server::ws(
+        "on.message = (from, text, n) => { if (n == 100) block(1000); others(from).forEach(to => to.send(text)) }",
+    );
     let scenario = r#"
         groups:
           listeners: { users: 4, steps: [connect: /, listen: a, barrier: go] }
@@ -29,7 +32,8 @@ fn a_stall_shows_in_a_fifth_of_the_deliveries() {
 
 #[test]
 fn a_stall_shows_in_a_fifth_of_the_requests_of_arrivals_and_of_one_user() {
-    let server = Server::ws("let n = 0; on.request = () => { if (n++ == 200) block(1000); return {} }");
+    let server =
+        Server::ws("let n = 0; on.request = () => { if (n++ == 200) block(1000); return {} }");
     let scenario = "
         groups:
           visitors: { arrive: 50/s, for: 5s, steps: [{ get: /, name: open }] }
@@ -51,7 +55,9 @@ fn noise_does_not_end_a_named_expect() {
 
 #[test]
 fn an_event_that_beats_the_reply_to_its_post_is_timed_from_the_post() {
-    let server = Server::ws("on.request = async () => { await sleep(51); all().forEach(to => to.send('event')); await sleep(500); return {} }");
+    let server = Server::ws(
+        "on.request = async () => { await sleep(51); all().forEach(to => to.send('event')); await sleep(500); return {} }",
+    );
     let scenario = "groups: { a: { users: 1, steps: [connect: /, post: /, { expect: event, name: pushed }] } }";
     let run = Chatstorm::run(scenario, &server).passes();
     assert!((50_000..run.latency["http"].min_us - 400_000).contains(&run.latency["pushed"].max_us));
@@ -88,13 +94,21 @@ fn instant_errors_give_no_sample_and_timeouts_do() {
     let run = Chatstorm::run(scenario, &server).fails();
     assert_eq!((run.errors.total, run.latency["half"].count), (12, 10));
     assert!(run.latency["half"].min_us >= 50_000);
-    assert!(["never", "whole"].iter().all(|name| run.latency[*name].count == 2 && run.latency[*name].min_us >= 300_000));
+    assert!(
+        ["never", "whole"]
+            .iter()
+            .all(|name| run.latency[*name].count == 2 && run.latency[*name].min_us >= 300_000)
+    );
 }
 
 #[test]
 fn a_generator_that_was_paused_says_nothing_about_the_server() {
     let server = Server::ws("let seen = 0; on.connect = () => seen++; on.request = () => seen");
-    let running = Chatstorm::run("max_lag: 250ms\ngroups: { a: { users: 2, steps: [connect: /, wait: 2s] } }", &server).start();
+    let running = Chatstorm::run(
+        "max_lag: 250ms\ngroups: { a: { users: 2, steps: [connect: /, wait: 2s] } }",
+        &server,
+    )
+    .start();
     while server.get("/") != 2 {
         std::thread::sleep(std::time::Duration::from_millis(20));
     }

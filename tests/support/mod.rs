@@ -103,7 +103,12 @@ impl Running {
     pub fn finish(self) -> Outcome {
         let output = self.child.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        Outcome { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr), folder: self.folder }
+        Outcome {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+            folder: self.folder,
+        }
     }
 }
 

@@ -18,7 +18,9 @@ impl Server {
     /// A server that takes one argument, and prints its port.
     pub fn node(file: &str, argument: &str) -> Self {
         let mut command = Command::new("node");
-        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers")).args([file, argument]);
+        command
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers"))
+            .args([file, argument]);
         Self::start(&mut command)
     }
 
