@@ -41,6 +41,8 @@ scrape:
   series:
     consumer_lag: { metric: sync_consumer_lag, by: partition }
     builder_time: { metric: sync_busy_seconds_total, by: partition }
+    # The most popular restaurant has the id 1.
+    hot_partition_time: 'sync_busy_seconds_total{partition="keyed-1"}'
     finding: sync_finding_seconds_total
     rows_read: sync_rows_read_total
     changes: sync_changes_total
@@ -112,6 +114,9 @@ headlines:
   write-to-searchable p50: { figure: searchable.p50, variants: &designs [batch, cdc, aggregated] }
   write-to-searchable p99: { figure: searchable.p99, variants: *designs }
   documents built per change: { figure: server.documents.total / server.changes.total, variants: *designs }
+  hot partition's share of the work in percent:
+    figure: 100 * server.hot_partition_time.total / server.builder_time.total
+    variants: [aggregated]
   changes: { figure: server.changes.total, variants: [cdc, cdc-quiet] }
   time to find them by scanning: { figure: server.finding.total, variants: [batch, batch-quiet] }
   time to find them in the log: { figure: server.finding.total, variants: [cdc, cdc-quiet] }

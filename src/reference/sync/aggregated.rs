@@ -11,7 +11,7 @@ use anyhow::Result;
 
 use super::builder::Builder;
 use super::changes::{Feed, restaurants_changed};
-use super::log::{Partition, consume, idle_until_any_lags, wait_until_consumed};
+use super::log::{Partition, idle_until_any_lags, wait_until_consumed};
 use super::tables::Id;
 use super::{Design, Parts};
 
@@ -70,11 +70,10 @@ impl Aggregated {
 }
 
 fn build(parts: &Parts, partitions: &[Arc<Partition>]) -> Result<Infallible> {
-    let mut builder = Builder::new(parts)?;
-    consume(partitions, |records| {
+    Builder::new(parts)?.consume(partitions, |records, _| {
         // A builder that is behind finds repeats from several windows, and merges those too.
         let ids = records.iter().map(|record| serde_json::from_slice(record));
-        builder.rebuild(ids.collect::<Result<BTreeSet<Id>, _>>()?)
+        Ok(Vec::from_iter(ids.collect::<Result<BTreeSet<Id>, _>>()?))
     })
 }
 

@@ -25,7 +25,8 @@ pub struct Batch {
 #[derive(Default)]
 struct Request {
     ticket: u64,
-    everything: bool,
+    /// The latest ticket that asked for a full re-index.
+    everything: u64,
 }
 
 /// What the last scan saw, and what is still to be built of it.
@@ -60,22 +61,20 @@ impl Batch {
     ) -> Result<Infallible> {
         let mut builder = Builder::new(&self.parts)?;
         loop {
-            idle_until(|| Instant::now() >= *due || self.asked().everything);
+            idle_until(|| {
+                Instant::now() >= *due || self.asked().everything > self.served.load(SeqCst)
+            });
             let began = Instant::now();
+            let Request { ticket, everything } = *self.asked();
             // Documents come from the snapshot that was scanned. A row that a later read saw
             // could be gone before the next scan, which would never know of it.
-            let ticket = {
-                let mut asked = self.asked();
-                builder.connection.begin_snapshot()?;
-                if asked.everything {
-                    checkpoint.unbuilt.extend(builder.connection.restaurants()?);
-                    asked.everything = false;
-                }
-                asked.ticket
-            };
+            builder.connection.begin_snapshot()?;
+            if everything > self.served.load(SeqCst) {
+                checkpoint.unbuilt.extend(builder.connection.restaurants()?);
+            }
             let metrics = &self.parts.metrics;
             metrics.rows_read.inc_by(metrics.finding(|| checkpoint.scan(&mut builder.connection))?);
-            builder.rebuild(checkpoint.unbuilt.iter().copied())?;
+            checkpoint.unbuilt.iter().try_for_each(|id| builder.rebuild(*id))?;
             builder.connection.run("COMMIT")?;
             checkpoint.unbuilt.clear();
             self.served.store(ticket, SeqCst);
@@ -90,8 +89,10 @@ impl Batch {
     fn wait_for_a_pass(&self, everything: bool) -> Result<()> {
         let ticket = {
             let mut asked = self.asked();
-            asked.everything |= everything;
             asked.ticket += 1;
+            if everything {
+                asked.everything = asked.ticket;
+            }
             asked.ticket
         };
         self.parts.crew.wait_for(|| self.served.load(SeqCst) >= ticket)

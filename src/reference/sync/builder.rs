@@ -1,13 +1,20 @@
 //! Builds documents from the rows as they are now, and hands them to the index.
 
+use std::convert::Infallible;
+use std::sync::Arc;
 use std::thread;
+use std::time::Instant;
 
 use anyhow::Result;
 
 use super::Parts;
 use super::database::Connection;
 use super::document::{Document, Material};
+use super::log::{Partition, Record, idle_until_any_lags};
 use super::tables::Id;
+
+/// How many records a builder takes between two commits, and so redoes at most after a death.
+const RECORDS_PER_COMMIT: usize = 32;
 
 pub struct Builder<'a> {
     parts: &'a Parts,
@@ -19,14 +26,33 @@ impl<'a> Builder<'a> {
         Ok(Self { parts, connection: parts.database.connect()? })
     }
 
-    pub fn rebuild(&mut self, restaurants: impl IntoIterator<Item = Id>) -> Result<()> {
-        for id in restaurants {
-            let document = self.build(id)?;
-            // The worst moment: the work is taken and done, and the index has not got it.
-            self.parts.crew.die_if_doomed()?;
-            self.parts.index.put(id, document)?;
-            self.parts.metrics.documents.inc();
+    /// Serves the partitions in turn. Records count as consumed only once the index has the
+    /// documents of their `restaurants`.
+    pub fn consume(
+        mut self,
+        partitions: &[Arc<Partition>],
+        restaurants: impl Fn(&[Record], &mut Connection) -> Result<Vec<Id>>,
+    ) -> Result<Infallible> {
+        loop {
+            idle_until_any_lags(partitions);
+            for partition in partitions.iter().filter(|partition| partition.lags()) {
+                let records = partition.uncommitted(RECORDS_PER_COMMIT)?;
+                for id in restaurants(&records, &mut self.connection)? {
+                    let began = Instant::now();
+                    self.rebuild(id)?;
+                    partition.metrics.busy_seconds.inc_by(began.elapsed().as_secs_f64());
+                }
+                partition.commit(records.len());
+            }
         }
+    }
+
+    pub fn rebuild(&mut self, id: Id) -> Result<()> {
+        let document = self.build(id)?;
+        // The worst moment: the work is taken and done, and the index has not got it.
+        self.parts.crew.die_if_doomed()?;
+        self.parts.index.put(id, document)?;
+        self.parts.metrics.documents.inc();
         Ok(())
     }
 

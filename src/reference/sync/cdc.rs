@@ -9,7 +9,6 @@ use anyhow::Result;
 
 use super::builder::Builder;
 use super::changes::{Feed, restaurants_changed};
-use super::log::consume;
 use super::{Design, Parts};
 
 pub struct Cdc(Arc<Feed>);
@@ -18,13 +17,12 @@ impl Cdc {
     pub fn start(parts: &Arc<Parts>, feed: Arc<Feed>) -> Result<Arc<Self>> {
         let (shared, topics) = (parts.clone(), feed.topics.clone());
         parts.crew.keep_running("builder", move || {
-            let mut builder = Builder::new(&shared)?;
-            consume(&topics, |events| {
-                events.iter().try_for_each(|event| {
-                    let changed =
-                        restaurants_changed(event, &mut builder.connection, &shared.metrics)?;
-                    builder.rebuild(changed)
-                })
+            Builder::new(&shared)?.consume(&topics, |events, connection| {
+                let mut changed = Vec::new();
+                for event in events {
+                    changed.extend(restaurants_changed(event, connection, &shared.metrics)?);
+                }
+                Ok(changed)
             })
         })?;
         Ok(Arc::new(Self(feed)))

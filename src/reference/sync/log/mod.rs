@@ -4,10 +4,8 @@
 mod kafka;
 mod memory;
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::time::Instant;
 
 use anyhow::Result;
 
@@ -15,9 +13,6 @@ pub use self::kafka::Kafka;
 use self::memory::Memory;
 use super::crew::{Crew, idle_until};
 use super::metrics::{Metrics, PartitionMetrics};
-
-/// How many records a consumer takes between two commits, and so redoes at most after a death.
-const RECORDS_PER_COMMIT: usize = 32;
 
 pub type Record = Vec<u8>;
 
@@ -38,7 +33,7 @@ pub struct Partition {
     store: Box<dyn Store>,
     end: AtomicU64,
     committed: AtomicU64,
-    metrics: PartitionMetrics,
+    pub metrics: PartitionMetrics,
 }
 
 impl Log {
@@ -81,25 +76,8 @@ impl Partition {
         self.committed.fetch_add(records as u64, SeqCst);
     }
 
-    fn lags(&self) -> bool {
+    pub fn lags(&self) -> bool {
         self.committed.load(SeqCst) < self.end.load(SeqCst)
-    }
-}
-
-/// Serves the partitions in turn. Records count as consumed only once `handle` has succeeded.
-pub fn consume(
-    partitions: &[Arc<Partition>],
-    mut handle: impl FnMut(&[Record]) -> Result<()>,
-) -> Result<Infallible> {
-    loop {
-        idle_until_any_lags(partitions);
-        for partition in partitions.iter().filter(|partition| partition.lags()) {
-            let began = Instant::now();
-            let records = partition.uncommitted(RECORDS_PER_COMMIT)?;
-            handle(&records)?;
-            partition.metrics.busy_seconds.inc_by(began.elapsed().as_secs_f64());
-            partition.commit(records.len());
-        }
     }
 }
 
