@@ -49,6 +49,21 @@ pub fn mariadb() -> Part {
     start(server, folder, url, || answers(port, "", "MariaDB"))
 }
 
+/// librdkafka's mock cluster, hosted by kcat. It makes a topic on first use, with four partitions.
+pub fn kafka() -> Part {
+    let folder = tempfile::tempdir().unwrap();
+    let mut server = program("kcat", folder.path());
+    server.args(["-C", "-b", "unused", "-X", "test.mock.num.brokers=1", "-t", "keepalive"]);
+    // The mock picks its own port, and logs it.
+    let log = folder.path().join("log");
+    let address = || {
+        let log = fs::read_to_string(&log).ok()?;
+        Some(log.split_once("replaced with ")?.1.split_once('\n')?.0.trim().to_owned())
+    };
+    let started = start(server, folder, String::new(), || address().is_some());
+    Part { url: format!("kafka://{}", address().unwrap()), ..started }
+}
+
 /// SeaweedFS, with an empty bucket.
 pub fn s3() -> Part {
     const SERVERS: [&str; 4] = ["s3", "filer", "master", "volume"];
