@@ -26,6 +26,12 @@ impl Failure {
         Self::new(ErrorKind::Protocol, message)
     }
 
+    pub fn too_long(max_bytes: u64) -> Self {
+        Self::protocol(format!(
+            "a message is over {max_bytes} bytes; `max_frame` on `connect` raises that"
+        ))
+    }
+
     pub fn with_code(self, code: u16) -> Self {
         Self { code: Some(code), ..self }
     }

@@ -1,8 +1,11 @@
 //! The arguments that choose a scenario and its params.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow};
 
 use super::key_and_value;
+use super::network::NetworkArgs;
 use crate::scenario::{Choices, Scenario, Suite};
 use crate::transport::parse_url;
 
@@ -10,9 +13,9 @@ use crate::transport::parse_url;
 pub struct Selection {
     /// A YAML file, or the name of a bundled scenario
     scenario: String,
-    /// The server to test, in place of the scenario's own target
+    /// The server to test, in place of the scenario's own target; repeat it to spread the users
     #[arg(long, value_name = "URL")]
-    target: Option<String>,
+    target: Vec<String>,
     /// Only this variant; may be repeated
     #[arg(long, value_name = "NAME")]
     variant: Vec<String>,
@@ -22,22 +25,26 @@ pub struct Selection {
     /// Run every variant at each of these values of a param
     #[arg(long, value_name = "KEY=A,B,C", value_parser = key_and_value)]
     sweep: Option<(String, String)>,
+    #[command(flatten)]
+    network: NetworkArgs,
 }
 
 impl Selection {
     pub fn suite(&self) -> Result<Suite> {
         // Parsed here and not by clap, which would print a password along with the error.
-        let target = self
-            .target
-            .as_deref()
-            .map(parse_url)
-            .transpose()
-            .map_err(|why| anyhow!("--target: {why}"))?;
+        let mut targets =
+            self.target.iter().map(|url| parse_url(url).map_err(|why| anyhow!("--target: {why}")));
         let values =
             |values: &str| values.split(',').map(|value| value.trim().to_owned()).collect();
         let sweep = self.sweep.as_ref().map(|(param, list)| (param.clone(), values(list)));
-        let choices =
-            Choices { target, variants: self.variant.clone(), set: self.set.clone(), sweep };
+        let choices = Choices {
+            target: targets.next().transpose()?,
+            more_targets: targets.collect::<Result<_>>()?,
+            network: Arc::new(self.network.load()?),
+            variants: self.variant.clone(),
+            set: self.set.clone(),
+            sweep,
+        };
         Ok(Scenario::open(&self.scenario)?.plan(&choices)?)
     }
 
@@ -56,6 +63,7 @@ impl Selection {
             .chain(self.sweep.iter().map(|sweep| ("--sweep", pair(sweep))));
         std::iter::once(self.scenario.clone())
             .chain(flags.flat_map(|(flag, value)| [flag.to_owned(), value]))
+            .chain(self.network.arguments())
             .collect()
     }
 }

@@ -31,7 +31,6 @@ pub use self::shared::Clock;
 use self::shared::Shared;
 use crate::result::Run;
 use crate::scenario::Plan;
-use crate::transport::{Address, Dialer};
 
 pub struct Setup {
     pub target: Option<Url>,
@@ -47,8 +46,9 @@ pub struct Engine {
 impl Engine {
     pub fn new(plan: Arc<Plan>, mut setup: Setup) -> Self {
         setup.threads = setup.threads.clamp(1, plan.users().max(1) as usize);
-        if Address::resolve(setup.target.as_ref(), "/").is_ok_and(|address| address.is_secure()) {
-            Dialer::prepare_tls();
+        let mut targets = setup.target.iter().chain(&plan.more_targets);
+        if targets.any(|target| matches!(target.scheme(), "wss" | "https")) {
+            plan.network.tls.prepare();
         }
         Self { shared: Arc::new(Shared::new(plan, setup)) }
     }

@@ -48,8 +48,8 @@ pub struct Worker {
     pub read_buffer: RefCell<Box<[u8]>>,
     pub dialer: Dialer,
     pub http: http::Pool,
-    /// Those of steps whose URL never changes.
-    pub addresses: RefCell<FxHashMap<String, Rc<Address>>>,
+    /// For each target, those of steps whose URL never changes.
+    pub addresses: Vec<RefCell<FxHashMap<String, Rc<Address>>>>,
     pub users: RefCell<FxHashMap<u32, Rc<User>>>,
     /// Users that are running or connected, now and at most during this slice.
     pub present: Cell<(u64, u64)>,
@@ -104,9 +104,9 @@ impl Worker {
             timer: Timer::new(shared.clock)?,
             recorder: RefCell::new(Recorder::new(plan)),
             read_buffer: RefCell::new(vec![0; READ_BUFFER_BYTES].into()),
-            dialer: Dialer::default(),
+            dialer: Dialer::new(plan.network.clone()),
             http: http::Pool::default(),
-            addresses: RefCell::default(),
+            addresses: vec![RefCell::default(); plan.more_targets.len() + 1],
             users: RefCell::default(),
             present: Cell::default(),
             open_connections: Cell::new(0),

@@ -52,6 +52,19 @@ pub fn text(json: &str) -> Option<Cow<'_, str>> {
     serde_json::from_str(json).ok().map(|Text(text)| text)
 }
 
+/// What follows the JSON string that `json` starts with.
+#[inline]
+pub fn after_string(json: &str) -> Option<&str> {
+    let (inside, mut at) = (json.strip_prefix('"')?, 0);
+    loop {
+        match inside.as_bytes().get(at)? {
+            b'"' => return inside.get(at + 1..),
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+}
+
 /// A whole number, also as `7.0` or `"7"`, or an array's length.
 pub fn count(json: &str) -> Option<i64> {
     if json.starts_with('[') {

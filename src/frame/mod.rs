@@ -30,6 +30,9 @@ pub struct Frame<'a> {
 }
 
 impl<'a> Frame<'a> {
+    /// No text has this byte. A protocol puts it between a frame's text and its attachments.
+    pub const END_OF_TEXT: u8 = 0xff;
+
     #[inline]
     pub fn bare(bytes: &'a [u8]) -> Self {
         Self::wrapped(bytes, |text| Some(Content { event: None, json: text.into() }))
@@ -41,7 +44,13 @@ impl<'a> Frame<'a> {
     }
 
     pub fn content(&self) -> Option<&Content<'a>> {
-        self.content.get_or_init(|| str::from_utf8(self.bytes).ok().and_then(self.unwrap)).as_ref()
+        let text = || {
+            str::from_utf8(self.bytes).ok().or_else(|| {
+                let end = memchr::memchr(Self::END_OF_TEXT, self.bytes)?;
+                str::from_utf8(&self.bytes[..end]).ok()
+            })
+        };
+        self.content.get_or_init(|| text().and_then(self.unwrap)).as_ref()
     }
 
     pub fn json(&self) -> Option<&str> {

@@ -1,31 +1,51 @@
 //! Chat protocols, each a state machine with no I/O. Adding one is a file and a line in the table.
 
+mod actioncable;
+mod graphql;
+mod heartbeat;
+mod mqtt;
+mod nats;
+mod opening;
+mod partial;
+mod phoenix;
+mod signalr;
 mod socketio;
+mod sse;
+mod stomp;
 mod websocket;
+mod yjs;
 
-use url::Url;
+use std::borrow::Cow;
 
-use crate::failure::Failure;
-use crate::frame::Frame;
+use serde_json::Value;
+
+pub use self::opening::{Carrier, Exchange, Memory, Opening, Options};
+use crate::failure::{Failure, excerpt};
+use crate::frame::{Frame, json};
+use crate::result::ErrorKind;
 
 /// The first is the default.
-pub static PROTOCOLS: &[ProtocolSpec] = &[websocket::SPEC, socketio::SPEC];
+pub static PROTOCOLS: &[ProtocolSpec] = &[
+    websocket::SPEC,
+    socketio::SPEC,
+    phoenix::SPEC,
+    actioncable::SPEC,
+    signalr::SPEC,
+    graphql::SPEC,
+    stomp::SPEC,
+    mqtt::SPEC,
+    nats::SPEC,
+    sse::SPEC,
+    yjs::SPEC,
+];
 
 #[derive(Debug)]
 pub struct ProtocolSpec {
     pub name: &'static str,
-    /// The steps and the options of `connect` that it has, of those that not every protocol has.
+    /// The steps and the options that it has, of those that not every protocol has.
     pub abilities: &'static [&'static str],
     /// Makes the state for one connection, and adds what it needs to the upgrade.
     pub open: fn(&mut Opening) -> Result<Box<dyn Protocol>, Failure>,
-}
-
-/// What a `connect` step asks for.
-pub struct Opening {
-    pub url: Url,
-    pub subprotocols: Vec<String>,
-    pub auth: Option<serde_json::Value>,
-    pub namespace: Option<String>,
 }
 
 /// One message of the transport. It may hold several packets of the protocol, or part of one.
@@ -45,13 +65,69 @@ impl<'a> Packet<'a> {
     }
 }
 
-/// What a step asks to send.
+/// What a step has rendered.
+#[derive(Clone, Copy, Debug)]
+pub enum Payload<'a> {
+    Text(&'a str),
+    /// Anything but a string.
+    Json(&'a str),
+    Bytes(&'a [u8]),
+}
+
+impl<'a> Payload<'a> {
+    pub fn bytes(self) -> &'a [u8] {
+        match self {
+            Self::Text(text) | Self::Json(text) => text.as_bytes(),
+            Self::Bytes(bytes) => bytes,
+        }
+    }
+
+    fn json(self) -> Cow<'a, str> {
+        match self {
+            Self::Json(json) => json.into(),
+            other => quoted(&String::from_utf8_lossy(other.bytes())).into(),
+        }
+    }
+}
+
+/// What a step asks to send. A protocol is only asked for what its abilities name.
 #[derive(Clone, Copy, Debug)]
 pub enum Request<'a> {
-    /// `is_json` tells a mapping or a list from a string.
-    Frame { payload: &'a str, is_json: bool },
-    /// `arguments` is a JSON array.
-    Event { name: &'a str, arguments: &'a str },
+    Frame(Payload<'a>),
+    /// `arguments` is a JSON array, and `attachment` one more argument after those.
+    Event {
+        name: &'a str,
+        arguments: &'a str,
+        attachment: Option<&'a [u8]>,
+    },
+    Subscribe {
+        topic: &'a str,
+        data: Option<Payload<'a>>,
+        qos: u8,
+    },
+    Publish {
+        topic: &'a str,
+        event: Option<&'a str>,
+        data: Option<Payload<'a>>,
+    },
+}
+
+/// Tells one request of a connection from the others.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    /// From 1.
+    pub id: u64,
+    /// Whether the step waits for an acknowledgement.
+    pub wants_ack: bool,
+}
+
+/// What may come of a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sent {
+    /// An acknowledgement, if the ticket wants one, and otherwise nothing.
+    AsAsked,
+    /// A refusal under this id, though nothing need come if all is well.
+    Refusable(u64),
 }
 
 /// What a protocol can do to its connection and its user.
@@ -61,12 +137,25 @@ pub trait Link {
     /// The protocol's own handshake is done, so `connect` is.
     fn ready(&mut self);
     fn frame(&mut self, frame: &Frame);
-    /// The server answered the request that was sent with this `ack`.
-    fn acknowledged(&mut self, ack: u64, reply: Result<&Frame, Failure>);
+    /// The server answered the request with this id. A refusal is an error whether or not a step
+    /// waits for it, and under [`UNASKED`] it is one of the connection.
+    fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>);
 }
+
+/// The id of no request.
+pub const UNASKED: u64 = 0;
 
 /// An error from `receive` or `wake` ends the connection.
 pub trait Protocol {
+    /// The next HTTP request that must come before connecting, given the reply to the last.
+    fn prepare(
+        &mut self,
+        _opening: &mut Opening,
+        _reply: Option<&[u8]>,
+    ) -> Result<Option<Exchange>, Failure> {
+        Ok(None)
+    }
+
     /// The transport is open.
     fn start(&mut self, _link: &mut dyn Link) {}
 
@@ -75,9 +164,9 @@ pub trait Protocol {
     fn send(
         &mut self,
         request: Request,
-        ack: Option<u64>,
+        ticket: Ticket,
         link: &mut dyn Link,
-    ) -> Result<(), Failure>;
+    ) -> Result<Sent, Failure>;
 
     /// When it next needs `wake`.
     fn deadline_us(&self) -> Option<u64> {
@@ -90,6 +179,53 @@ pub trait Protocol {
 
     /// The user is about to close the connection.
     fn leave(&mut self, _link: &mut dyn Link) {}
+
+    /// The connection has dropped: what the next one needs to go on from here.
+    fn remember(&mut self) -> Option<Memory> {
+        None
+    }
+}
+
+/// Text as a JSON string.
+fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+/// One argument stands for itself, and several for their list, as `data` and `args` send them.
+fn one_or_all<'a>(arguments: &[&'a str]) -> Cow<'a, str> {
+    match arguments {
+        [only] => (*only).into(),
+        all => format!("[{}]", all.join(",")).into(),
+    }
+}
+
+fn text_field<'a>(json: &'a str, name: &str) -> Option<Cow<'a, str>> {
+    json::field(json, name).and_then(json::text)
+}
+
+/// What happened, followed by the server's own words.
+#[cold]
+fn saying(kind: ErrorKind, what: &str, words: impl AsRef<[u8]>) -> Failure {
+    match excerpt(words.as_ref()).trim() {
+        "" => Failure::new(kind, what),
+        words => Failure::new(kind, format!("{what}: {words}")),
+    }
+}
+
+fn login_refused(words: impl AsRef<[u8]>) -> Failure {
+    saying(ErrorKind::Handshake, "the server refused the login", words)
+}
+
+fn refused(words: impl AsRef<[u8]>) -> Failure {
+    saying(ErrorKind::Refused, "the server refused", words)
+}
+
+fn ended(words: impl AsRef<[u8]>) -> Failure {
+    saying(ErrorKind::Closed, "the server ended the session", words)
+}
+
+fn foreign(protocol: &str, bytes: impl AsRef<[u8]>) -> Failure {
+    saying(ErrorKind::Protocol, &format!("this is not {protocol}"), bytes)
 }
 
 #[cfg(test)]

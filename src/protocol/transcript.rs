@@ -1,31 +1,86 @@
-//! A link that writes down what a protocol does with it.
+//! A protocol on a link that writes down what is done with it.
 
-use super::{Link, Opening, Packet, Protocol, ProtocolSpec};
+use super::{Link, Opening, Packet, Protocol, ProtocolSpec, Request, Ticket};
 use crate::failure::Failure;
 use crate::frame::Frame;
 
 #[derive(Default)]
-pub struct Transcript {
-    pub now_us: u64,
-    pub lines: Vec<String>,
+struct Transcript {
+    now_us: u64,
+    lines: Vec<String>,
 }
 
-impl Transcript {
-    pub fn open(
-        spec: &ProtocolSpec,
-        adjust: impl FnOnce(&mut Opening),
-    ) -> (Box<dyn Protocol>, Opening, Self) {
-        let url = "http://host/".parse().unwrap();
-        let mut opening = Opening { url, subprotocols: Vec::new(), auth: None, namespace: None };
+pub struct Session {
+    pub protocol: Box<dyn Protocol>,
+    pub opening: Opening,
+    link: Transcript,
+    requests: u64,
+}
+
+impl Session {
+    pub fn open(spec: &ProtocolSpec, adjust: impl FnOnce(&mut Opening)) -> Self {
+        let mut opening = Opening::new("http://host/".parse().unwrap());
         adjust(&mut opening);
-        let (mut protocol, mut transcript) = ((spec.open)(&mut opening).unwrap(), Self::default());
-        protocol.start(&mut transcript);
-        (protocol, opening, transcript)
+        let (mut protocol, mut link) = ((spec.open)(&mut opening).unwrap(), Transcript::default());
+        protocol.start(&mut link);
+        Self { protocol, opening, link, requests: 0 }
     }
 
-    pub fn take(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.lines)
+    /// Checks that a stream of packets comes out the same wherever messages cut it.
+    pub fn in_any_pieces(spec: &ProtocolSpec, stream: &[u8], expected: &[&str]) {
+        for size in 1..=stream.len() {
+            let mut session = Self::open(spec, |_| {});
+            stream.chunks(size).for_each(|piece| session.hear_bytes(piece));
+            session.link.lines.retain(|line| !line.starts_with("write"));
+            assert_eq!(session.link.lines, expected, "in pieces of {size}");
+        }
     }
+
+    pub fn hear(&mut self, messages: &[&str]) {
+        for message in messages {
+            let outcome = self.protocol.receive(Packet::Text(message), &mut self.link);
+            self.note(outcome);
+        }
+    }
+
+    pub fn hear_bytes(&mut self, message: &[u8]) {
+        let outcome = self.protocol.receive(Packet::Binary(message), &mut self.link);
+        self.note(outcome);
+    }
+
+    /// Sends a request that wants an acknowledgement.
+    pub fn ask(&mut self, request: Request) {
+        self.requests += 1;
+        let ticket = Ticket { id: self.requests, wants_ack: true };
+        let outcome = self.protocol.send(request, ticket, &mut self.link);
+        self.note(outcome.map(drop));
+    }
+
+    /// Lets time pass until the protocol's deadline, and returns that.
+    pub fn wait(&mut self) -> u64 {
+        self.link.now_us = self.protocol.deadline_us().unwrap();
+        let outcome = self.protocol.wake(&mut self.link);
+        self.note(outcome);
+        self.link.now_us
+    }
+
+    /// Checks what has happened since the last check.
+    #[track_caller]
+    pub fn shows(&mut self, expected: &[&str]) {
+        assert_eq!(std::mem::take(&mut self.link.lines), expected);
+    }
+
+    pub fn forget(&mut self) {
+        self.link.lines.clear();
+    }
+
+    fn note(&mut self, outcome: Result<(), Failure>) {
+        self.link.lines.extend(outcome.err().as_ref().map(explain));
+    }
+}
+
+fn explain(failure: &Failure) -> String {
+    format!("{}: {}", failure.kind, failure.message)
 }
 
 fn describe(frame: &Frame) -> String {
@@ -50,8 +105,70 @@ impl Link for Transcript {
         self.lines.push(format!("frame {}", describe(frame)));
     }
 
-    fn acknowledged(&mut self, ack: u64, reply: Result<&Frame, Failure>) {
-        let reply = reply.map_or_else(|failure| format!("refused {}", failure.message), describe);
-        self.lines.push(format!("ack {ack} {reply}"));
+    fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>) {
+        let reply = reply.map_or_else(|failure| explain(&failure), describe);
+        self.lines.push(format!("ack {id} {reply}").trim_end().to_owned());
+    }
+}
+
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::protocol::PROTOCOLS;
+
+    /// Pieces of every protocol's syntax, so that a random message gets past the first check.
+    const PIECES: [&str; 30] = [
+        "MSG a 1 ",
+        "HMSG a 1 ",
+        "-ERR ",
+        "MESSAGE\n",
+        "content-length:",
+        "data:",
+        "id:",
+        "\r\n",
+        "\n",
+        "\0",
+        "\x01",
+        "\x02",
+        "\x1e",
+        " ",
+        "0",
+        "4",
+        "5",
+        "-",
+        "18446744073709551615",
+        "é",
+        "\"",
+        "\\",
+        "[",
+        "]",
+        ",",
+        "{",
+        "}",
+        "\"phx_reply\"",
+        "{\"identifier\":\"",
+        "{\"type\":",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
+
+        #[test]
+        fn nothing_that_a_server_sends_makes_a_protocol_panic(
+            pieces in prop::collection::vec(prop::sample::select(&PIECES[..]), 0..8),
+            bytes in prop::collection::vec(prop_oneof![0..6u8, any::<u8>()], 0..24),
+        ) {
+            for spec in PROTOCOLS {
+                for is_mqtt_5 in [false, true] {
+                    let open = || Session::open(spec, |opening| {
+                        (opening.options.is_mqtt_5, opening.may_resume) = (is_mqtt_5, true);
+                    });
+                    open().hear(&[&pieces.concat()]);
+                    open().hear_bytes(&bytes);
+                }
+            }
+        }
     }
 }

@@ -1,11 +1,14 @@
 //! Bare WebSocket: each message is a frame.
 
-use super::{Link, Packet, Protocol, ProtocolSpec, Request};
+use super::{Link, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket};
 use crate::failure::Failure;
 use crate::frame::Frame;
 
-pub const SPEC: ProtocolSpec =
-    ProtocolSpec { name: "websocket", abilities: &["send"], open: |_| Ok(Box::new(Bare)) };
+pub const SPEC: ProtocolSpec = ProtocolSpec {
+    name: "websocket",
+    abilities: &["send", "binary"],
+    open: |_| Ok(Box::new(Bare)),
+};
 
 struct Bare;
 
@@ -19,16 +22,12 @@ impl Protocol for Bare {
         Ok(())
     }
 
-    fn send(
-        &mut self,
-        request: Request,
-        _: Option<u64>,
-        link: &mut dyn Link,
-    ) -> Result<(), Failure> {
-        let Request::Frame { payload, .. } = request else {
-            unreachable!("not among its abilities")
-        };
-        link.write(Packet::Text(payload));
-        Ok(())
+    fn send(&mut self, request: Request, _: Ticket, link: &mut dyn Link) -> Result<Sent, Failure> {
+        link.write(match request {
+            Request::Frame(Payload::Text(text) | Payload::Json(text)) => Packet::Text(text),
+            Request::Frame(Payload::Bytes(bytes)) => Packet::Binary(bytes),
+            _ => unreachable!("not among its abilities"),
+        });
+        Ok(Sent::AsAsked)
     }
 }

@@ -92,7 +92,11 @@ pub fn latency_names(columns: &[Column]) -> Vec<String> {
     let sampled = runs().flat_map(|run| &run.latency).filter(|(_, latency)| latency.count > 0);
     names.extend(sampled.map(|(name, _)| name.clone()));
     let mut names: Vec<String> = names.into_iter().collect();
-    names.sort_by_key(|name| ["http", "connect"].iter().position(|last| last == name));
+    names.sort_by_key(|name| {
+        ["http", "connect", "connect_dns", "connect_tcp", "connect_tls", "connect_upgrade"]
+            .iter()
+            .position(|last| last == name)
+    });
     names
 }
 

@@ -17,6 +17,8 @@ pub enum ErrorKind {
     Timeout,
     /// The server closed the connection, or it broke.
     Closed,
+    /// The server refused a subscription, a message or a call.
+    Refused,
     /// The server sent something that its protocol does not allow.
     Protocol,
     /// An HTTP status that the step does not accept.
@@ -32,13 +34,14 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
-    pub const ALL: [ErrorKind; 12] = [
+    pub const ALL: [ErrorKind; 13] = [
         Self::Dns,
         Self::Connect,
         Self::Tls,
         Self::Handshake,
         Self::Timeout,
         Self::Closed,
+        Self::Refused,
         Self::Protocol,
         Self::Status,
         Self::Check,

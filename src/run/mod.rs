@@ -162,7 +162,11 @@ async fn measure(
     observer: &mut dyn Observer,
 ) -> Result<Option<Run>> {
     let (service, target, described) = match &plan.target {
-        Target::Url(url) => (None, Some(url.clone()), plan.secrets.mask_settings(url.as_str())),
+        Target::Url(url) => {
+            let all: Vec<_> =
+                [url].into_iter().chain(&plan.more_targets).map(Url::as_str).collect();
+            (None, Some(url.clone()), plan.secrets.mask_settings(&all.join(", ")))
+        }
         Target::None => (None, None, String::new()),
         Target::Service { name, settings } => {
             let Some((service, url)) = Service::start(name, settings, interrupt).await? else {
@@ -171,8 +175,11 @@ async fn measure(
             (Some(service), Some(url), format!("reference {name}"))
         }
     };
-    let mut scraper =
-        plan.scrape.as_ref().map(|scrape| Scraper::new(scrape, target.as_ref())).transpose()?;
+    let mut scraper = plan
+        .scrape
+        .as_ref()
+        .map(|scrape| Scraper::new(scrape, target.as_ref(), plan.network.clone()))
+        .transpose()?;
     if let Some(scraper) = &mut scraper {
         scraper.read(None).await;
     }

@@ -39,9 +39,12 @@ pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
     limits::make_room_for_descriptors((needed + users).min(limit - 1));
 
     let sockets = suite.plans().map(|plan| limits::sockets_needed(plan)).max().unwrap_or(0);
-    let too_few_ports = limits::local_ports().filter(|ports| *ports < sockets).map(|ports| {
+    let pairs =
+        suite.plans().map(|plan| plan.network.sources.len().max(1) * (plan.more_targets.len() + 1));
+    let ports = limits::local_ports().map(|ports| ports * pairs.min().unwrap_or(1) as u64);
+    let too_few_ports = ports.filter(|ports| *ports < sockets).map(|ports| {
         let (sockets, ports) = (count(sockets), count(ports));
-        format!("these users hold {sockets} connections, and this machine has {ports} local ports for each address that they connect to; widen net.ipv4.ip_local_port_range")
+        format!("these users hold {sockets} connections, and this machine has {ports} local ports for them; widen net.ipv4.ip_local_port_range, or add a --source address")
     });
     Ok(too_few_ports.into_iter().collect())
 }

@@ -12,6 +12,7 @@ use crate::frame::Pattern;
 use crate::protocol::ProtocolSpec;
 use crate::result::{Params, Unit};
 use crate::secrets;
+use crate::transport::Network;
 use crate::verdict::{Catalog, Gate};
 
 /// An index into [`Plan::latencies`].
@@ -23,6 +24,9 @@ pub struct Plan {
     /// With secrets masked.
     pub params: Params,
     pub target: Target,
+    /// Users are spread evenly over `target` and these.
+    pub more_targets: Vec<Url>,
+    pub network: Arc<Network>,
     pub protocol: &'static ProtocolSpec,
     pub groups: Vec<Arc<Group>>,
     pub latencies: Vec<String>,
@@ -183,7 +187,21 @@ impl Plan {
     pub const ECHO: LatencyId = 2;
     pub const RECOVERY: LatencyId = 3;
     pub const OUTAGE: LatencyId = 4;
-    pub const BUILT_IN: [&str; 5] = ["connect", "http", "echo", "recovery", "outage"];
+    pub const CONNECT_DNS: LatencyId = 5;
+    pub const CONNECT_TCP: LatencyId = 6;
+    pub const CONNECT_TLS: LatencyId = 7;
+    pub const CONNECT_UPGRADE: LatencyId = 8;
+    pub const BUILT_IN: [&str; 9] = [
+        "connect",
+        "http",
+        "echo",
+        "recovery",
+        "outage",
+        "connect_dns",
+        "connect_tcp",
+        "connect_tls",
+        "connect_upgrade",
+    ];
 
     pub fn users(&self) -> u64 {
         self.groups.iter().map(|group| group.users).sum()

@@ -11,6 +11,7 @@ use regex::bytes::Regex;
 use super::plan::LatencyId;
 use super::template::{Setting, Template};
 use crate::frame::{Decode, JsonPath, Pattern};
+use crate::protocol::Options;
 
 pub type Steps = Arc<[Step]>;
 pub type Headers = Vec<(HeaderName, Template)>;
@@ -34,6 +35,7 @@ pub struct Step {
 pub enum Action {
     Connect(Connect),
     Send(Send),
+    Subscribe(Box<Subscribe>),
     Expect(Expect),
     Http(Http),
     Listen(Listen),
@@ -66,7 +68,9 @@ pub struct Connect {
     pub namespace: Option<Template>,
     pub latency: LatencyId,
     pub timeout_us: u64,
-    pub max_frame_bytes: u64,
+    pub options: Options,
+    /// Whether it offers permessage-deflate.
+    pub deflate: bool,
     pub may_close: bool,
 }
 
@@ -74,6 +78,7 @@ pub struct Connect {
 pub struct Send {
     pub on: Slot,
     pub message: Message,
+    pub binary: Option<Binary>,
     pub timeout_us: u64,
     /// What to do with the acknowledgement, if the step waits for one.
     pub ack: Option<Reply>,
@@ -87,6 +92,39 @@ pub enum Message {
         name: Template,
         arguments: Template,
     },
+    Publish {
+        topic: Template,
+        event: Option<Template>,
+        data: Option<Template>,
+    },
+}
+
+/// How what a step renders becomes bytes.
+#[derive(Clone, Copy, Debug)]
+pub enum Binary {
+    Text,
+    Hex,
+    Base64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Subscribe {
+    pub on: Slot,
+    pub topic: Template,
+    pub data: Option<Template>,
+    pub qos: u8,
+    /// In place of the protocol's acknowledgement.
+    pub ready: Option<Ready>,
+    pub timeout_us: u64,
+    pub reply: Reply,
+    /// With no channels, on the topic.
+    pub listen: Listen,
+}
+
+#[derive(Clone, Debug)]
+pub enum Ready {
+    After(u64),
+    Frame(Expect),
 }
 
 /// What a step does with the reply that it waited for.
@@ -130,6 +168,7 @@ pub struct Http {
     pub statuses: Vec<u16>,
     pub timeout_us: u64,
     pub audit: bool,
+    pub follows_redirects: bool,
     pub reply: Reply,
 }
 

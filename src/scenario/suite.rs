@@ -13,6 +13,7 @@ use super::template::{Names, NoUser};
 use super::yaml::{Entry, Node};
 use super::{Plan, Scenario};
 use crate::result::Headline;
+use crate::transport::Network;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};
 
 const KEYS: [&str; 13] = [
@@ -36,6 +37,9 @@ const DEFAULT_VARIANT: &str = "default";
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub target: Option<Url>,
+    /// Beside `target`.
+    pub more_targets: Vec<Url>,
+    pub network: Arc<Network>,
     /// Empty means all.
     pub variants: Vec<String>,
     pub set: Vec<(String, String)>,
@@ -102,8 +106,7 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
         let mut compiled: Vec<(Plan, Settled)> = Vec::new();
         for (variant, overrides) in &variants {
             let params = params::settle(defaults, overrides, &set, &env)?;
-            let plan =
-                compile::plan(top, variant, &params, choices.target.as_ref(), &env, &mut tables)?;
+            let plan = compile::plan(top, variant, &params, choices, &env, &mut tables)?;
             compiled.push((plan, params));
         }
         let catalog = union(compiled.iter().map(|(plan, _)| plan));

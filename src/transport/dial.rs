@@ -1,52 +1,61 @@
 //! Opening connections: names, TCP and TLS.
 
 use std::cell::{Cell, RefCell};
-use std::net::SocketAddr;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::rc::Rc;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::OnceCell;
-use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::pki_types::ServerName;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
 use super::stream::{Socket, Stream};
-use super::{Address, io_failure};
+use super::{Address, Tls, io_failure};
 use crate::failure::Failure;
 use crate::result::ErrorKind;
 
-static TLS: LazyLock<TlsConnector> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config =
-        ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .expect("the provider has them")
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-    TlsConnector::from(Arc::new(config))
-});
+/// How this machine reaches the server, whatever the scenario.
+#[derive(Debug, Default)]
+pub struct Network {
+    pub tls: Tls,
+    /// Local addresses to connect from, in turn. Empty leaves it to the system.
+    pub sources: Vec<IpAddr>,
+    pub http2: bool,
+}
+
+/// How long each part of opening a connection took, where it had that part.
+#[derive(Clone, Copy, Default)]
+pub struct Phases {
+    pub dns: Option<Duration>,
+    pub tcp: Duration,
+    pub tls: Option<Duration>,
+}
 
 /// A host's addresses, looked up once, and which of them last answered.
 #[derive(Default)]
 struct Host {
     addresses: OnceCell<Vec<SocketAddr>>,
     preferred: Cell<usize>,
+    /// Ports run out for each pair of addresses, so each host has its own turn among the sources.
+    turn: Cell<usize>,
 }
 
 /// One for each worker.
 #[derive(Default)]
 pub struct Dialer {
+    network: Arc<Network>,
+    /// Whether HTTP requests go by HTTP/2.
+    pub http2: bool,
     hosts: RefCell<FxHashMap<(String, u16), Rc<Host>>>,
     opened: Cell<u64>,
 }
 
 impl Dialer {
-    /// Reads the system's certificates now, and not on a worker in mid-run.
-    pub fn prepare_tls() {
-        LazyLock::force(&TLS);
+    pub fn new(network: Arc<Network>) -> Self {
+        Self { http2: network.http2, network, ..Self::default() }
     }
 
     /// TCP connections opened since the last call.
@@ -54,51 +63,86 @@ impl Dialer {
         self.opened.take()
     }
 
-    pub async fn dial(&self, address: &Address) -> Result<Stream, Failure> {
+    pub async fn dial(&self, address: &Address) -> Result<(Stream, Phases), Failure> {
+        self.dial_for(address, false).await
+    }
+
+    pub(super) async fn dial_for(
+        &self,
+        address: &Address,
+        http2: bool,
+    ) -> Result<(Stream, Phases), Failure> {
         let name = address.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = address.url.port_or_known_default().unwrap_or_default();
-        let socket = Socket::new(self.connect(name, port).await?);
-        if !address.is_secure() {
-            self.opened.update(|opened| opened + 1);
-            return Ok(Stream::Plain(socket));
-        }
-        let server = ServerName::try_from(name.to_owned())
-            .map_err(|error| Failure::new(ErrorKind::Tls, error))?;
-        let secured = Box::pin(TLS.connect(server, socket)).await;
-        let secured =
-            secured.map_err(|error| io_failure(ErrorKind::Tls, address.authority(), &error))?;
+        let (tcp, mut phases) = self.connect(name, port).await?;
+        let stream = if address.is_secure() {
+            let started = Instant::now();
+            let secured = Box::pin(self.secure(Socket::new(tcp), name, http2)).await;
+            phases.tls = Some(started.elapsed());
+            secured.map_err(|error| io_failure(ErrorKind::Tls, address.authority(), &error))?
+        } else {
+            Stream::Plain(Socket::new(tcp))
+        };
         self.opened.update(|opened| opened + 1);
+        Ok((stream, phases))
+    }
+
+    async fn secure(&self, socket: Socket, name: &str, http2: bool) -> io::Result<Stream> {
+        let server = ServerName::try_from(name.to_owned()).map_err(io::Error::other)?;
+        let secured = self.network.tls.connector(http2).connect(server, socket).await?;
+        if http2 && secured.get_ref().1.alpn_protocol().is_none() {
+            return Err(io::Error::other("the server does not offer HTTP/2; leave out --http2"));
+        }
         Ok(Stream::Tls(Box::new(secured)))
     }
 
-    async fn connect(&self, name: &str, port: u16) -> Result<TcpStream, Failure> {
+    async fn connect(&self, name: &str, port: u16) -> Result<(TcpStream, Phases), Failure> {
         let host = self.hosts.borrow_mut().entry((name.to_owned(), port)).or_default().clone();
+        let started = Instant::now();
+        let looks_up = !host.addresses.initialized() && name.parse::<IpAddr>().is_err();
         let look_up = || async { tokio::net::lookup_host((name, port)).await.map(Vec::from_iter) };
         let addresses = Box::pin(host.addresses.get_or_try_init(look_up)).await;
         let addresses = addresses.map_err(|error| io_failure(ErrorKind::Dns, name, &error))?;
+        let (dns, started) = (looks_up.then(|| started.elapsed()), Instant::now());
 
         let (first, mut failure) = (host.preferred.get(), None);
         for index in (first..addresses.len()).chain(0..first) {
-            match TcpStream::connect(addresses[index]).await {
+            let (to, sources) = (addresses[index], &self.network.sources);
+            let fitting = sources.iter().filter(|source| source.is_ipv4() == to.is_ipv4());
+            let outcome = match fitting.clone().count() {
+                _ if sources.is_empty() => TcpStream::connect(to).await,
+                0 => continue,
+                count => {
+                    let turn = host.turn.replace(host.turn.get() + 1) % count;
+                    connect_from(*fitting.clone().nth(turn).expect("counted"), to).await
+                }
+            };
+            match outcome {
                 Ok(tcp) => {
                     host.preferred.set(index);
-                    return Ok(tcp);
+                    return Ok((tcp, Phases { dns, tcp: started.elapsed(), tls: None }));
                 }
                 // A machine with no IPv6 says this of every IPv6 address: it is not short of ports.
                 Err(error)
-                    if error.kind() == std::io::ErrorKind::AddrNotAvailable
-                        && addresses[index].is_ipv6()
+                    if error.kind() == io::ErrorKind::AddrNotAvailable
+                        && to.is_ipv6()
                         && addresses.iter().any(SocketAddr::is_ipv4) => {}
                 Err(error) => {
-                    failure.get_or_insert(io_failure(
-                        ErrorKind::Connect,
-                        &addresses[index].to_string(),
-                        &error,
-                    ));
+                    failure.get_or_insert(io_failure(ErrorKind::Connect, &to.to_string(), &error));
                 }
             }
         }
-        Err(failure
-            .unwrap_or_else(|| Failure::new(ErrorKind::Dns, format!("{name} has no address"))))
+        let none =
+            || format!("{name} has no address that this machine, or its --source, can reach");
+        Err(failure.unwrap_or_else(|| Failure::new(ErrorKind::Dns, none())))
     }
+}
+
+async fn connect_from(source: IpAddr, to: SocketAddr) -> io::Result<TcpStream> {
+    let socket = if to.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // Otherwise `bind` picks a port that no connection to anywhere uses, slowly once most are taken.
+    #[cfg(target_os = "linux")]
+    nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::IpBindAddressNoPort, &true)?;
+    socket.bind((source, 0).into())?;
+    socket.connect(to).await
 }

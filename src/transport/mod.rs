@@ -1,9 +1,12 @@
-//! Bytes and when they arrived: TCP, TLS, WebSocket and HTTP/1.1.
+//! Bytes and when they arrived: TCP, TLS, WebSocket and HTTP.
 
 mod address;
 mod dial;
+pub mod events;
+mod head;
 pub mod http;
 mod stream;
+mod tls;
 pub mod websocket;
 
 use std::io;
@@ -11,8 +14,9 @@ use std::io;
 use nix::errno::Errno;
 
 pub use address::{Address, is_whole_url, parse_url};
-pub use dial::Dialer;
+pub use dial::{Dialer, Network, Phases};
 pub use stream::Stream;
+pub use tls::Tls;
 
 use crate::failure::Failure;
 use crate::result::ErrorKind;
@@ -21,10 +25,13 @@ pub const USER_AGENT: &str = concat!("chatstorm/", env!("CARGO_PKG_VERSION"));
 
 /// An I/O error as `kind`, unless it is this machine that ran out of something.
 pub fn io_failure(kind: ErrorKind, doing: &str, error: &io::Error) -> Failure {
+    if let Some(mend) = tls::mend(error) {
+        return Failure::new(ErrorKind::Tls, format!("{doing}: {error}{mend}"));
+    }
     let shortage = match error.raw_os_error().map(Errno::from_raw) {
         Some(Errno::EMFILE | Errno::ENFILE) => "file descriptors; raise `ulimit -n`",
         Some(Errno::EADDRNOTAVAIL | Errno::EADDRINUSE) => {
-            "local ports; widen net.ipv4.ip_local_port_range"
+            "local ports; widen net.ipv4.ip_local_port_range, add a --source address"
         }
         Some(Errno::ENOMEM | Errno::ENOBUFS) => "memory; add some",
         _ => return Failure::new(kind, format!("{doing}: {error}")),

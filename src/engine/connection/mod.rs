@@ -1,6 +1,8 @@
 //! A user's chat connection. Its own task always reads it; steps write to it from theirs.
 
+mod framing;
 mod reader;
+mod requests;
 mod wire;
 
 use std::cell::RefCell;
@@ -8,14 +10,17 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
+pub use self::framing::Carried;
+use self::framing::Framing;
+pub use self::requests::OnRefusal;
+use self::requests::Reply;
 use self::wire::{Line, Phase, Wire};
 use super::user::User;
 use crate::failure::Failure;
-use crate::frame::KeptFrame;
-use crate::protocol::{Protocol, Request};
+use crate::protocol::{Protocol, Request, Sent, Ticket};
 use crate::scenario::step::{Connect, Place, Slot};
 use crate::transport::Stream;
-use crate::transport::websocket::{Decoder, Message};
+use crate::transport::websocket::Message;
 
 /// How long a server gets to answer our close.
 const CLOSE_TIMEOUT_US: u64 = 5_000_000;
@@ -33,7 +38,7 @@ pub struct Connection {
 struct Io {
     /// None once it has ended.
     stream: Option<Stream>,
-    decoder: Decoder,
+    framing: Framing,
     protocol: Box<dyn Protocol>,
     wire: Wire,
 }
@@ -42,24 +47,16 @@ struct Io {
 pub struct Ended;
 
 impl Connection {
-    /// Takes over a stream that has just become a WebSocket. `early_bytes` came with the upgrade.
     pub fn open(
         user: &Rc<User>,
         step: &Connect,
         place: &Place,
-        mut stream: Stream,
-        mut protocol: Box<dyn Protocol>,
-        early_bytes: Vec<u8>,
+        Carried { mut stream, framing, deflate, early_bytes, .. }: Carried,
+        protocol: Box<dyn Protocol>,
     ) -> Rc<Self> {
         stream.time_arrivals();
-        let mut wire = Wire::new(user.worker.clock.now_us());
-        protocol.start(&mut Line { wire: &mut wire, user, slot: step.slot });
-        let io = Io {
-            stream: Some(stream),
-            decoder: Decoder::new(step.max_frame_bytes),
-            protocol,
-            wire,
-        };
+        let wire = Wire::new(user.worker.clock.now_us(), deflate);
+        let io = Io { stream: Some(stream), framing, protocol, wire };
         let connection = Rc::new(Self {
             id: user.worker.new_id(),
             slot: step.slot,
@@ -68,6 +65,10 @@ impl Connection {
             user: user.clone(),
             io: RefCell::new(io),
         });
+        {
+            let Io { protocol, wire, .. } = &mut *connection.io.borrow_mut();
+            protocol.start(&mut Line { wire, connection: &connection });
+        }
         user.worker.open_connections.update(|open| open + 1);
         let (reader, mut early_bytes) = (connection.clone(), Some(early_bytes));
         tokio::task::spawn_local(poll_fn(move |cx| reader.poll_io(cx, early_bytes.take())));
@@ -96,17 +97,24 @@ impl Connection {
         matches!(self.io.borrow().wire.phase, Phase::Open)
     }
 
-    /// Queues a request and writes what the socket takes. With `ack`, [`Self::reply`] has the answer.
-    pub fn send(&self, request: Request, ack: bool) -> Result<Option<u64>, Failure> {
+    /// Queues a request, writes what the socket takes, and returns its id. With `wants_ack`,
+    /// [`Self::reply`] has the answer.
+    pub fn send(&self, request: Request, wants_ack: bool) -> Result<(u64, Sent), Failure> {
         let io = &mut *self.io.borrow_mut();
-        let ack = ack.then(|| io.wire.expect_reply());
-        io.protocol.send(
-            request,
-            ack,
-            &mut Line { wire: &mut io.wire, user: &self.user, slot: self.slot },
-        )?;
+        let id = io.wire.requests.next_id();
+        if wants_ack {
+            io.wire.requests.await_reply(id);
+        }
+        let line = &mut Line { wire: &mut io.wire, connection: self };
+        let sent = io.protocol.send(request, Ticket { id, wants_ack }, line);
         io.write_now();
-        Ok(ack)
+        sent.map(|sent| (id, sent)).inspect_err(|_| io.wire.requests.forget_reply(id))
+    }
+
+    /// For a request whose step does not wait to hear that it was refused.
+    pub fn allow_refusal(&self, id: u64, patience_us: u64, on_refusal: OnRefusal) {
+        let now_us = self.user.worker.clock.now_us();
+        self.io.borrow_mut().wire.requests.allow_refusal(id, now_us, patience_us, on_refusal);
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -122,18 +130,20 @@ impl Connection {
         .await
     }
 
-    /// The acknowledgement, and when it came.
-    pub async fn reply(&self, ack: u64) -> Result<Result<(KeptFrame, u64), Failure>, Ended> {
+    pub fn await_reply(&self, id: u64) {
+        self.io.borrow_mut().wire.requests.await_reply(id);
+    }
+
+    pub async fn reply(&self, id: u64) -> Result<Reply, Ended> {
         self.until(|wire| {
-            wire.take_reply(ack)
-                .map(Ok)
-                .or(matches!(wire.phase, Phase::Ended).then_some(Err(Ended)))
+            let has_ended = matches!(wire.phase, Phase::Ended);
+            wire.requests.take_reply(id).map(Ok).or(has_ended.then_some(Err(Ended)))
         })
         .await
     }
 
-    pub fn forget_reply(&self, ack: u64) {
-        self.io.borrow_mut().wire.forget_reply(ack);
+    pub fn forget_reply(&self, id: u64) {
+        self.io.borrow_mut().wire.requests.forget_reply(id);
     }
 
     pub fn pause_reading(&self, until_us: u64) {
@@ -147,17 +157,13 @@ impl Connection {
     pub fn close(&self) {
         let io = &mut *self.io.borrow_mut();
         match io.wire.phase {
-            Phase::Open => io.protocol.leave(&mut Line {
-                wire: &mut io.wire,
-                user: &self.user,
-                slot: self.slot,
-            }),
+            Phase::Open => io.protocol.leave(&mut Line { wire: &mut io.wire, connection: self }),
             Phase::Starting => {}
             _ => return,
         }
-        io.wire.queue(Message::Close(Some((1000, ""))));
+        let patience_us = if io.say_goodbye(1000) { CLOSE_TIMEOUT_US } else { 0 };
         io.wire.phase =
-            Phase::Closing { deadline_us: self.user.worker.clock.now_us() + CLOSE_TIMEOUT_US };
+            Phase::Closing { deadline_us: self.user.worker.clock.now_us() + patience_us };
         io.wire.paused_until_us = 0;
         io.write_now();
         io.wire.wake_reader();
@@ -171,6 +177,15 @@ impl Connection {
 }
 
 impl Io {
+    /// Returns whether there is such a thing: an event stream is only hung up on.
+    fn say_goodbye(&mut self, code: u16) -> bool {
+        let is_websocket = matches!(self.framing, Framing::WebSocket(_));
+        if is_websocket {
+            self.wire.queue(Message::Close(Some((code, ""))));
+        }
+        is_websocket
+    }
+
     /// Writes from a step's task. What is left, and any error, is the reader's to deal with.
     fn write_now(&mut self) {
         let Some(stream) = &mut self.stream else { return };

@@ -6,19 +6,31 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, ReadBuf};
 
+use super::framing::Framing;
 use super::wire::{Line, Phase};
 use super::{Connection, Io};
 use crate::failure::Failure;
 use crate::protocol::Packet;
 use crate::result::ErrorKind;
-use crate::transport::io_failure;
 use crate::transport::websocket::Message;
+use crate::transport::{events, io_failure};
 
 /// A server that pings but does not read gets no more pongs queued than this.
 const MAX_PONG_BACKLOG_BYTES: usize = 1 << 20;
 const PROTOCOL_ERROR: u16 = 1002;
 /// What servers answer a close with.
 const USUAL_CLOSES: [Option<u16>; 3] = [None, Some(1000), Some(1001)];
+
+#[cold]
+fn hung_up(framing: &Framing) -> Failure {
+    match framing {
+        Framing::WebSocket(_) => {
+            Failure::new(ErrorKind::Closed, "the server hung up without a close frame")
+                .with_code(1006)
+        }
+        Framing::EventStream(_) => events::ended(),
+    }
+}
 
 impl Connection {
     pub(super) fn poll_io(
@@ -52,11 +64,7 @@ impl Connection {
                 break;
             }
             if buffer.filled().is_empty() {
-                return Err(Failure::new(
-                    ErrorKind::Closed,
-                    "the server hung up without a close frame",
-                )
-                .with_code(1006));
+                return Err(hung_up(&io.framing));
             }
             // The age is read first, so that a pause between the two can only make the time later.
             let age_us = stream.age_of_last_read().as_micros() as u64;
@@ -75,8 +83,14 @@ impl Connection {
 
     #[inline]
     fn decode(&self, io: &mut Io, bytes: &[u8]) -> Result<(), Failure> {
-        let Io { decoder, protocol, wire, .. } = io;
-        let mut line = Line { wire, user: &self.user, slot: self.slot };
+        let Io { framing, protocol, wire, .. } = io;
+        let mut line = Line { wire, connection: self };
+        let decoder = match framing {
+            Framing::WebSocket(decoder) => decoder,
+            Framing::EventStream(body) => {
+                return body.feed(bytes, |part| protocol.receive(Packet::Binary(part), &mut line));
+            }
+        };
         decoder.feed(bytes, |message| match message {
             Message::Text(text) => protocol.receive(Packet::Text(text), &mut line),
             Message::Binary(bytes) => protocol.receive(Packet::Binary(bytes), &mut line),
@@ -127,11 +141,7 @@ impl Connection {
                 return Err(Failure::new(ErrorKind::Closed, "the server did not answer our close"));
             }
             let arrived_us = std::mem::replace(&mut io.wire.arrived_us, now_us);
-            let outcome = io.protocol.wake(&mut Line {
-                wire: &mut io.wire,
-                user: &self.user,
-                slot: self.slot,
-            });
+            let outcome = io.protocol.wake(&mut Line { wire: &mut io.wire, connection: self });
             io.wire.arrived_us = arrived_us;
             outcome?;
         }
@@ -141,11 +151,15 @@ impl Connection {
     fn end(self: &Rc<Self>, mut io: std::cell::RefMut<Io>, failure: Failure) -> Poll<()> {
         let worker = &self.user.worker;
         let code = if failure.kind == ErrorKind::Protocol { PROTOCOL_ERROR } else { 1000 };
-        io.wire.queue(Message::Close(Some((code, ""))));
+        io.say_goodbye(code);
         io.write_now();
         io.stream = None;
         io.wire.alarm.take().into_iter().for_each(|key| worker.timer.cancel(key));
         io.wire.discard_outbox();
+        io.wire.requests.abandon();
+        if let Some(memory) = io.protocol.remember() {
+            self.user.extras().memories.borrow_mut().insert(self.slot, memory);
+        }
         worker.open_connections.update(|open| open - 1);
 
         let was_unasked = match std::mem::replace(&mut io.wire.phase, Phase::Ended) {
@@ -155,7 +169,8 @@ impl Connection {
             }
             // The server's own close, with its complaint, may cross ours.
             Phase::Closing { .. } => {
-                failure.code != Some(1006) && !USUAL_CLOSES.contains(&failure.code)
+                failure.kind == ErrorKind::Refused
+                    || failure.code != Some(1006) && !USUAL_CLOSES.contains(&failure.code)
             }
             _ => true,
         };

@@ -6,14 +6,14 @@ use std::task::{Context, Poll, Waker, ready};
 
 use tokio::io::AsyncWrite;
 
+use super::Connection;
+use super::requests::Requests;
 use crate::engine::timer::Key;
-use crate::engine::user::User;
 use crate::failure::Failure;
-use crate::frame::{Frame, KeptFrame};
+use crate::frame::Frame;
 use crate::protocol::{Link, Packet};
-use crate::scenario::step::Slot;
 use crate::transport::Stream;
-use crate::transport::websocket::{Message, encode};
+use crate::transport::websocket::{Deflate, Message, encode};
 
 pub enum Phase {
     /// The protocol's own handshake is under way.
@@ -27,8 +27,6 @@ pub enum Phase {
     Ended,
 }
 
-type Reply = Option<Result<(KeptFrame, u64), Failure>>;
-
 pub struct Wire {
     pub phase: Phase,
     /// When the bytes that are being read arrived.
@@ -38,15 +36,15 @@ pub struct Wire {
     pub reader: Option<Waker>,
     /// The reader's place in the timer.
     pub alarm: Option<Key>,
+    pub requests: Requests,
+    deflate: Option<Deflate>,
     outbox: Vec<u8>,
     written: usize,
-    issued_acks: u64,
-    replies: Vec<(u64, Reply)>,
     waiting: Vec<Waker>,
 }
 
 impl Wire {
-    pub fn new(now_us: u64) -> Self {
+    pub fn new(now_us: u64, deflate: Option<Deflate>) -> Self {
         Self {
             phase: Phase::Starting,
             arrived_us: now_us,
@@ -56,8 +54,8 @@ impl Wire {
             alarm: None,
             outbox: Vec::new(),
             written: 0,
-            issued_acks: 0,
-            replies: Vec::new(),
+            requests: Requests::default(),
+            deflate,
             waiting: Vec::new(),
         }
     }
@@ -80,7 +78,7 @@ impl Wire {
     /// Nothing may follow our close.
     pub fn queue(&mut self, message: Message) {
         if matches!(self.phase, Phase::Starting | Phase::Open) {
-            encode(message, &mut self.outbox);
+            encode(message, self.deflate, &mut self.outbox);
         }
     }
 
@@ -109,28 +107,12 @@ impl Wire {
         (self.outbox, self.written) = (Vec::new(), 0);
         self.wake_waiting();
     }
-
-    pub fn expect_reply(&mut self) -> u64 {
-        self.issued_acks += 1;
-        self.replies.push((self.issued_acks, None));
-        self.issued_acks
-    }
-
-    pub fn take_reply(&mut self, ack: u64) -> Reply {
-        self.replies.iter_mut().find(|(id, _)| *id == ack)?.1.take()
-    }
-
-    pub fn forget_reply(&mut self, ack: u64) {
-        self.replies.retain(|(id, _)| *id != ack);
-        self.replies.shrink_to_fit();
-    }
 }
 
 /// What a protocol is given to act through.
 pub struct Line<'a> {
     pub wire: &'a mut Wire,
-    pub user: &'a std::rc::Rc<User>,
-    pub slot: Slot,
+    pub connection: &'a Connection,
 }
 
 impl Link for Line<'_> {
@@ -154,13 +136,15 @@ impl Link for Line<'_> {
 
     #[inline]
     fn frame(&mut self, frame: &Frame) {
-        self.user.receive(frame, Some(self.slot), self.wire.arrived_us);
+        self.connection.user.receive(frame, Some(self.connection.slot), self.wire.arrived_us);
     }
 
-    fn acknowledged(&mut self, ack: u64, reply: Result<&Frame, Failure>) {
-        if let Some((_, awaited)) = self.wire.replies.iter_mut().find(|(id, _)| *id == ack) {
-            awaited.get_or_insert(reply.map(|frame| (frame.keep(), self.wire.arrived_us)));
-            self.wire.wake_waiting();
+    fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>) {
+        let at_us = self.wire.arrived_us;
+        let reply = reply.map(|frame| move || (frame.keep(), at_us));
+        if let Some(failure) = self.wire.requests.answer(id, reply) {
+            self.connection.user.error(&self.connection.place, &failure);
         }
+        self.wire.wake_waiting();
     }
 }

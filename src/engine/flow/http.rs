@@ -3,51 +3,75 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
+use hyper::Method;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use minijinja::value::ValueKind;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
-use super::{Flow, Outcome};
+use super::{Flow, Outcome, redirect};
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
 use crate::scenario::step::{Body, Headers, Http, Step};
 use crate::scenario::template::{Template, text_of};
-use crate::transport::http::{self, Request};
+use crate::transport::http::{self, Request, Response};
 use crate::transport::{Address, io_failure};
 
+pub struct Outgoing {
+    pub method: Method,
+    pub headers: HeaderMap,
+    pub body: http::Body,
+    /// For where `headers` name none.
+    pub content_type: Option<&'static str>,
+}
+
 impl Flow {
+    /// With several targets, each user keeps to one.
     pub(super) fn address(&self, url: &Template) -> Outcome<Rc<Address>> {
         let (text, worker) = (url.url(self)?, self.worker());
-        if let Some(known) = worker.addresses.borrow().get(&*text) {
+        let more = &worker.shared.plan.more_targets;
+        let turn = self.user.id as usize % (more.len() + 1);
+        if let Some(known) = worker.addresses[turn].borrow().get(&*text) {
             return Ok(known.clone());
         }
-        let address = Rc::new(Address::resolve(worker.shared.setup.target.as_ref(), &text)?);
+        let target =
+            if turn == 0 { worker.shared.setup.target.as_ref() } else { more.get(turn - 1) };
+        let address = Rc::new(Address::resolve(target, &text)?);
         if url.as_constant().is_some() {
-            worker.addresses.borrow_mut().insert(text.into_owned(), address.clone());
+            worker.addresses[turn].borrow_mut().insert(text.into_owned(), address.clone());
         }
         Ok(address)
     }
 
-    /// The group's headers, the step's over them, and the user's cookies.
-    pub(super) fn headers(&self, own: &Headers, address: &Address) -> Outcome<HeaderMap> {
+    /// The group's headers, the step's over them, and the user's cookies. `first` is the address
+    /// that the step named, and `to` where the server has sent it since, if anywhere.
+    pub(super) fn headers(
+        &self,
+        own: &Headers,
+        first: &Address,
+        to: &Address,
+    ) -> Outcome<HeaderMap> {
+        let is_home = first.is_secure() == to.is_secure() && first.authority() == to.authority();
         let mut headers = HeaderMap::with_capacity(6);
         let invalid = |name| {
             Failure::scenario(format!(
                 "the value of the header {name} holds a line break or a control character"
             ))
         };
-        for (name, value) in self.user.group.headers.iter().chain(own) {
+        let given = self.user.group.headers.iter().chain(own);
+        for (name, value) in given.filter(|(name, _)| is_home || redirect::may_leave_origin(name)) {
             headers.insert(
                 name,
                 HeaderValue::from_bytes(value.text(self)?.as_bytes()).map_err(|_| invalid(name))?,
             );
         }
-        if let Some(extras) = self.user.extras_if_any() {
+        if let Some(extras) = self.user.extras_if_any()
+            && !redirect::is_another_service(&first.url, &to.url)
+        {
             let jar = extras.cookies.borrow();
             let stored =
-                jar.get_request_values(&address.url).map(|(name, value)| format!("{name}={value}"));
+                jar.get_request_values(&to.url).map(|(name, value)| format!("{name}={value}"));
             let given = headers.get(header::COOKIE).map(|given| excerpt(given.as_bytes()));
             let all: Vec<String> = given.into_iter().chain(stored).collect();
             if !all.is_empty() {
@@ -61,12 +85,9 @@ impl Flow {
         Ok(headers)
     }
 
-    pub(super) fn store_cookies<'a>(
-        &self,
-        set_cookies: impl Iterator<Item = &'a str>,
-        address: &Address,
-    ) {
-        for cookie in set_cookies {
+    pub(super) fn store_cookies(&self, headers: &HeaderMap, address: &Address) {
+        let cookies = headers.get_all(header::SET_COOKIE).into_iter();
+        for cookie in cookies.filter_map(|cookie| str::from_utf8(cookie.as_bytes()).ok()) {
             // As in a browser, a cookie that is malformed or for another site is ignored.
             let _ = self.user.extras().cookies.borrow_mut().parse(cookie, &address.url);
         }
@@ -89,7 +110,10 @@ impl Flow {
     }
 
     /// The body, its text if it has any, and its type.
-    async fn body(&self, body: &Body) -> Outcome<(http::Body, Bytes, Option<&'static str>)> {
+    pub(super) async fn body(
+        &self,
+        body: &Body,
+    ) -> Outcome<(http::Body, Bytes, Option<&'static str>)> {
         const JSON: &str = "application/json";
         const BINARY: &str = "application/octet-stream";
         let (text, content_type) = match body {
@@ -118,14 +142,36 @@ impl Flow {
         Ok((http::Body::bytes(text.clone()), text, Some(content_type)))
     }
 
+    /// One request and its reply, counted, and with its cookies kept.
+    pub(super) async fn request(
+        &self,
+        address: &Address,
+        Outgoing { method, mut headers, body, content_type }: Outgoing,
+        keep_body: bool,
+    ) -> Result<Response, Failure> {
+        let (user, worker) = (&self.user, self.worker());
+        if let Some(content_type) = content_type {
+            headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+        }
+        {
+            let traffic = &mut worker.recorder.borrow_mut().part.traffic;
+            traffic.requests += 1;
+            traffic.bytes_out += body.length;
+        }
+        let pool = if user.group.own_http_connections { &user.extras().http } else { &worker.http };
+        let response = pool
+            .send(&worker.dialer, Request { method, address, headers, body, keep_body })
+            .await?;
+        worker.recorder.borrow_mut().part.traffic.bytes_in += response.body_length;
+        self.store_cookies(&response.headers, address);
+        Ok(response)
+    }
+
     pub(super) async fn http(&mut self, step: &Step, http: &Http) -> Outcome {
         // The body comes first: it may wait for a file, and a stamp in the URL must not.
         let (body, text, content_type) = self.body(&http.body).await?;
         let address = self.address(&http.url)?;
-        let mut headers = self.headers(&http.headers, &address)?;
-        if let Some(content_type) = content_type {
-            headers.entry(header::CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
-        }
+        let headers = self.headers(&http.headers, &address, &address)?;
         self.announce(
             step,
             None,
@@ -134,22 +180,19 @@ impl Flow {
 
         let (user, reply) = (&self.user, &http.reply);
         let worker = &*user.worker;
-        {
-            let traffic = &mut worker.recorder.borrow_mut().part.traffic;
-            traffic.requests += 1;
-            traffic.bytes_out += body.length;
-        }
         let keep_body = http.audit
             || reply.check.is_some()
             || !reply.save.is_empty()
             || self.locals.sought.is_some();
-        let request =
-            Request { method: http.method.clone(), address: &address, headers, body, keep_body };
-        let pool = if user.group.own_http_connections { &user.extras().http } else { &worker.http };
-        let response = worker
-            .timer
-            .within(self.outgoing_us.1 + http.timeout_us, pool.send(&worker.dialer, request))
-            .await;
+        let exchange = async {
+            let outgoing = Outgoing { method: http.method.clone(), headers, body, content_type };
+            let response = self.request(&address, outgoing, keep_body).await?;
+            if !redirect::is_to_follow(http, &response) {
+                return Ok(response);
+            }
+            Box::pin(self.follow(http, &address, (text, content_type), response, keep_body)).await
+        };
+        let response = worker.timer.within(self.outgoing_us.1 + http.timeout_us, exchange).await;
         let what = || format!("{} {}", http.method, address.url.path());
         let Some(response) = response else {
             let latency = reply.latency.map(|latency| (latency, self.due_us));
@@ -160,20 +203,15 @@ impl Flow {
             ));
         };
         let (response, at_us) = (response?, worker.clock.now_us());
-        worker.recorder.borrow_mut().part.traffic.bytes_in += response.body_length;
-        let set_cookies = response.headers.get_all(header::SET_COOKIE).into_iter();
-        self.store_cookies(
-            set_cookies.filter_map(|cookie| str::from_utf8(cookie.as_bytes()).ok()),
-            &address,
-        );
 
         let status = response.status;
         if if http.statuses.is_empty() { status >= 400 } else { !http.statuses.contains(&status) } {
-            let words =
-                format!("{} was answered with {status} {}", what(), excerpt(&response.body));
+            let body = excerpt(&response.body().unwrap_or_default());
+            let words = format!("{} was answered with {status} {body}", what());
             return Err(Failure::new(ErrorKind::Status, words.trim_end()).with_code(status).into());
         }
-        let frame = Frame::bare(&response.body);
+        let body = if keep_body { response.body()? } else { Bytes::new() };
+        let frame = Frame::bare(&body);
         if http.audit {
             user.receive(&frame, None, at_us);
         }

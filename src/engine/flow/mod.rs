@@ -1,12 +1,15 @@
 //! A flow: one sequence of a user's steps, and the time from which its next step counts.
 
+mod connect;
 mod http;
 mod life;
 mod loops;
 mod probe;
 mod program;
+mod redirect;
 mod scope;
 mod sending;
+mod sends;
 mod socket;
 
 use std::cell::RefCell;
@@ -18,7 +21,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use self::probe::Sought;
 use self::sending::Sending;
-use super::user::{Filter, User, Wish};
+use super::user::{User, Wish};
 use super::worker::Worker;
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
@@ -239,6 +242,7 @@ impl Flow {
         match &step.action {
             Action::Connect(connect) => Box::pin(self.connect(step, connect)).await?,
             Action::Send(send) => Box::pin(self.send(step, send)).await?,
+            Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
             Action::Expect(expect) => Box::pin(self.expect(expect)).await?,
             Action::Http(http) => Box::pin(self.http(step, http)).await?,
             Action::Every(every) => Box::pin(self.every(every)).await?,
@@ -277,14 +281,7 @@ impl Flow {
     fn perform_at_once(&mut self, action: &Action) -> Outcome {
         let user = &self.user;
         match action {
-            Action::Listen(listen) => {
-                let pattern =
-                    listen.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
-                user.listen(
-                    &listen.channels.get(self)?,
-                    Filter { pattern, at: listen.at.clone(), decode: listen.decode, on: listen.on },
-                );
-            }
+            Action::Listen(listen) => self.listen(listen, None)?,
             Action::Unlisten(channels) => user.unlisten(&channels.get(self)?),
             Action::Watch(watch) => {
                 let pattern =

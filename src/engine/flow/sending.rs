@@ -1,6 +1,8 @@
 //! Booking what an outgoing step sends: its stamps and its bump, and then how it ended.
 
 use super::Flow;
+use crate::engine::connection::OnRefusal;
+use crate::engine::user::User;
 use crate::failure::excerpt;
 use crate::measure::{Published, Stamp};
 use crate::scenario::step::Step;
@@ -8,7 +10,7 @@ use crate::scenario::step::Step;
 /// How many stamps of each slice carry their frame, for an example.
 const FRAMES_PER_SLICE: usize = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sending {
     /// With how many users each is owed to.
     pub stamps: Vec<(Stamp, u32)>,
@@ -51,17 +53,35 @@ impl Flow {
         }
         // A template may fail after it has made a stamp.
         self.publish(None, None);
-        let Sending { stamps, bump, due_us, .. } = self.sending.take();
-        let (shared, audit) = (&self.worker().shared, &mut *self.user.audit.borrow_mut());
-        if let Some(outage) = audit.outage.as_mut().filter(|_| !stamps.is_empty()) {
-            if succeeded { outage.accepted(self.now_us()) } else { outage.refused(due_us) }
+        let sending = self.sending.take();
+        if let Some(outage) = &mut self.user.audit.borrow_mut().outage
+            && !sending.stamps.is_empty()
+        {
+            if succeeded { outage.accepted(self.now_us()) } else { outage.refused(sending.due_us) }
         }
         if !succeeded {
-            for (stamp, _) in &stamps {
-                audit.member.fail(&shared.ledger, stamp);
-                self.worker().recorder.borrow_mut().journal.failed.push(stamp.key());
-            }
-            bump.into_iter().for_each(|(counter, index)| shared.tallies[counter].withdraw(index));
+            sending.withdraw(&self.user);
         }
+    }
+
+    /// Fails the step under way in hindsight, should the server refuse what it sent.
+    pub(super) fn on_refusal(&self, step: &Step) -> OnRefusal {
+        let (user, place, sending) =
+            (self.user.clone(), step.place.clone(), self.sending.borrow().clone());
+        Box::new(move |failure| {
+            user.error(&place, failure);
+            sending.withdraw(&user);
+        })
+    }
+}
+
+impl Sending {
+    fn withdraw(&self, user: &User) {
+        let shared = &user.worker.shared;
+        for (stamp, _) in &self.stamps {
+            user.audit.borrow_mut().member.fail(&shared.ledger, stamp);
+            user.worker.recorder.borrow_mut().journal.failed.push(stamp.key());
+        }
+        self.bump.into_iter().for_each(|(counter, index)| shared.tallies[counter].withdraw(index));
     }
 }

@@ -7,6 +7,7 @@ mod values;
 mod watch;
 
 use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ use super::flow::Flow;
 use super::worker::Worker;
 use crate::failure::Failure;
 use crate::frame::Frame;
+use crate::protocol::Memory;
 use crate::scenario::plan::Group;
 use crate::scenario::step::{Place, Slot};
 use crate::transport::http;
@@ -48,6 +50,8 @@ pub enum Seat {
 pub struct Extras {
     pub cookies: RefCell<CookieStore>,
     pub http: http::Pool,
+    /// What each connection that dropped left for the next.
+    pub memories: RefCell<BTreeMap<Slot, Memory>>,
     /// Wakes the steps that wait while the user reconnects.
     pub recovered: Notify,
 }

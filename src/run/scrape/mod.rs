@@ -2,6 +2,7 @@
 
 mod track;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -14,7 +15,7 @@ use crate::engine::Clock;
 use crate::result::Run;
 use crate::scenario::plan::Scrape;
 use crate::transport::http::{Body, Pool, Request};
-use crate::transport::{Address, Dialer};
+use crate::transport::{Address, Dialer, Network};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -30,15 +31,17 @@ pub struct Scraper {
 }
 
 impl Scraper {
-    pub fn new(scrape: &Scrape, target: Option<&Url>) -> Result<Self> {
+    pub fn new(scrape: &Scrape, target: Option<&Url>, network: Arc<Network>) -> Result<Self> {
         let resolve = |url: &String| {
             Address::resolve(target, url).map_err(|failure| anyhow!("{}", failure.message))
         };
+        let mut dialer = Dialer::new(network);
+        dialer.http2 = false;
         Ok(Self {
             addresses: scrape.urls.iter().map(resolve).collect::<Result<_>>()?,
             every: Duration::from_micros(scrape.every_us),
             tracks: scrape.series.iter().cloned().map(Track::new).collect(),
-            dialer: Dialer::default(),
+            dialer,
             pool: Pool::default(),
             attempts: 0,
             failures: None,
@@ -84,7 +87,8 @@ impl Scraper {
             return Err(format!("{} was answered with {}", address.url.path(), response.status));
         }
         // Without the comments, a histogram's `_sum` and `_count` are samples like any other.
-        let text = String::from_utf8_lossy(&response.body);
+        let body = response.body().map_err(|failure| failure.message)?;
+        let text = String::from_utf8_lossy(&body);
         let wanted = text
             .lines()
             .filter(|line| self.tracks.iter().any(|track| line.starts_with(track.metric())));

@@ -248,7 +248,10 @@ impl Compiler<'_> {
             (Some(node), _) => self.detached(|compiler| compiler.steps(node))?,
             (None, Some(first)) => {
                 let listens = |step: &crate::scenario::step::Step| {
-                    matches!(step.action, Action::Listen(_) | Action::Watch(_))
+                    matches!(
+                        step.action,
+                        Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_)
+                    )
                 };
                 let last = steps.iter().rposition(listens).unwrap_or(first).max(first);
                 // These are still in force, or have been passed for good.

@@ -38,6 +38,7 @@ impl Compiler<'_> {
             headers: self.headers(fields.get("headers"))?,
             statuses: self.statuses(fields.get("status"))?,
             timeout_us: self.timeout(fields)?,
+            follows_redirects: self.fixed_or(fields.get("redirects"), units::flag, true)?,
             body,
             audit,
             reply,

@@ -7,6 +7,7 @@ mod replies;
 mod scrape;
 mod socket;
 mod steps;
+mod topics;
 
 use std::sync::Arc;
 
@@ -20,8 +21,8 @@ use super::params::Settled;
 use super::plan::{LatencyId, Measured, Plan, Secrets, Target};
 use super::template::{Env, Names, NoUser, Setting, text_of};
 use super::units::{self, Reader};
-use super::yaml::{Node, Shape};
-use super::{DELIVERY, ScenarioError};
+use super::yaml::{Entry, Node, Shape};
+use super::{Choices, DELIVERY, ScenarioError};
 use crate::measure::MAX_KINDS;
 use crate::protocol::{PROTOCOLS, ProtocolSpec};
 use crate::result::Generator;
@@ -66,14 +67,14 @@ pub fn plan(
     top: Fields,
     variant: &str,
     params: &Settled,
-    chosen_target: Option<&Url>,
+    choices: &Choices,
     env: &Arc<Env>,
     tables: &mut Tables,
 ) -> Checked<Plan> {
     let mut compiler = Compiler {
         names: params.names.clone(),
         protocol: &PROTOCOLS[0],
-        has_target: chosen_target.is_some() || top.get("target").is_some(),
+        has_target: choices.target.is_some() || top.get("target").is_some(),
         tables,
         latencies: Plan::BUILT_IN.iter().map(|name| (name.to_string(), Owner::Engine)).collect(),
         counters: IndexMap::new(),
@@ -86,10 +87,10 @@ pub fn plan(
     if let Some(node) = top.get("protocol") {
         compiler.protocol = compiler.choose_protocol(node)?;
     }
-    let target = match (chosen_target, top.get("target")) {
-        (Some(url), _) => Target::Url(url.clone()),
-        (None, Some(node)) => compiler.target(node)?,
-        (None, None) => Target::None,
+    let (target, more_targets) = match (&choices.target, top.get("target")) {
+        (Some(url), _) => (Target::Url(url.clone()), choices.more_targets.clone()),
+        (None, Some(node)) => compiler.targets(node)?,
+        (None, None) => (Target::None, Vec::new()),
     };
     let groups =
         compiler.groups(top.need("groups", "{ users: { users: 10, steps: [connect: /] } }")?)?;
@@ -98,7 +99,8 @@ pub fn plan(
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
 
     let mut values = params.secret_values();
-    if let Target::Url(url) = &target {
+    let first = if let Target::Url(url) = &target { Some(url) } else { None };
+    for url in first.into_iter().chain(&more_targets) {
         let password = url
             .password()
             .map(|text| percent_encoding::percent_decode_str(text).decode_utf8_lossy());
@@ -133,6 +135,8 @@ pub fn plan(
         runs_programs: compiler.runs_programs,
         gates: Vec::new(),
         target,
+        more_targets,
+        network: choices.network.clone(),
         groups,
         latencies,
         kinds,
@@ -269,13 +273,19 @@ impl Compiler<'_> {
         })
     }
 
-    fn target(&mut self, node: &Node) -> Checked<Target> {
-        let Shape::Map(entries) = &node.shape else {
-            let url = parse_url(&self.fixed(node, units::text)?);
-            return url
-                .map(Target::Url)
-                .map_err(|cause| node.error(cause, "write it like ws://127.0.0.1:8080"));
-        };
+    fn targets(&mut self, node: &Node) -> Checked<(Target, Vec<Url>)> {
+        if let Shape::Map(entries) = &node.shape {
+            return Ok((self.service(node, entries)?, Vec::new()));
+        }
+        let mend = "write it like ws://127.0.0.1:8080";
+        let names = self.fixed(node, units::names)?;
+        let mut urls =
+            names.iter().map(|text| parse_url(text).map_err(|cause| node.error(cause, mend)));
+        let first = urls.next().ok_or_else(|| node.error("there is no URL here", mend))??;
+        Ok((Target::Url(first), urls.collect::<Checked<_>>()?))
+    }
+
+    fn service(&mut self, node: &Node, entries: &[Entry]) -> Checked<Target> {
         let mut settings = Vec::new();
         for entry in entries.iter() {
             let template = self.quiet_template(&entry.value)?;
@@ -296,7 +306,7 @@ fn refuse_stamps(template: &super::template::Template, node: &Node) -> Checked<(
     match template.stamps() {
         true => Err(node.error(
             "a stamp here would never be sent",
-            "stamp what `send`, `emit` or an HTTP step sends",
+            "stamp what `send`, `emit`, `publish` or an HTTP step sends",
         )),
         false => Ok(()),
     }

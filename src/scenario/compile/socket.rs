@@ -7,23 +7,17 @@ use minijinja::Value;
 use super::Compiler;
 use super::steps::Written;
 use crate::frame::{Decode, Pattern};
+use crate::protocol::Options;
 use crate::scenario::error::Checked;
-use crate::scenario::fields::same_key;
+use crate::scenario::fields::{Fields, same_key};
 use crate::scenario::plan::{Plan, Want};
 use crate::scenario::step::{Action, Connect, Expect, Listen, Message, React, Send, Slot, Watch};
 use crate::scenario::template::{Setting, Template};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
 
-const DEFAULT_MAX_FRAME_BYTES: u64 = 16 << 20;
-
 impl Compiler<'_> {
     pub(super) fn connect(&mut self, Written { value, fields, .. }: Written) -> Checked<Action> {
-        for option in ["auth", "namespace"] {
-            if let Some(node) = fields.get(option) {
-                self.need_ability(option, node)?;
-            }
-        }
         let name = self.fixed_or(fields.get("as"), units::text, String::new())?;
         let known = &mut self.group.connections;
         let slot = known.iter().position(|other| *other == name).unwrap_or_else(|| {
@@ -31,10 +25,9 @@ impl Compiler<'_> {
             known.len() - 1
         });
         let too_many = |_| value.error("a user has at most 256 connections", "use more users");
-        let mut quiet = |key| fields.get(key).map(|node| self.quiet_template(node)).transpose();
         Ok(Action::Connect(Connect {
-            auth: quiet("auth")?,
-            namespace: quiet("namespace")?,
+            auth: self.special_template(fields, "auth")?,
+            namespace: self.special_template(fields, "namespace")?,
             slot: slot.try_into().map_err(too_many)?,
             url: self.url(value)?,
             headers: self.headers(fields.get("headers"))?,
@@ -43,26 +36,32 @@ impl Compiler<'_> {
                 .unwrap_or(Setting::Fixed(Vec::new())),
             latency: self.named_latency(fields)?.unwrap_or(Plan::CONNECT),
             timeout_us: self.timeout(fields)?,
-            max_frame_bytes: self.fixed_or(
-                fields.get("max_frame"),
-                units::size,
-                DEFAULT_MAX_FRAME_BYTES,
-            )?,
+            options: self.protocol_options(fields)?,
+            deflate: self.fixed_or(fields.get("deflate"), units::flag, false)?,
             may_close: self.fixed_or(fields.get("may_close"), units::flag, false)?,
         }))
     }
 
-    fn need_ability(&self, ability: &str, node: &Node) -> Checked<()> {
-        if self.protocol.abilities.contains(&ability) {
-            return Ok(());
-        }
-        let able =
-            crate::protocol::PROTOCOLS.iter().filter(|spec| spec.abilities.contains(&ability));
-        let able: Vec<&str> = able.map(|spec| spec.name).collect();
-        Err(node.error(
-            format!("the {} protocol has no `{ability}`", self.protocol.name),
-            format!("remove it, or set `protocol` to one that has: {}", able.join(", ")),
-        ))
+    fn protocol_options(&mut self, fields: Fields) -> Checked<Options> {
+        let is_5 = |version: &Value| match units::text(version)?.as_str() {
+            "5" | "5.0" => Ok(true),
+            "3.1.1" => Ok(false),
+            _ => Err("3.1.1 or 5"),
+        };
+        let (version, heartbeat) =
+            (self.special(fields, "version")?, self.special(fields, "heartbeat")?);
+        let usual = Options::default();
+        Ok(Options {
+            max_frame_bytes: self.fixed_or(
+                fields.get("max_frame"),
+                units::size,
+                usual.max_frame_bytes,
+            )?,
+            heartbeat_us: heartbeat.map(|node| self.fixed(node, units::interval)).transpose()?,
+            is_mqtt_5: self.fixed_or(version, is_5, usual.is_mqtt_5)?,
+            polling: self.special_flag(fields, "polling")?,
+            skip_negotiation: self.special_flag(fields, "skip_negotiation")?,
+        })
     }
 
     /// The connection that `on` names.
@@ -77,7 +76,7 @@ impl Compiler<'_> {
     }
 
     /// The connection that a step sends on: by default the unnamed one, or else the first.
-    fn sending_slot(&mut self, step: Written) -> Checked<Slot> {
+    pub(super) fn sending_slot(&mut self, step: Written) -> Checked<Slot> {
         if self.group.connections.is_empty() {
             let cause = format!("`{}` needs a connection", step.keyword);
             return Err(step.fields.at.error(cause, "put a `connect` step above it"));
@@ -97,6 +96,7 @@ impl Compiler<'_> {
         Ok(Action::Send(Send {
             on: self.sending_slot(step)?,
             message: Message::Frame(self.payload(step.value)?),
+            binary: self.binary(step.fields)?,
             timeout_us: self.timeout(step.fields)?,
             ack: None,
         }))
@@ -122,19 +122,12 @@ impl Compiler<'_> {
             },
             None => Template::constant(Vec::<Value>::new().into()),
         };
-        let ack = self.fixed_or(fields.get("ack"), units::flag, false)?;
-        if let Some(node) =
-            ["name", "check", "save"].iter().find_map(|key| fields.get(key)).filter(|_| !ack)
-        {
-            return Err(
-                node.error("with no acknowledgement there is no reply to use", "add `ack: true`")
-            );
-        }
         Ok(Action::Send(Send {
             on: self.sending_slot(step)?,
             message: Message::Event { name: self.quiet_template(value)?, arguments },
             timeout_us: self.timeout(fields)?,
-            ack: if ack { Some(self.reply(fields, false)?) } else { None },
+            binary: self.binary(fields)?,
+            ack: self.ack(fields)?,
         }))
     }
 
@@ -161,15 +154,20 @@ impl Compiler<'_> {
         self.group.wants.push(Want { sieve, before_step, even_if_taken });
     }
 
-    pub(super) fn expect(&mut self, step: Written) -> Checked<Action> {
-        let pattern = self.setting(step.value, units::pattern)?;
+    /// A pattern that this step waits for.
+    pub(super) fn expected(&mut self, node: &Node) -> Checked<Setting<Arc<Pattern>>> {
+        let pattern = self.setting(node, units::pattern)?;
         self.want(
             Some(&pattern),
             if self.group.detached { u32::MAX } else { self.this_step() },
             false,
         );
+        Ok(pattern)
+    }
+
+    pub(super) fn expect(&mut self, step: Written) -> Checked<Action> {
         Ok(Action::Expect(Expect {
-            pattern,
+            pattern: self.expected(step.value)?,
             on: self.reading_slot(step)?,
             timeout_us: self.timeout(step.fields)?,
             optional: self.fixed_or(step.fields.get("optional"), units::flag, false)?,
@@ -178,14 +176,23 @@ impl Compiler<'_> {
     }
 
     pub(super) fn listen(&mut self, step: Written) -> Checked<Action> {
+        let channels = self.setting(step.value, units::names)?;
+        self.listening(step, channels).map(Action::Listen)
+    }
+
+    pub(super) fn listening(
+        &mut self,
+        step: Written,
+        channels: Setting<Vec<String>>,
+    ) -> Checked<Listen> {
         self.group.gathers = true;
-        Ok(Action::Listen(Listen {
-            channels: self.setting(step.value, units::names)?,
+        Ok(Listen {
+            channels,
             pattern: self.optional(step.fields.get("match"), units::pattern)?,
             at: step.fields.get("at").map(|node| self.json_path(node)).transpose()?.map(Arc::new),
             decode: step.fields.get("decode").map(|node| self.decode(node)).transpose()?,
             on: self.reading_slot(step)?,
-        }))
+        })
     }
 
     fn decode(&mut self, node: &Node) -> Checked<Decode> {

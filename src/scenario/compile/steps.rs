@@ -31,6 +31,7 @@ const HTTP: &[&str] = &[
     "name",
     "save",
     "audit",
+    "redirects",
     "bump",
 ];
 
@@ -48,14 +49,35 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
             "timeout",
             "max_frame",
             "may_close",
+            "deflate",
+            "heartbeat",
+            "version",
+            "polling",
+            "skip_negotiation",
         ],
         |c, step| c.connect(step),
     ),
-    ("send", &["on", "timeout", "bump"], |c, step| c.send(step)),
+    ("send", &["binary", "on", "timeout", "bump"], |c, step| c.send(step)),
     (
         "emit",
-        &["data", "args", "ack", "name", "timeout", "check", "save", "on", "bump"],
+        &["data", "args", "binary", "ack", "name", "timeout", "check", "save", "on", "bump"],
         |c, step| c.emit(step),
+    ),
+    (
+        "publish",
+        &[
+            "data", "event", "binary", "qos", "ack", "name", "timeout", "check", "save", "on",
+            "bump",
+        ],
+        |c, step| c.publish(step),
+    ),
+    (
+        "subscribe",
+        &[
+            "channel", "data", "qos", "ready", "match", "at", "decode", "name", "timeout", "check",
+            "save", "on",
+        ],
+        |c, step| c.subscribe(step),
     ),
     ("expect", &["timeout", "optional", "save", "name", "on"], |c, step| c.expect(step)),
     ("get", HTTP, |c, step| c.http(step)),

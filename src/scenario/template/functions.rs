@@ -30,6 +30,9 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("pareto", pareto);
     environment.add_function("text", text);
     environment.add_function("seconds", seconds);
+    environment.add_filter("hex", |value: &Value| {
+        data_encoding::HEXLOWER.encode(text_of(value).as_bytes())
+    });
     // Marked safe, so that a URL does not encode it again.
     environment.add_filter("urlencode", |value: &Value| {
         Value::from_safe_string(utf8_percent_encode(&text_of(value), URL_UNSAFE).to_string())

@@ -5,6 +5,7 @@ use std::io::Cursor;
 use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
+use super::deflate::{Deflate, Inflater};
 use crate::failure::Failure;
 
 const MAX_CONTROL_BYTES: u64 = 125;
@@ -19,7 +20,7 @@ pub enum Message<'a> {
 }
 
 /// Appends the message as one masked frame.
-pub fn encode(message: Message, out: &mut Vec<u8>) {
+pub fn encode(message: Message, deflate: Option<Deflate>, out: &mut Vec<u8>) {
     let reason;
     let (opcode, payload) = match message {
         Message::Text(text) => (OpCode::Data(Data::Text), text.as_bytes()),
@@ -31,8 +32,11 @@ pub fn encode(message: Message, out: &mut Vec<u8>) {
             (OpCode::Control(Control::Close), reason.as_deref().unwrap_or_default())
         }
     };
+    let deflate = deflate.filter(|_| matches!(opcode, OpCode::Data(_)));
+    let compressed = deflate.and_then(|terms| terms.compress(payload));
+    let (rsv1, payload) = (compressed.is_some(), compressed.as_deref().unwrap_or(payload));
     let mask: [u8; 4] = rand::random();
-    let header = FrameHeader { opcode, mask: Some(mask), ..FrameHeader::default() };
+    let header = FrameHeader { opcode, rsv1, mask: Some(mask), ..FrameHeader::default() };
     out.reserve(header.len(payload.len() as u64) + payload.len());
     header.format(payload.len() as u64, out).expect("writing to memory cannot fail");
     let start = out.len();
@@ -51,12 +55,15 @@ pub struct Decoder {
     max_bytes: u64,
     /// The start of a frame whose rest has not come yet.
     partial: Vec<u8>,
-    fragments: Option<Box<(Data, Vec<u8>)>>,
+    /// The first one's header, and the payloads so far.
+    fragments: Option<Box<(FrameHeader, Vec<u8>)>>,
+    inflater: Option<Box<Inflater>>,
 }
 
 impl Decoder {
-    pub fn new(max_bytes: u64) -> Self {
-        Self { max_bytes, partial: Vec::new(), fragments: None }
+    pub fn new(max_bytes: u64, deflate: Option<Deflate>) -> Self {
+        let inflater = deflate.map(|terms| Box::new(Inflater::new(terms)));
+        Self { max_bytes, partial: Vec::new(), fragments: None, inflater }
     }
 
     /// Calls `each` with every message that `bytes` completes, and stops at its first error.
@@ -94,7 +101,15 @@ impl Decoder {
         else {
             return Ok(None);
         };
-        if header.rsv1 || header.rsv2 || header.rsv3 || header.mask.is_some() {
+        let may_be_compressed = || {
+            self.inflater.is_some()
+                && matches!(header.opcode, OpCode::Data(Data::Text | Data::Binary))
+        };
+        if header.rsv1 && !may_be_compressed()
+            || header.rsv2
+            || header.rsv3
+            || header.mask.is_some()
+        {
             return Err(Failure::protocol("the server sent a masked frame, or set a reserved bit"));
         }
         if let OpCode::Control(_) = header.opcode {
@@ -106,10 +121,7 @@ impl Decoder {
         } else if length
             > self.max_bytes - self.fragments.as_ref().map_or(0, |so_far| so_far.1.len() as u64)
         {
-            let limit = self.max_bytes;
-            return Err(Failure::protocol(format!(
-                "a message is over {limit} bytes; `max_frame` on `connect` raises that"
-            )));
+            return Err(Failure::too_long(self.max_bytes));
         }
         let after_header = &bytes[cursor.position() as usize..];
         Ok(after_header
@@ -124,22 +136,18 @@ impl Decoder {
         payload: &[u8],
         each: &mut impl FnMut(Message) -> Result<(), E>,
     ) -> Result<(), E> {
-        let whole;
         let message = match (header.opcode, &mut self.fragments) {
-            (OpCode::Data(kind @ (Data::Text | Data::Binary)), None) if header.is_final => {
-                data(kind, payload)?
+            (OpCode::Data(Data::Text | Data::Binary), None) if header.is_final => {
+                return self.whole(header, payload, each);
             }
-            (OpCode::Data(kind @ (Data::Text | Data::Binary)), None) => {
-                self.fragments = Some(Box::new((kind, payload.to_vec())));
+            (OpCode::Data(Data::Text | Data::Binary), None) => {
+                self.fragments = Some(Box::new((header.clone(), payload.to_vec())));
                 return Ok(());
             }
             (OpCode::Data(Data::Continue), Some(so_far)) => {
                 so_far.1.extend_from_slice(payload);
-                let Some(complete) = self.fragments.take_if(|_| header.is_final) else {
-                    return Ok(());
-                };
-                whole = complete;
-                data(whole.0, &whole.1)?
+                let complete = self.fragments.take_if(|_| header.is_final);
+                return complete.map_or(Ok(()), |it| self.whole(&it.0, &it.1, each));
             }
             (OpCode::Control(Control::Ping), _) => Message::Ping(payload),
             (OpCode::Control(Control::Pong), _) => Message::Pong(payload),
@@ -148,16 +156,28 @@ impl Decoder {
         };
         each(message)
     }
+
+    #[inline]
+    fn whole<E: From<Failure>>(
+        &mut self,
+        first: &FrameHeader,
+        payload: &[u8],
+        each: &mut impl FnMut(Message) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut read = |bytes: &[u8]| match first.opcode {
+            OpCode::Data(Data::Text) => each(Message::Text(text(bytes)?)),
+            _ => each(Message::Binary(bytes)),
+        };
+        match self.inflater.as_mut().filter(|_| first.rsv1) {
+            Some(inflater) => inflater.inflate(payload, self.max_bytes, read)?,
+            None => read(payload),
+        }
+    }
 }
 
 #[inline]
 fn text(bytes: &[u8]) -> Result<&str, Failure> {
     str::from_utf8(bytes).map_err(|_| Failure::protocol("the server sent text that is not UTF-8"))
-}
-
-#[inline]
-fn data(kind: Data, payload: &[u8]) -> Result<Message<'_>, Failure> {
-    if kind == Data::Text { text(payload).map(Message::Text) } else { Ok(Message::Binary(payload)) }
 }
 
 fn close(payload: &[u8]) -> Result<Message<'_>, Failure> {
@@ -176,7 +196,7 @@ mod tests {
     use super::*;
 
     fn decode(chunks: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<Vec<String>, Failure> {
-        let (mut decoder, mut messages) = (Decoder::new(300), Vec::new());
+        let (mut decoder, mut messages) = (Decoder::new(300, None), Vec::new());
         for chunk in chunks {
             decoder.feed(chunk.as_ref(), |message| {
                 messages.push(format!("{message:?}"));

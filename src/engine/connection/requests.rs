@@ -1,0 +1,88 @@
+//! A connection's requests that the server may yet answer.
+
+use std::collections::VecDeque;
+
+use crate::failure::Failure;
+use crate::frame::KeptFrame;
+
+/// The acknowledgement, and when it came.
+pub type Reply = Result<(KeptFrame, u64), Failure>;
+/// Takes back what a step sent, after the step has ended.
+pub type OnRefusal = Box<dyn FnOnce(&Failure)>;
+
+struct Unawaited {
+    id: u64,
+    until_us: u64,
+    on_refusal: OnRefusal,
+}
+
+#[derive(Default)]
+struct Open {
+    awaited: Vec<(u64, Option<Reply>)>,
+    /// Oldest first.
+    unawaited: VecDeque<Unawaited>,
+}
+
+/// With none open, it holds no memory.
+#[derive(Default)]
+pub struct Requests {
+    issued: u64,
+    open: Option<Box<Open>>,
+}
+
+impl Requests {
+    pub fn next_id(&mut self) -> u64 {
+        self.issued += 1;
+        self.issued
+    }
+
+    pub fn await_reply(&mut self, id: u64) {
+        self.open.get_or_insert_default().awaited.push((id, None));
+    }
+
+    pub fn take_reply(&mut self, id: u64) -> Option<Reply> {
+        self.open.as_mut()?.awaited.iter_mut().find(|(its, _)| *its == id)?.1.take()
+    }
+
+    pub fn forget_reply(&mut self, id: u64) {
+        self.open.take_if(|open| {
+            open.awaited.retain(|(its, _)| *its != id);
+            open.awaited.is_empty() && open.unawaited.is_empty()
+        });
+    }
+
+    /// Keeps `on_refusal` for `patience_us`, and drops those whose time is up.
+    pub fn allow_refusal(&mut self, id: u64, now_us: u64, patience_us: u64, on_refusal: OnRefusal) {
+        let unawaited = &mut self.open.get_or_insert_default().unawaited;
+        while unawaited.pop_front_if(|oldest| oldest.until_us < now_us).is_some() {}
+        unawaited.push_back(Unawaited { id, until_us: now_us + patience_us, on_refusal });
+    }
+
+    /// Nothing more can come.
+    pub fn abandon(&mut self) {
+        self.open.iter_mut().for_each(|open| open.unawaited = VecDeque::new());
+    }
+
+    /// Gives back a refusal that is no request's. `reply` is only called where it is needed.
+    pub fn answer(
+        &mut self,
+        id: u64,
+        reply: Result<impl FnOnce() -> (KeptFrame, u64), Failure>,
+    ) -> Option<Failure> {
+        let Some(open) = &mut self.open else { return reply.err() };
+        if let Some((_, awaited)) = open.awaited.iter_mut().find(|(its, _)| *its == id) {
+            awaited.get_or_insert_with(|| reply.map(|keep| keep()));
+            return None;
+        }
+        // Where requests share an id, as those to one NATS subject do, refusals are of the newest:
+        // the older ones may be from before the permission was taken away.
+        let index = open.unawaited.iter().rposition(|request| request.id == id);
+        match (index.and_then(|index| open.unawaited.remove(index)), reply) {
+            (Some(request), Err(failure)) => {
+                (request.on_refusal)(&failure);
+                None
+            }
+            (_, reply) => reply.err(),
+        }
+    }
+}

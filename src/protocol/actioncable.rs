@@ -1,0 +1,201 @@
+//! Rails's Action Cable, in JSON.
+
+use hyper::header;
+use serde_json::{Map, Value, json};
+
+use super::heartbeat::Heartbeat;
+use super::{
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
+    foreign, login_refused, refused, text_field,
+};
+use crate::failure::Failure;
+use crate::frame::{Content, Frame, json};
+
+pub const SPEC: ProtocolSpec = ProtocolSpec {
+    name: "actioncable",
+    abilities: &["subscribe", "subscribe.data", "publish", "event", "emit", "auth", "heartbeat"],
+    open,
+};
+
+/// How often Rails pings.
+const HEARTBEAT_US: u64 = 3_000_000;
+
+struct ActionCable {
+    /// The latest last.
+    subscriptions: Vec<Subscription>,
+    heartbeat: Heartbeat,
+    is_welcome: bool,
+}
+
+struct Subscription {
+    channel: Box<str>,
+    identifier: Box<str>,
+    /// The request that waits for its confirmation.
+    awaited: Option<u64>,
+}
+
+fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
+    opening.default_path("/cable");
+    opening.offer("actioncable-v1-json");
+    opening.auth_in_query()?;
+    // Rails refuses a request that names no origin.
+    opening.headers.push((header::ORIGIN, opening.url.origin().ascii_serialization()));
+    let patience_us = Heartbeat::patience_for(opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US));
+    let heartbeat = Heartbeat::two_way(None, Some(patience_us));
+    Ok(Box::new(ActionCable { subscriptions: Vec::new(), heartbeat, is_welcome: false }))
+}
+
+fn unwrap(text: &str) -> Option<Content<'_>> {
+    Some(Content { event: None, json: json::field(text, "message")?.into() })
+}
+
+/// Whether it starts as Rails and AnyCable start a channel's message.
+#[inline]
+fn is_plainly_a_message(text: &str) -> bool {
+    let after = text.strip_prefix(r#"{"identifier":"#).and_then(json::after_string);
+    after.is_some_and(|rest| rest.starts_with(r#","message":"#))
+}
+
+/// `data`'s fields, after one of our own.
+fn fields(first: Option<(&str, &str)>, data: Option<Payload>) -> Result<String, Failure> {
+    let mut all: Map<_, _> =
+        first.map(|(key, value)| (key.into(), value.into())).into_iter().collect();
+    if let Some(data) = data {
+        let given: Result<Map<_, _>, _> = serde_json::from_str(&data.json());
+        all.extend(given.map_err(|_| Failure::scenario("Action Cable's `data` is a mapping"))?);
+    }
+    Ok(Value::Object(all).to_string())
+}
+
+impl ActionCable {
+    fn control(&mut self, text: &str, link: &mut dyn Link) -> Result<(), Failure> {
+        let identifier = text_field(text, "identifier").unwrap_or_default();
+        let known = self.subscriptions.iter().position(|it| *it.identifier == *identifier);
+        match text_field(text, "type").as_deref() {
+            Some("welcome") => {
+                self.is_welcome = true;
+                self.heartbeat.start(link.now_us());
+                link.ready();
+            }
+            Some("confirm_subscription") => {
+                if let Some(id) = known.and_then(|index| self.subscriptions[index].awaited.take()) {
+                    link.acknowledged(id, Ok(&Frame::bare(text.as_bytes())));
+                }
+            }
+            Some("reject_subscription") => {
+                let id = known.and_then(|index| self.subscriptions.remove(index).awaited);
+                let words = format!("reject_subscription {identifier}");
+                link.acknowledged(id.unwrap_or(UNASKED), Err(refused(words)));
+            }
+            Some("disconnect") => {
+                let reason = text_field(text, "reason").unwrap_or_default();
+                return Err(if self.is_welcome {
+                    ended(&*reason)
+                } else {
+                    login_refused(&*reason)
+                });
+            }
+            Some(_) => {}
+            None if identifier.is_empty() => return Err(foreign("an Action Cable message", text)),
+            None => link.frame(&Frame::wrapped(text.as_bytes(), unwrap)),
+        }
+        Ok(())
+    }
+
+    fn subscribe(&mut self, channel: &str, identifier: String, id: u64, link: &mut dyn Link) {
+        let known = self.subscriptions.iter().find(|it| *it.identifier == identifier);
+        // Rails does not answer a second subscription.
+        if known.is_some_and(|it| it.awaited.is_none()) {
+            return link.acknowledged(id, Ok(&Frame::bare(b"")));
+        }
+        let command = json!({ "command": "subscribe", "identifier": identifier });
+        link.write(Packet::Text(&command.to_string()));
+        self.subscriptions.retain(|it| *it.identifier != identifier);
+        self.subscriptions.reserve_exact(1);
+        let (channel, identifier) = (channel.into(), identifier.into());
+        self.subscriptions.push(Subscription { channel, identifier, awaited: Some(id) });
+    }
+}
+
+impl Protocol for ActionCable {
+    fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
+        self.heartbeat.heard(link.now_us());
+        match packet {
+            Packet::Text(text) if is_plainly_a_message(text) => {
+                link.frame(&Frame::wrapped(text.as_bytes(), unwrap));
+                Ok(())
+            }
+            Packet::Text(text) => self.control(text, link),
+            Packet::Binary(bytes) => Err(foreign("Action Cable's JSON", bytes)),
+        }
+    }
+
+    fn send(
+        &mut self,
+        request: Request,
+        ticket: Ticket,
+        link: &mut dyn Link,
+    ) -> Result<Sent, Failure> {
+        let (channel, action, data) = match request {
+            Request::Subscribe { topic, data, .. } => {
+                self.subscribe(topic, fields(Some(("channel", topic)), data)?, ticket.id, link);
+                return Ok(Sent::AsAsked);
+            }
+            Request::Publish { topic, event, data } => (Some(topic), event, data),
+            Request::Event { name, arguments, .. } => {
+                let data = &arguments[1..arguments.len() - 1];
+                (None, Some(name), (!data.is_empty()).then_some(Payload::Json(data)))
+            }
+            Request::Frame(_) => unreachable!("not among its abilities"),
+        };
+        let latest =
+            self.subscriptions.iter().rfind(|it| channel.is_none_or(|name| *it.channel == *name));
+        let unknown = || {
+            Failure::scenario(
+                "Action Cable takes actions only on a subscription; `subscribe` first",
+            )
+        };
+        let command = json!({
+            "command": "message",
+            "identifier": latest.ok_or_else(unknown)?.identifier,
+            "data": fields(action.map(|action| ("action", action)), data)?,
+        });
+        link.write(Packet::Text(&command.to_string()));
+        Ok(Sent::AsAsked)
+    }
+
+    fn deadline_us(&self) -> Option<u64> {
+        self.heartbeat.deadline_us()
+    }
+
+    fn wake(&mut self, link: &mut dyn Link) -> Result<(), Failure> {
+        self.heartbeat.beat(link.now_us())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::transcript::Session;
+
+    #[test]
+    fn messages_are_told_from_control_whatever_their_order_and_their_text() {
+        let mut session = Session::open(&SPEC, |_| {});
+        let subscribe = Request::Subscribe { topic: "Chat", data: None, qos: 0 };
+        session.ask(subscribe);
+        session.hear(&[
+            r#"{"type":"ping","message":1}"#,
+            r#"{"identifier":"{\"channel\":\"Chat\"}","type":"confirm_subscription"}"#,
+            r#"{"identifier":"{\"channel\":\"Chat\"}","message":{"type":"disconnect"}}"#,
+            r#"{"message":2, "identifier":"x"}"#,
+        ]);
+        session.ask(subscribe);
+        session.shows(&[
+            r#"write {"command":"subscribe","identifier":"{\"channel\":\"Chat\"}"}"#,
+            r#"ack 1 {"identifier":"{\"channel\":\"Chat\"}","type":"confirm_subscription"}"#,
+            r#"frame {"type":"disconnect"}"#,
+            "frame 2",
+            "ack 2",
+        ]);
+    }
+}

@@ -1,0 +1,98 @@
+//! When to send a heartbeat, and when to give up on a silent server.
+
+use crate::failure::Failure;
+use crate::result::ErrorKind;
+
+const NEVER: u64 = u64::MAX;
+/// A short `heartbeat` is there to add load, and must not make a busy server look dead.
+const LEAST_PATIENCE_US: u64 = 5_000_000;
+
+pub struct Heartbeat {
+    every_us: u64,
+    next_us: u64,
+    patience_us: u64,
+    give_up_us: u64,
+    /// Whether silence counts from our own heartbeat, and not from what we last heard.
+    asks: bool,
+}
+
+impl Heartbeat {
+    pub const NONE: Self = Self {
+        every_us: NEVER,
+        next_us: NEVER,
+        patience_us: NEVER,
+        give_up_us: NEVER,
+        asks: false,
+    };
+
+    /// The server answers each of ours, before the next is due.
+    pub fn asking(every_us: u64) -> Self {
+        Self { every_us, patience_us: every_us.max(LEAST_PATIENCE_US), asks: true, ..Self::NONE }
+    }
+
+    /// Each side sends its own, or none.
+    pub fn two_way(every_us: Option<u64>, patience_us: Option<u64>) -> Self {
+        let [every_us, patience_us] = [every_us, patience_us].map(|us| us.unwrap_or(NEVER));
+        Self { every_us, patience_us, ..Self::NONE }
+    }
+
+    /// How long to wait for a server that says something this often.
+    pub fn patience_for(interval_us: u64) -> u64 {
+        interval_us.saturating_mul(2).max(LEAST_PATIENCE_US)
+    }
+
+    pub fn start(&mut self, now_us: u64) {
+        self.next_us = now_us.saturating_add(self.every_us);
+        self.heard(now_us);
+    }
+
+    #[inline]
+    pub fn heard(&mut self, now_us: u64) {
+        self.give_up_us = if self.asks { NEVER } else { now_us.saturating_add(self.patience_us) };
+    }
+
+    #[inline]
+    pub fn deadline_us(&self) -> Option<u64> {
+        Some(self.next_us.min(self.give_up_us)).filter(|us| *us != NEVER)
+    }
+
+    /// At the deadline: either the server is gone, or the caller now sends a heartbeat.
+    pub fn beat(&mut self, now_us: u64) -> Result<(), Failure> {
+        if now_us >= self.give_up_us {
+            let what = if self.asks { "did not answer a heartbeat" } else { "was silent" };
+            let waited = crate::format::duration(self.patience_us);
+            let words = format!("the server's heartbeat stopped: it {what} for {waited}");
+            return Err(Failure::new(ErrorKind::Closed, words));
+        }
+        self.next_us = now_us.saturating_add(self.every_us);
+        self.give_up_us = self.give_up_us.min(now_us.saturating_add(self.patience_us));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1_000_000;
+
+    #[test]
+    fn a_heartbeat_that_we_sent_late_still_gets_its_full_time() {
+        let mut heartbeat = Heartbeat::asking(10 * SECOND);
+        heartbeat.start(0);
+        assert!(heartbeat.beat(60 * SECOND).is_ok());
+        assert_eq!(heartbeat.deadline_us(), Some(70 * SECOND));
+        heartbeat.heard(61 * SECOND);
+        assert!(heartbeat.beat(70 * SECOND).is_ok());
+        assert!(heartbeat.beat(80 * SECOND).is_err());
+    }
+
+    #[test]
+    fn our_own_heartbeats_do_not_excuse_a_silent_server() {
+        let mut heartbeat = Heartbeat::two_way(Some(2 * SECOND), Some(3 * SECOND));
+        heartbeat.start(0);
+        assert!(heartbeat.beat(2 * SECOND).is_ok());
+        assert_eq!(heartbeat.deadline_us(), Some(3 * SECOND));
+        assert!(heartbeat.beat(3 * SECOND).is_err());
+    }
+}

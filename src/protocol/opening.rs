@@ -1,0 +1,144 @@
+//! What a `connect` step asks for, and what a protocol adds to that before there is a connection.
+
+use std::any::Any;
+use std::rc::Rc;
+
+use hyper::Method;
+use hyper::header::HeaderName;
+use serde_json::{Map, Value};
+use url::Url;
+
+use crate::failure::Failure;
+
+/// What a protocol hands from a connection that dropped to the one that replaces it.
+pub type Memory = Rc<dyn Any>;
+
+pub struct Opening {
+    pub url: Url,
+    pub subprotocols: Vec<String>,
+    /// The protocol's own. The scenario's headers go over them.
+    pub headers: Vec<(HeaderName, String)>,
+    pub carrier: Carrier,
+    pub auth: Option<Value>,
+    pub namespace: Option<String>,
+    pub options: Options,
+    /// Whether the user reconnects, so that it is worth keeping a [`Memory`].
+    pub may_resume: bool,
+    pub memory: Option<Memory>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Carrier {
+    WebSocket,
+    /// The endless reply to a GET.
+    EventStream,
+}
+
+/// The options of `connect` that are the same for every user.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub max_frame_bytes: u64,
+    pub heartbeat_us: Option<u64>,
+    pub is_mqtt_5: bool,
+    pub polling: bool,
+    pub skip_negotiation: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            max_frame_bytes: 16 << 20,
+            heartbeat_us: None,
+            is_mqtt_5: false,
+            polling: false,
+            skip_negotiation: false,
+        }
+    }
+}
+
+/// An HTTP request that comes before the connection.
+pub struct Exchange {
+    pub method: Method,
+    pub url: Url,
+    pub body: String,
+}
+
+impl Opening {
+    pub fn new(url: Url) -> Self {
+        Self {
+            url,
+            subprotocols: Vec::new(),
+            headers: Vec::new(),
+            carrier: Carrier::WebSocket,
+            auth: None,
+            namespace: None,
+            options: Options::default(),
+            may_resume: false,
+            memory: None,
+        }
+    }
+
+    /// Where the protocol's servers usually are, for a URL that names no path.
+    pub(super) fn default_path(&mut self, path: &str) {
+        if self.url.path() == "/" {
+            self.url.set_path(path);
+        }
+    }
+
+    pub(super) fn default_query(&mut self, key: &str, value: &str) {
+        if !self.url.query_pairs().any(|(given, _)| given == key) {
+            self.url.query_pairs_mut().append_pair(key, value);
+        }
+    }
+
+    pub(super) fn offer(&mut self, subprotocol: &str) {
+        if !self.subprotocols.iter().any(|given| given == subprotocol) {
+            self.subprotocols.push(subprotocol.to_owned());
+        }
+    }
+
+    /// `auth`, which is empty where none was given.
+    pub(super) fn auth_fields(&mut self) -> Result<Map<String, Value>, Failure> {
+        match self.auth.take() {
+            None => Ok(Map::new()),
+            Some(Value::Object(fields)) => Ok(fields),
+            Some(_) => Err(Failure::scenario("`auth` is a mapping, such as `{ token: … }`")),
+        }
+    }
+
+    /// `auth`, with each value as text.
+    pub(super) fn auth_texts(&mut self) -> Result<Vec<(String, String)>, Failure> {
+        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        Ok(self.auth_fields()?.into_iter().map(|(key, value)| (key, text(value))).collect())
+    }
+
+    /// `auth`'s value for each of `keys`, where it may have no others.
+    pub(super) fn auth_only<const N: usize>(
+        &mut self,
+        keys: [&str; N],
+    ) -> Result<[Option<String>; N], Failure> {
+        let mut values = [const { None }; N];
+        for (key, value) in self.auth_texts()? {
+            let unknown =
+                || Failure::scenario(format!("`auth` has no `{key}`; use {}", keys.join(", ")));
+            values[keys.iter().position(|known| *known == key).ok_or_else(unknown)?] = Some(value);
+        }
+        Ok(values)
+    }
+
+    pub(super) fn auth_in_query(&mut self) -> Result<(), Failure> {
+        for (key, value) in self.auth_texts()? {
+            self.url.query_pairs_mut().append_pair(&key, &value);
+        }
+        Ok(())
+    }
+
+    pub(super) fn bear(&mut self, token: &str) {
+        self.headers.retain(|(name, _)| name != hyper::header::AUTHORIZATION);
+        self.headers.push((hyper::header::AUTHORIZATION, format!("Bearer {token}")));
+    }
+
+    pub(super) fn recall<T: Clone + 'static>(&mut self) -> Option<T> {
+        self.memory.take()?.downcast_ref().cloned()
+    }
+}

@@ -1,0 +1,55 @@
+//! How a browser's session starts: three HTTP requests, and then the move to a WebSocket.
+
+use hyper::Method;
+use url::Url;
+
+use super::unknown;
+use crate::failure::Failure;
+use crate::protocol::{Exchange, Opening, login_refused, text_field};
+
+const SEPARATOR: char = '\x1e';
+
+#[derive(Default)]
+pub struct Polling {
+    exchanges: u8,
+    /// What came by polling, to be dealt with once the WebSocket has taken over.
+    pub packets: Vec<String>,
+}
+
+impl Polling {
+    /// `greeting` is the packet that joins the namespace.
+    pub fn next(
+        &mut self,
+        opening: &mut Opening,
+        reply: Option<&[u8]>,
+        greeting: &mut Option<Box<str>>,
+    ) -> Result<Option<Exchange>, Failure> {
+        let reply = String::from_utf8_lossy(reply.unwrap_or_default());
+        self.exchanges += 1;
+        let (method, body) = match self.exchanges {
+            1 | 3 => (Method::GET, String::new()),
+            2 => {
+                self.packets.extend(reply.split(SEPARATOR).map(str::to_owned));
+                let terms = self.packets[0].strip_prefix('0');
+                let session = terms.and_then(|terms| text_field(terms, "sid"));
+                opening.default_query("sid", &session.ok_or_else(|| unknown(&reply))?);
+                (Method::POST, greeting.take().unwrap_or_default().into())
+            }
+            _ => {
+                self.packets.extend(reply.split(SEPARATOR).map(str::to_owned));
+                return match self.packets.iter().find_map(|packet| packet.strip_prefix("44")) {
+                    Some(words) => Err(login_refused(words)),
+                    None => Ok(None),
+                };
+            }
+        };
+        Ok(Some(Exchange { method, url: by_polling(&opening.url), body }))
+    }
+}
+
+fn by_polling(url: &Url) -> Url {
+    let (others, mut polling) =
+        (url.query_pairs().filter(|(key, _)| key != "transport"), url.clone());
+    polling.query_pairs_mut().clear().extend_pairs(others).append_pair("transport", "polling");
+    polling
+}

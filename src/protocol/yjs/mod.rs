@@ -1,0 +1,141 @@
+//! A Yjs document over `y-websocket`. An update holds its text as it was typed, stamps included.
+
+mod update;
+
+use self::update::{Clocks, Reader, Writer};
+use super::heartbeat::Heartbeat;
+use super::{
+    Link, Memory, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign,
+    login_refused, refused,
+};
+use crate::failure::Failure;
+use crate::frame::Frame;
+
+pub const SPEC: ProtocolSpec =
+    ProtocolSpec { name: "yjs", abilities: &["publish", "auth", "heartbeat"], open };
+
+/// How often the client renews its awareness state, which the server sends on to everyone.
+const HEARTBEAT_US: u64 = 15_000_000;
+
+const SYNC: u64 = 0;
+const AWARENESS: u64 = 1;
+const AUTH: u64 = 2;
+const STEP_1: u64 = 0;
+const STEP_2: u64 = 1;
+const UPDATE: u64 = 2;
+const DENIED: u64 = 0;
+const EMPTY_UPDATE: &[u8] = &[0, 0];
+
+struct Yjs {
+    /// New for each connection, as after a reload, so that no edit hangs on one that a drop took.
+    client: u64,
+    clock: u64,
+    /// Each text that we type in, and the clock of our last character there.
+    cursors: Vec<(Box<str>, u64)>,
+    /// Kept only for a user who reconnects.
+    clocks: Option<Clocks>,
+    is_synced: bool,
+    renewals: u64,
+    heartbeat: Heartbeat,
+}
+
+fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
+    opening.auth_in_query()?;
+    Ok(Box::new(Yjs {
+        // Wider than Yjs's own 32 bits, of which two among 10,000 users would often be the same.
+        client: rand::random::<u64>() >> 16,
+        clock: 0,
+        cursors: Vec::new(),
+        clocks: opening.may_resume.then(|| opening.recall().unwrap_or_default()),
+        is_synced: false,
+        renewals: 0,
+        heartbeat: Heartbeat::two_way(opening.options.heartbeat_us.or(Some(HEARTBEAT_US)), None),
+    }))
+}
+
+fn sync(step: u64, bytes: &[u8], link: &mut dyn Link) {
+    link.write(Packet::Binary(&Writer::default().numbers([SYNC, step]).block(bytes).0));
+}
+
+impl Yjs {
+    fn announce(&mut self, link: &mut dyn Link) {
+        self.renewals += 1;
+        let state = Writer::default().numbers([1, self.client, self.renewals]).block(b"{}");
+        link.write(Packet::Binary(&Writer::default().numbers([AWARENESS]).block(&state.0).0));
+    }
+
+    /// None for a message that is malformed.
+    #[inline]
+    fn message(&mut self, mut message: Reader, link: &mut dyn Link) -> Option<Result<(), Failure>> {
+        match (message.number()?, message.number()) {
+            (SYNC, Some(STEP_1)) => sync(STEP_2, EMPTY_UPDATE, link),
+            (SYNC, Some(step @ (STEP_2 | UPDATE))) => {
+                let update = message.block()?;
+                if let Some(clocks) = &mut self.clocks {
+                    Reader(update).advance(clocks)?;
+                }
+                link.frame(&Frame::bare(update));
+                if step == STEP_2 && !std::mem::replace(&mut self.is_synced, true) {
+                    link.ready();
+                }
+            }
+            (SYNC, _) => return None,
+            (AUTH, Some(DENIED)) => {
+                let reason = message.block()?;
+                return Some(Err(if self.is_synced {
+                    refused(reason)
+                } else {
+                    login_refused(reason)
+                }));
+            }
+            _ => {}
+        }
+        Some(Ok(()))
+    }
+}
+
+impl Protocol for Yjs {
+    fn start(&mut self, link: &mut dyn Link) {
+        sync(STEP_1, &update::state_vector(self.clocks.as_ref().unwrap_or(&Clocks::new())), link);
+        self.announce(link);
+        self.heartbeat.start(link.now_us());
+    }
+
+    fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
+        let outcome = match packet {
+            Packet::Binary(bytes) => self.message(Reader(bytes), link),
+            Packet::Text(_) => None,
+        };
+        outcome.unwrap_or_else(|| Err(foreign("a y-websocket message", packet.bytes())))
+    }
+
+    fn send(&mut self, request: Request, _: Ticket, link: &mut dyn Link) -> Result<Sent, Failure> {
+        let Request::Publish { topic: name, data, .. } = request else {
+            unreachable!("not among its abilities")
+        };
+        let text = String::from_utf8_lossy(data.map_or(&[], Payload::bytes));
+        if text.is_empty() {
+            return Err(Failure::scenario("there is nothing to type; give `data`"));
+        }
+        let known = self.cursors.iter().position(|(known, _)| **known == *name);
+        let after = known.map(|index| self.cursors.swap_remove(index).1);
+        sync(UPDATE, &update::insertion(self.client, self.clock, name, after, &text), link);
+        self.clock += update::length_of(&text);
+        self.cursors.push((name.into(), self.clock - 1));
+        Ok(Sent::AsAsked)
+    }
+
+    fn deadline_us(&self) -> Option<u64> {
+        self.heartbeat.deadline_us()
+    }
+
+    fn wake(&mut self, link: &mut dyn Link) -> Result<(), Failure> {
+        self.heartbeat.beat(link.now_us())?;
+        self.announce(link);
+        Ok(())
+    }
+
+    fn remember(&mut self) -> Option<Memory> {
+        Some(std::rc::Rc::new(self.clocks.take()?))
+    }
+}

@@ -1,0 +1,145 @@
+//! `subscribe` and `publish`, and the options that only some protocols have.
+
+use super::Compiler;
+use super::steps::Written;
+use crate::protocol::PROTOCOLS;
+use crate::scenario::error::Checked;
+use crate::scenario::fields::{Fields, same_key};
+use crate::scenario::step::{Action, Binary, Expect, Message, Ready, Reply, Send, Subscribe};
+use crate::scenario::template::{Setting, Template, is_true};
+use crate::scenario::units;
+use crate::scenario::yaml::Node;
+
+impl Compiler<'_> {
+    pub(super) fn need_ability(&self, ability: &str, node: &Node) -> Checked<()> {
+        if self.protocol.abilities.contains(&ability) {
+            return Ok(());
+        }
+        let able = PROTOCOLS.iter().filter(|spec| spec.abilities.contains(&ability));
+        let able: Vec<&str> = able.map(|spec| spec.name).collect();
+        Err(node.error(
+            format!("the {} protocol has no `{ability}`", self.protocol.name),
+            format!("remove it, or set `protocol` to one that has: {}", able.join(", ")),
+        ))
+    }
+
+    /// An option that not every protocol has. Left empty, false or 0 it is not there, so that
+    /// one scenario with params can serve several protocols.
+    pub(super) fn special<'a>(
+        &mut self,
+        fields: Fields<'a>,
+        ability: &str,
+    ) -> Checked<Option<&'a Node>> {
+        let key = ability.rsplit('.').next().unwrap_or(ability);
+        let Some(node) = fields.get(key) else { return Ok(None) };
+        if self.quiet_template(node)?.as_constant().is_some_and(|value| !is_true(value)) {
+            return Ok(None);
+        }
+        self.need_ability(ability, node).map(|()| Some(node))
+    }
+
+    pub(super) fn special_flag(&mut self, fields: Fields, ability: &str) -> Checked<bool> {
+        let node = self.special(fields, ability)?;
+        self.fixed_or(node, units::flag, false)
+    }
+
+    pub(super) fn special_template(
+        &mut self,
+        fields: Fields,
+        ability: &str,
+    ) -> Checked<Option<Template>> {
+        self.special(fields, ability)?.map(|node| self.quiet_template(node)).transpose()
+    }
+
+    pub(super) fn binary(&mut self, fields: Fields) -> Checked<Option<Binary>> {
+        let Some(node) = self.special(fields, "binary")? else { return Ok(None) };
+        match self.fixed(node, units::text)? {
+            name if same_key(&name, "hex") => Ok(Some(Binary::Hex)),
+            name if same_key(&name, "base64") => Ok(Some(Binary::Base64)),
+            name if units::flag(&name.as_str().into()).is_ok() => Ok(Some(Binary::Text)),
+            name => Err(node.at.unknown("encoding", &name, ["true", "hex", "base64"])),
+        }
+    }
+
+    fn qos(&mut self, fields: Fields) -> Checked<u8> {
+        let Some(node) = self.special(fields, "qos")? else { return Ok(0) };
+        match self.fixed(node, units::count)? {
+            1 => Ok(1),
+            other => Err(node.error(format!("QoS {other} is not supported"), "use 0 or 1")),
+        }
+    }
+
+    /// What to do with the acknowledgement, if the step waits for one.
+    pub(super) fn ack(&mut self, fields: Fields) -> Checked<Option<Reply>> {
+        if self.special_flag(fields, "ack")? | (self.qos(fields)? == 1) {
+            return self.reply(fields, false).map(Some);
+        }
+        refuse_reply(fields, "add `ack: true`").map(|()| None)
+    }
+
+    pub(super) fn publish(&mut self, step: Written) -> Checked<Action> {
+        let Written { value, fields, .. } = step;
+        self.need_ability("publish", value)?;
+        Ok(Action::Send(Send {
+            on: self.sending_slot(step)?,
+            message: Message::Publish {
+                topic: self.topic(value)?,
+                event: self.special_template(fields, "event")?,
+                data: fields.get("data").map(|node| self.payload(node)).transpose()?,
+            },
+            binary: self.binary(fields)?,
+            timeout_us: self.timeout(fields)?,
+            ack: self.ack(fields)?,
+        }))
+    }
+
+    fn topic(&mut self, node: &Node) -> Checked<Template> {
+        if node.scalar().is_none_or(|text| text.trim().is_empty()) {
+            let mend = "name one topic, and put the step's options beside it, not under it";
+            return Err(node.error("this is not a topic", mend));
+        }
+        let topic = self.payload(node)?;
+        super::refuse_stamps(&topic, node).map(|()| topic)
+    }
+
+    pub(super) fn subscribe(&mut self, step: Written) -> Checked<Action> {
+        let Written { value, fields, .. } = step;
+        self.need_ability("subscribe", value)?;
+        let (on, timeout_us) = (self.sending_slot(step)?, self.timeout(fields)?);
+        let ready = match fields.get("ready") {
+            None => None,
+            Some(node) => {
+                refuse_reply(fields, "remove `ready`, which takes its place")?;
+                let delay_us = self.quiet_template(node)?.as_constant().map(units::duration);
+                Some(match delay_us {
+                    Some(Ok(delay_us)) => Ready::After(delay_us),
+                    _ => Ready::Frame(Expect {
+                        pattern: self.expected(node)?,
+                        on: Some(on),
+                        timeout_us,
+                        optional: false,
+                        reply: self.reply(fields, false)?,
+                    }),
+                })
+            }
+        };
+        let channels = self.optional(fields.get("channel"), units::names)?;
+        Ok(Action::Subscribe(Box::new(Subscribe {
+            topic: self.topic(value)?,
+            data: self.special_template(fields, "subscribe.data")?,
+            qos: self.qos(fields)?,
+            reply: self.reply(fields, false)?,
+            listen: self.listening(step, channels.unwrap_or(Setting::Fixed(Vec::new())))?,
+            on,
+            timeout_us,
+            ready,
+        })))
+    }
+}
+
+fn refuse_reply(fields: Fields, mend: &str) -> Checked<()> {
+    let node = ["name", "check", "save"].iter().find_map(|key| fields.get(key));
+    node.map_or(Ok(()), |node| {
+        Err(node.error("with no acknowledgement there is no reply to use", mend))
+    })
+}

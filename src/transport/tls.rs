@@ -1,0 +1,191 @@
+//! Whom we trust, and who we say we are.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::client::danger::{
+    HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
+};
+use tokio_rustls::rustls::client::{
+    Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name,
+};
+use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms, aws_lc_rs};
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use tokio_rustls::rustls::server::ParsedCertificate;
+use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
+use tokio_rustls::rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
+
+#[derive(Debug, Default)]
+pub struct Tls {
+    /// Trusted besides the system's roots.
+    trusted: Vec<CertificateDer<'static>>,
+    identity: Option<Arc<CertifiedKey>>,
+    is_insecure: bool,
+    /// For HTTP/1.1 and for HTTP/2. Made on first use: reading the system's roots takes a while.
+    configs: OnceLock<[Arc<ClientConfig>; 2]>,
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    match read.map_err(|why| format!("{}: {why}", path.display()))? {
+        all if !all.is_empty()
+            && all.iter().all(|one| ParsedCertificate::try_from(one).is_ok()) =>
+        {
+            Ok(all)
+        }
+        _ => Err(format!(
+            "{} is not a file of X.509 v3 certificates; give one in PEM",
+            path.display()
+        )),
+    }
+}
+
+fn identity(certificate: &Path, key: &Path) -> Result<Arc<CertifiedKey>, String> {
+    let chain = certificates(certificate)?;
+    let private = PrivateKeyDer::from_pem_file(key).map_err(|why| {
+        format!("{}: {why}; give an unencrypted key in PEM with --client-key", key.display())
+    })?;
+    let pair = CertifiedKey::from_der(chain, private, &aws_lc_rs::default_provider());
+    pair.map(Arc::new)
+        .map_err(|why| format!("{} is not the certificate's key: {why}", key.display()))
+}
+
+impl Tls {
+    /// `client` is a certificate's file and its key's, which may be the same.
+    pub fn load(
+        trusted: &[PathBuf],
+        client: Option<(&Path, &Path)>,
+        is_insecure: bool,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            trusted: trusted
+                .iter()
+                .map(|path| certificates(path))
+                .collect::<Result<Vec<_>, _>>()?
+                .concat(),
+            identity: client.map(|(certificate, key)| identity(certificate, key)).transpose()?,
+            is_insecure,
+            configs: OnceLock::new(),
+        })
+    }
+
+    /// Reads the system's certificates now, and not on a worker in mid-run.
+    pub fn prepare(&self) {
+        self.connector(false);
+    }
+
+    pub(super) fn connector(&self, http2: bool) -> TlsConnector {
+        let configs = self.configs.get_or_init(|| {
+            let plain = self.config();
+            let mut http2 = plain.clone();
+            http2.alpn_protocols = vec![b"h2".into()];
+            [plain, http2].map(Arc::new)
+        });
+        configs[usize::from(http2)].clone().into()
+    }
+
+    fn config(&self) -> ClientConfig {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let roots = (!self.is_insecure).then(|| {
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+            roots.add_parsable_certificates(self.trusted.iter().cloned());
+            roots
+        });
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Arc::new(Verifier { roots, trusted: self.trusted.clone(), algorithms });
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .expect("the provider has them")
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
+        let mut config = match self.identity.clone() {
+            Some(identity) => {
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
+            }
+            None => builder.with_no_client_auth(),
+        };
+        // Users are strangers to each other: resuming one's session would spare the server the
+        // handshake that the next one costs it.
+        config.resumption = Resumption::disabled();
+        config
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// None accepts any certificate.
+    roots: Option<RootCertStore>,
+    trusted: Vec<CertificateDer<'static>>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer,
+        chain: &[CertificateDer],
+        name: &ServerName,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        if let Some(roots) = &self.roots {
+            let parsed = ParsedCertificate::try_from(own)?;
+            match verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                roots,
+                chain,
+                now,
+                self.algorithms.all,
+            ) {
+                // `openssl req -x509` marks a self-signed certificate as a CA, which webpki will
+                // not take as a server's, even where the user has named it.
+                Err(Error::InvalidCertificate(CertificateError::Other(_)))
+                    if self.trusted.contains(own) => {}
+                outcome => outcome?,
+            }
+            verify_server_name(&parsed, name)?;
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        crypto::verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
+
+/// What to try, where an I/O error is one of TLS.
+pub(super) fn mend(error: &std::io::Error) -> Option<&'static str> {
+    Some(match error.get_ref()?.downcast_ref()? {
+        Error::InvalidCertificate(_) => {
+            "; trust it with --ca-cert, or check nothing with --insecure"
+        }
+        Error::AlertReceived(tokio_rustls::rustls::AlertDescription::CertificateRequired) => {
+            "; give one with --client-cert"
+        }
+        Error::InvalidMessage(_) => "; if this port has no TLS, use ws:// or http://",
+        _ => "",
+    })
+}
