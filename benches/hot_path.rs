@@ -81,7 +81,10 @@ fn templates(c: &mut Criterion) {
     for (name, source) in [
         ("constant", "{ type: say, text: hello }"),
         ("stamp", r#"{ type: say, text: "hello {{ stamp('lobby') }}" }"#),
-        ("saved values", r#"{ type: say, room: "{{ room }}", text: "{{ room | upper }} {{ stamp(room) }}" }"#),
+        (
+            "saved values",
+            r#"{ type: say, room: "{{ room }}", text: "{{ room | upper }} {{ stamp(room) }}" }"#,
+        ),
     ] {
         let template = names.template(&yaml::parse(source).unwrap()).unwrap();
         group.bench_function(name, |b| b.iter(|| template.text(black_box(&sender)).unwrap()));

@@ -5,6 +5,7 @@ pub mod engine;
 pub mod failure;
 pub mod format;
 pub mod frame;
+pub mod goose;
 pub mod measure;
 pub mod protocol;
 #[cfg(feature = "reference")]

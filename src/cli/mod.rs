@@ -42,6 +42,12 @@ enum Command {
     Report(report::Args),
 }
 
+/// The whole command line, for a program with Goose scenarios of its own.
+pub fn main_with(test: crate::goose::Test) -> ExitCode {
+    test.register();
+    main()
+}
+
 pub fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Run(args) => run::main(args),

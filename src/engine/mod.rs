@@ -10,6 +10,7 @@ mod ending;
 mod examples;
 mod flow;
 pub mod limits;
+pub mod remote;
 mod schedule;
 mod shared;
 mod slice;
@@ -51,6 +52,13 @@ impl Engine {
             plan.network.tls.prepare();
         }
         Self { shared: Arc::new(Shared::new(plan, setup)) }
+    }
+
+    /// A handle on each user of a group, which then waits for orders after its `steps`.
+    pub fn remotes(&self, group: &crate::scenario::plan::Group) -> Vec<remote::Remote> {
+        (group.first_id..group.first_id + group.users)
+            .map(|id| self.shared.open_mailbox(id as u32))
+            .collect()
     }
 
     /// The run's time, which began when the engine was made.

@@ -1,12 +1,14 @@
 //! All that the workers of a run have in common. Times are microseconds since it began.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use super::Setup;
 use super::barrier::Barrier;
 use super::ending::Ending;
+use super::remote::{self, Mailbox, Remote};
 use crate::measure::{Ledger, Stamper, Tally};
 use crate::scenario::Plan;
 
@@ -30,6 +32,7 @@ pub struct Shared {
     pub tallies: Vec<Tally>,
     pub barriers: Vec<Barrier>,
     started_us: OnceLock<u64>,
+    mailboxes: Mutex<HashMap<u32, Mailbox>>,
     draining: AtomicBool,
     ending: OnceLock<(Ending, u64)>,
 }
@@ -43,6 +46,7 @@ impl Shared {
             tallies: plan.counters.iter().map(|_| Tally::default()).collect(),
             barriers: plan.barriers.iter().map(|users| Barrier::new(*users)).collect(),
             started_us: OnceLock::new(),
+            mailboxes: Mutex::default(),
             draining: AtomicBool::new(false),
             ending: OnceLock::new(),
             clock: Clock(Instant::now()),
@@ -54,6 +58,16 @@ impl Shared {
     /// Where schedules start: a moment after the first worker is ready, when the others are too.
     pub fn started_us(&self) -> u64 {
         *self.started_us.get_or_init(|| self.clock.now_us() + 2000)
+    }
+
+    pub fn open_mailbox(&self, user: u32) -> Remote {
+        let (remote, mailbox) = remote::pair();
+        self.mailboxes.lock().expect("never poisoned").insert(user, mailbox);
+        remote
+    }
+
+    pub fn take_mailbox(&self, user: u32) -> Option<Mailbox> {
+        self.mailboxes.lock().expect("never poisoned").remove(&user)
     }
 
     /// Whether every user's own steps have ended.

@@ -186,8 +186,9 @@ async fn measure(
 
     observer.starting(label, plan.estimated_us());
     let local_target = target.as_ref().is_some_and(is_local);
-    let engine =
-        Engine::new(plan.clone(), Setup { target, threads: options.threads, seed: options.seed });
+    let setup = Setup { target: target.clone(), threads: options.threads, seed: options.seed };
+    let engine = Engine::new(plan.clone(), setup);
+    let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), options.threads)?;
     let clock = engine.clock();
     let running =
         engine.run(async { _ = interrupt.wait().await }, |progress| observer.progress(progress));
@@ -200,6 +201,7 @@ async fn measure(
     observer.finished();
 
     let mut run = Run { target: described, local_target, ..outcome? };
+    attacks.finish(&mut run, plan).await?;
     if let Some(mut scraper) = scraper {
         if !interrupt.initialized() {
             scraper.read(Some(clock)).await;

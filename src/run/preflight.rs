@@ -10,6 +10,7 @@ use crate::scenario::plan::Target;
 
 pub fn check_services(suite: &Suite) -> Result<()> {
     for plan in suite.plans() {
+        crate::goose::check(plan)?;
         if let Target::Service { name, settings } = &plan.target {
             super::service::check(name, settings)?;
         }
@@ -22,6 +23,9 @@ pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
     check_services(suite)?;
     if !options.allow_exec && suite.plans().any(|plan| plan.runs_programs) {
         bail!("this scenario runs programs with `exec`; read it, then pass --allow-exec");
+    }
+    if suite.plans().flat_map(|plan| &plan.groups).any(|group| group.driver.is_some()) {
+        crate::goose::prepare();
     }
     let limit = limits::raise_descriptor_limit()?;
     let needed = suite

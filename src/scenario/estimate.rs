@@ -21,7 +21,9 @@ impl Plan {
                         now = releases[index];
                     }
                 }
-                end = end.max(now);
+                let driven_us =
+                    group.driver.as_ref().map_or(0, |driver| driver.seconds * 1_000_000);
+                end = end.max(now).max(start(group.start) + driven_us);
             }
         }
         end

@@ -17,7 +17,7 @@ pub mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use bundled::bundled;
+pub use bundled::{bundle, bundled};
 pub use error::ScenarioError;
 use error::{Checked, Position};
 pub use plan::Plan;

@@ -75,6 +75,7 @@ pub struct Group {
     pub headers: Headers,
     pub own_http_connections: bool,
     pub reconnect: Option<Reconnect>,
+    pub driver: Option<Driver>,
     pub saved: Vec<Saved>,
     /// The barriers among its steps, in order.
     pub barriers: Vec<usize>,
@@ -120,6 +121,18 @@ pub struct Reconnect {
     pub backoff_us: (u64, u64),
     pub attempts: u64,
     pub steps: Steps,
+}
+
+/// The code that takes a group's users over after their `steps`.
+#[derive(Debug)]
+pub struct Driver {
+    /// The names of Goose scenarios.
+    pub scenarios: Vec<String>,
+    pub seconds: u64,
+    /// Steps that the code may have its user run.
+    pub actions: indexmap::IndexMap<String, Steps>,
+    /// Not masked.
+    pub params: Params,
 }
 
 #[derive(Clone, Debug)]

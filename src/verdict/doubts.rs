@@ -43,7 +43,14 @@ fn fell_behind(run: &Run) -> Option<String> {
 }
 
 fn unreached(run: &Run) -> Option<String> {
-    if run.users == 0 || run.traffic.sockets > 0 {
+    // Goose does not count its sockets, but a reply shows that one was open.
+    let is_reply = |group: &crate::result::ErrorGroup| {
+        matches!(group.kind, ErrorKind::Status | ErrorKind::Check)
+    };
+    let timed = run.latency.get("http").map_or(0, |http| http.count);
+    let was_answered =
+        timed > run.errors.of_kind(ErrorKind::Timeout) || run.errors.groups.iter().any(is_reply);
+    if run.users == 0 || run.traffic.sockets > 0 || was_answered {
         return None;
     }
     Some(match run.errors.groups.first() {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod counters;
+mod goose;
 mod http;
 mod language;
 mod probes;

@@ -10,6 +10,8 @@ use chatstorm::result::{Results, Run};
 pub use server::Server;
 use tempfile::TempDir;
 
+const BINARY: &str = env!("CARGO_BIN_EXE_chatstorm");
+
 /// One command, in an empty folder of its own.
 pub struct Chatstorm {
     pub command: Command,
@@ -23,7 +25,20 @@ impl Chatstorm {
 
     /// Through a program that sets limits first, such as `prlimit`.
     pub fn under<'a>(wrapper: &[&str], arguments: impl IntoIterator<Item = &'a str>) -> Self {
-        let mut words = wrapper.iter().copied().chain([env!("CARGO_BIN_EXE_chatstorm")]);
+        Self::of(wrapper.iter().copied().chain([BINARY]), arguments)
+    }
+
+    /// One of the programs in `examples/`.
+    pub fn example<'a>(name: &str, arguments: impl IntoIterator<Item = &'a str>) -> Self {
+        let program = Path::new(BINARY).with_file_name("examples").join(name);
+        assert!(program.exists(), "build it first, with `cargo build --examples`");
+        Self::of(program.to_str().into_iter(), arguments)
+    }
+
+    fn of<'a, 'b>(
+        mut words: impl Iterator<Item = &'b str>,
+        arguments: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let (mut command, folder) = (Command::new(words.next().unwrap()), TempDir::new().unwrap());
         command.args(words).args(arguments).current_dir(folder.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

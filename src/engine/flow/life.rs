@@ -22,14 +22,21 @@ impl Flow {
         let group = user.group.clone();
         let mut flow = Flow { place, ..Flow::new(user, Role::Main, Locals::default(), due_us) };
         flow.start_at(due_us);
+        // Taken first, so that the code hears of it if a step fails.
+        let mut mailbox =
+            group.driver.as_ref().and_then(|_| flow.worker().shared.take_mailbox(flow.user.id));
         let mut barriers_passed = 0;
         for (started, step) in (1..).zip(group.steps.iter()) {
             flow.user.steps_started.set(started);
             if flow.step(step).await.is_err() {
+                mailbox = None;
                 break;
             }
             barriers_passed += usize::from(matches!(step.action, Action::Barrier { .. }));
             flow.user.inbox.borrow_mut().tidy(&group.wants, flow.user.wanting_from());
+        }
+        if let Some(mailbox) = mailbox {
+            Box::pin(flow.serve(mailbox)).await;
         }
         flow.place = None;
         let (user, now_us) = (&flow.user, flow.now_us());

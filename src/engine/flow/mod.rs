@@ -1,6 +1,7 @@
 //! A flow: one sequence of a user's steps, and the time from which its next step counts.
 
 mod connect;
+mod driven;
 mod http;
 mod life;
 mod loops;
@@ -35,6 +36,7 @@ use crate::scenario::template::{Setting, is_true};
 pub struct Locals {
     round: Option<u64>,
     item: Option<Value>,
+    arguments: Option<Value>,
     sought: Option<Rc<Sought>>,
 }
 

@@ -22,6 +22,7 @@ impl Scope for Flow {
                 .as_ref()
                 .map(|table| table.row(user.index() as usize % table.row_count())),
             Input::Round => self.locals.round.map(Value::from),
+            Input::Arguments => self.locals.arguments.clone(),
             Input::Item => self.locals.item.clone(),
             Input::Probe => self.locals.sought.as_ref().map(|sought| sought.word.as_str().into()),
             Input::Shared => {

@@ -19,7 +19,7 @@ use crate::scenario::yaml::{Entry, Node, Shape};
 use crate::scenario::{params, units};
 use crate::secrets::is_secret_name;
 
-const KEYS: [&str; 10] = [
+const KEYS: [&str; 11] = [
     "steps",
     "users",
     "ramp",
@@ -30,6 +30,7 @@ const KEYS: [&str; 10] = [
     "headers",
     "http_connections",
     "reconnect",
+    "goose",
 ];
 /// A stamp holds its sender in 32 bits.
 const MAX_USERS: u64 = u32::MAX as u64;
@@ -114,7 +115,11 @@ impl Compiler<'_> {
         self.declare_saved(&entry.value)?;
 
         let headers = self.headers(fields.get("headers"))?;
-        let steps = self.steps(fields.need("steps", "[connect: /]")?)?;
+        let steps = match (fields.get("steps"), fields.get("goose")) {
+            (None, Some(_)) => Arc::from([]),
+            _ => self.steps(fields.need("steps", "[connect: /]")?)?,
+        };
+        let driver = fields.get("goose").map(|node| self.driver(node)).transpose()?;
         let reconnect =
             fields.get("reconnect").map(|node| self.reconnect(node, &steps)).transpose()?.flatten();
         let own_http_connections = self.own_http_connections(fields.get("http_connections"))?;
@@ -148,6 +153,7 @@ impl Compiler<'_> {
             headers,
             own_http_connections,
             reconnect,
+            driver,
         })
     }
 
@@ -202,7 +208,8 @@ impl Compiler<'_> {
 
     /// Finds every `save` and `set` first: in a loop, a value may be used above the step that saves it.
     fn declare_saved(&mut self, node: &Node) -> Checked<()> {
-        const HOLD_STEPS: [&str; 6] = ["steps", "background", "pick", "reconnect", "write", "read"];
+        const HOLD_STEPS: [&str; 7] =
+            ["steps", "background", "pick", "reconnect", "write", "read", "goose"];
         let entries = match &node.shape {
             Shape::Scalar { .. } => return Ok(()),
             Shape::List(items) => {
@@ -221,6 +228,12 @@ impl Compiler<'_> {
                     };
                     slot.or_insert(param);
                 }
+            } else if same_key(key, "actions") {
+                value
+                    .map("")
+                    .unwrap_or_default()
+                    .iter()
+                    .try_for_each(|action| self.declare_saved(&action.value))?;
             } else if HOLD_STEPS.iter().any(|holder| same_key(key, holder)) {
                 self.declare_saved(value)?;
             }

@@ -1,5 +1,6 @@
 //! Checks one variant of a scenario and turns it into a plan.
 
+mod driven;
 mod flow;
 mod group;
 mod http;
@@ -49,6 +50,7 @@ struct CounterUse {
 
 struct Compiler<'a> {
     names: Names,
+    params: crate::result::Params,
     protocol: &'static ProtocolSpec,
     has_target: bool,
     tables: &'a mut Tables,
@@ -73,6 +75,11 @@ pub fn plan(
 ) -> Checked<Plan> {
     let mut compiler = Compiler {
         names: params.names.clone(),
+        params: params
+            .values
+            .iter()
+            .map(|(name, value)| (name.clone(), super::template::to_json(value)))
+            .collect(),
         protocol: &PROTOCOLS[0],
         has_target: choices.target.is_some() || top.get("target").is_some(),
         tables,

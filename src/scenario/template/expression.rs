@@ -21,6 +21,7 @@ pub enum Input {
     Item,
     Shared,
     Probe,
+    Arguments,
 }
 
 /// The user that a template is rendered for.

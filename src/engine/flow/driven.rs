@@ -1,0 +1,46 @@
+//! A user that takes its next steps from code.
+
+use super::{Flow, Halt};
+use crate::engine::remote::{Mailbox, Order, Report};
+use crate::result::Timeline;
+use crate::scenario::Plan;
+use crate::scenario::template::to_json;
+
+impl Flow {
+    /// Runs what the code orders, until the code is done with this user.
+    pub(super) async fn serve(&mut self, mut mailbox: Mailbox) {
+        self.place = None;
+        loop {
+            let next_look_us = self.now_us() + Timeline::FIRST_INTERVAL_US;
+            let order = self.worker().timer.within(next_look_us, mailbox.orders.recv()).await;
+            mailbox.take_reports().into_iter().for_each(|report| self.book(report));
+            match order {
+                None => {}
+                Some(None) => return,
+                Some(Some(order)) => self.obey(order).await,
+            }
+        }
+    }
+
+    async fn obey(&mut self, Order { steps, arguments, answer }: Order) {
+        // The code is a closed loop, so its steps are due when it asks.
+        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
+        self.locals.arguments = Some(arguments);
+        let outcome: Result<(), Halt> = self.run(&steps).await;
+        let saved = self.user.group.saved.iter().enumerate();
+        let saved = saved.filter_map(|(slot, saved)| {
+            Some((saved.name.clone(), to_json(&self.user.saved(slot)?)))
+        });
+        let _ = answer.send(outcome.ok().map(|()| saved.collect()));
+    }
+
+    fn book(&self, Report { is_request, latency_us, failure }: Report) {
+        self.worker().recorder.borrow_mut().part.traffic.requests += u64::from(is_request);
+        if let Some(us) = latency_us {
+            self.record(Plan::HTTP, 0, us);
+        }
+        if let Some((place, failure)) = failure {
+            self.user.error(&format!("{}: {place}", self.user.group.name).into(), &failure);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Runs a Goose attack for each driven group of a run, beside the engine.
+
+use std::sync::{Arc, Once};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use ::goose::config::GooseConfiguration;
+use ::goose::prelude::GooseAttack;
+use anyhow::{Context, Result, anyhow};
+use indexmap::IndexMap;
+use url::Url;
+
+use super::chat::Inner;
+use super::tap::Tap;
+use super::{Chat, OWN, find};
+use crate::engine::Engine;
+use crate::engine::remote::Remote;
+use crate::result::{Run, Samples};
+use crate::scenario::Plan;
+use crate::scenario::plan::{Group, Start};
+use crate::transport::Address;
+
+const NOTE: &str = "Goose's users are a closed loop: each waits for one request before it sends the next, so a \
+    stalled server slows the load down and shows in fewer samples. Goose times a request to the reply's \
+    headers, and its bytes, its sockets and its own lag are not measured.";
+
+/// Keeps Goose from taking over SIGINT and stdout. Call it before catching any signal.
+pub fn prepare() {
+    struct Silence;
+
+    impl log::Log for Silence {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            false
+        }
+        fn log(&self, _: &log::Record) {}
+        fn flush(&self) {}
+    }
+
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        // Each fails only where the program has set its own, which serves as well.
+        let _ = ctrlc::set_handler(|| {});
+        let _ = log::set_logger(&Silence);
+    });
+}
+
+type ByName = IndexMap<String, Option<Samples>>;
+
+pub struct Attacks(Vec<JoinHandle<Result<ByName>>>);
+
+impl Attacks {
+    pub fn start(
+        engine: &Engine,
+        plan: &Plan,
+        target: Option<&Url>,
+        threads: usize,
+    ) -> Result<Self> {
+        let host = Address::resolve(target, "/").ok().map(|address| address.url.to_string());
+        let driven = plan.groups.iter().filter(|group| group.driver.is_some() && group.users > 0);
+        let start = |group: &Arc<Group>| {
+            let (group, remotes, host) = (group.clone(), engine.remotes(group), host.clone());
+            std::thread::Builder::new()
+                .name("goose".to_owned())
+                .spawn(move || attack(&group, remotes, host, threads))
+        };
+        Ok(Self(driven.map(start).collect::<Result<_, _>>()?))
+    }
+
+    /// Stops any attack that an interrupted run has left going, and adds what only Goose knows.
+    pub async fn finish(self, run: &mut Run, plan: &Plan) -> Result<()> {
+        for attack in self.0 {
+            // Each attack clears the switch as it starts and ends, so once may not be enough.
+            for _ in 0..200 {
+                if attack.is_finished() {
+                    break;
+                }
+                ::goose::trigger_killswitch("the run is over");
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            if !run.notes.iter().any(|note| note == NOTE) {
+                run.notes.push(NOTE.to_owned());
+            }
+            // One that is stuck in a request is left to end with the process.
+            if !attack.is_finished() {
+                continue;
+            }
+            for (name, samples) in
+                attack.join().map_err(|_| anyhow!("a Goose scenario panicked"))??
+            {
+                let Some(samples) =
+                    samples.filter(|_| name != "http").map(|samples| samples.finish())
+                else {
+                    continue;
+                };
+                let name = plan.secrets.mask_settings(&name);
+                run.latency.entry(name).and_modify(|same| same.merge(&samples)).or_insert(samples);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn attack(
+    group: &Arc<Group>,
+    remotes: Vec<Remote>,
+    host: Option<String>,
+    threads: usize,
+) -> Result<ByName> {
+    let driver = group.driver.as_ref().expect("a driven group");
+    let chat = |(index, remote)| {
+        Chat(Arc::new(Inner { remote, group: group.clone(), index, has_failed: false.into() }))
+    };
+    let users = (0..).zip(remotes).map(|user| (chat(user), Default::default())).collect();
+    let tap = Arc::new(Tap { users, by_name: Default::default() });
+
+    let ramp_us = if let Start::Spread(over_us) = group.start { over_us } else { 0 };
+    let mut configuration = GooseConfiguration::default();
+    configuration.host = host;
+    configuration.users = Some(group.users as usize);
+    configuration.increase_rate =
+        Some((group.users as f64 * 1e6 / ramp_us as f64).min(1e6).to_string());
+    configuration.run_time = Some(driver.seconds.to_string());
+    configuration.quiet = 1;
+    (configuration.no_telnet, configuration.no_websocket) = (true, true);
+    (configuration.no_reset_metrics, configuration.no_print_metrics) = (true, true);
+
+    let mut attack = GooseAttack::initialize_with_config(configuration)?;
+    for mut scenario in find(&driver.scenarios)? {
+        for transaction in &mut scenario.transactions {
+            transaction.function = tap.wrap(transaction.function.clone());
+        }
+        attack = attack.register_scenario(scenario);
+    }
+    if let Some(configure) = OWN.get().and_then(|test| test.configure.as_ref()) {
+        attack = configure(attack)?;
+    }
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let metrics = runtime.block_on(attack.execute()).context("Goose could not run")?;
+    if let Some(inspect) = OWN.get().and_then(|test| test.inspect.as_ref()) {
+        inspect(&metrics);
+    }
+    let by_name = std::mem::take(&mut *tap.by_name.lock().expect("never poisoned"));
+    Ok(by_name)
+}

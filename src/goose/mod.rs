@@ -1,0 +1,136 @@
+//! Scenarios that need code, written with [Goose](https://book.goose.rs).
+//!
+//! Given a [`Test`], [`main_with`](crate::cli::main_with) lends a binary of your own the whole
+//! command line, with its scenario among the bundled ones. A transaction reaches its user's audited chat connection
+//! through [`Chat`].
+
+mod attack;
+mod chat;
+mod support_desk;
+mod tap;
+
+use std::sync::OnceLock;
+
+use ::goose::metrics::GooseMetrics;
+use ::goose::prelude::{GooseAttack, GooseError, Scenario};
+use anyhow::{Result, bail};
+use serde_json::json;
+
+pub use self::attack::{Attacks, prepare};
+pub use self::chat::Chat;
+use crate::scenario::Plan;
+
+/// Goose's own prelude, at the version that chatstorm runs, with [`Test`] and [`Chat`].
+pub mod prelude {
+    pub use ::goose::prelude::*;
+
+    pub use super::{Chat, Test};
+}
+
+type Configure = Box<dyn Fn(GooseAttack) -> Result<GooseAttack, GooseError> + Send + Sync>;
+type Inspect = Box<dyn Fn(&GooseMetrics) + Send + Sync>;
+
+/// That of the running binary, if it is not chatstorm's own.
+static OWN: OnceLock<Test> = OnceLock::new();
+
+pub struct Test {
+    name: String,
+    yaml: Option<String>,
+    gates: Vec<String>,
+    scenarios: Vec<Scenario>,
+    configure: Option<Configure>,
+    inspect: Option<Inspect>,
+}
+
+impl Test {
+    /// `name` is what `run` and `list` call it. It has the params `users`, `ramp` and `duration`.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            yaml: None,
+            gates: Vec::new(),
+            scenarios: Vec::new(),
+            configure: None,
+            inspect: None,
+        }
+    }
+
+    /// With a scenario file of its own, in which a group's `goose` key names the Goose scenarios.
+    pub fn with_yaml(name: &str, yaml: &str) -> Self {
+        Self { yaml: Some(yaml.to_owned()), ..Self::new(name) }
+    }
+
+    pub fn register_scenario(mut self, scenario: Scenario) -> Self {
+        self.scenarios.push(scenario);
+        self
+    }
+
+    /// A gate, for a test with no scenario file. It may name `http` and any named transaction.
+    pub fn gate(mut self, rule: &str) -> Self {
+        assert!(self.yaml.is_none(), "this test has a scenario file: put its gates there");
+        self.gates.push(rule.to_owned());
+        self
+    }
+
+    /// For `test_start`, a scheduler, a client builder or a default. It is called for each run.
+    pub fn configure(
+        self,
+        configure: impl Fn(GooseAttack) -> Result<GooseAttack, GooseError> + Send + Sync + 'static,
+    ) -> Self {
+        Self { configure: Some(Box::new(configure)), ..self }
+    }
+
+    /// Is given Goose's own metrics after each attack.
+    pub fn inspect(self, inspect: impl Fn(&GooseMetrics) + Send + Sync + 'static) -> Self {
+        Self { inspect: Some(Box::new(inspect)), ..self }
+    }
+
+    /// Makes its scenarios known to the command line.
+    pub(crate) fn register(self) {
+        crate::scenario::bundle(
+            &self.name,
+            self.yaml.clone().unwrap_or_else(|| self.default_yaml()),
+        );
+        assert!(OWN.set(self).is_ok(), "a program has one `Test`");
+    }
+
+    fn default_yaml(&self) -> String {
+        let transactions = self.scenarios.iter().flat_map(|scenario| &scenario.transactions);
+        let named = transactions.map(|transaction| transaction.name.name_for_request());
+        let latencies: Vec<&str> = named
+            .filter(|name| !name.is_empty() && !crate::verdict::RESERVED.contains(name))
+            .collect();
+        let scenarios: Vec<&str> = self.scenarios.iter().map(|scenario| &*scenario.name).collect();
+        let goose =
+            json!({ "scenarios": scenarios, "for": "{{ duration }}", "latencies": latencies });
+        let scenario = json!({
+            "about": format!("Goose: {}", scenarios.join(", ")),
+            "params": { "users": 10, "ramp": "0s", "duration": "30s" },
+            "groups": { "users": { "users": "{{ users }}", "ramp": "{{ ramp }}", "goose": goose } },
+            "gates": self.gates,
+        });
+        format!("{scenario:#}")
+    }
+}
+
+/// The registered Goose scenarios that a group names.
+fn find(names: &[String]) -> Result<Vec<Scenario>> {
+    let mut known = OWN.get().map(|test| test.scenarios.clone()).unwrap_or_default();
+    known.push(support_desk::operator());
+    let find = |name: &String| match known.iter().find(|scenario| *scenario.name == **name) {
+        Some(scenario) => Ok(scenario.clone()),
+        None => {
+            let known: Vec<&str> = known.iter().map(|scenario| &*scenario.name).collect();
+            bail!("this program has no Goose scenario `{name}`; it has {}", known.join(", "))
+        }
+    };
+    names.iter().map(find).collect()
+}
+
+/// Whether this program has every Goose scenario that the plan names.
+pub fn check(plan: &Plan) -> Result<()> {
+    plan.groups
+        .iter()
+        .filter_map(|group| group.driver.as_ref())
+        .try_for_each(|driver| find(&driver.scenarios).map(drop))
+}

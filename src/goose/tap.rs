@@ -1,0 +1,145 @@
+//! Hears each request of a transaction. Goose's own totals would not do: they have no timeline, and
+//! they time failed requests along with the rest, so that fast errors improve a percentile.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use ::goose::goose::TransactionFunction;
+use ::goose::logger::GooseLog;
+use ::goose::metrics::{GooseMetric, GooseRequestMetric};
+use ::goose::prelude::{GooseUser, TransactionResult};
+use indexmap::IndexMap;
+use nix::errno::Errno;
+
+use super::Chat;
+use super::chat::CURRENT;
+use crate::engine::remote::Report;
+use crate::failure::Failure;
+use crate::result::{ErrorKind, Precision, Samples};
+use crate::transport::io_failure;
+
+/// A request's name may be its path, ids and all. Those past this many count only under `http`.
+const MAX_NAMES: usize = 50;
+
+/// What one attack's transactions share.
+pub struct Tap {
+    /// By Goose's user index, with whether each has finished its group's `steps`.
+    pub users: Vec<(Chat, tokio::sync::OnceCell<()>)>,
+    pub by_name: Mutex<IndexMap<String, Option<Samples>>>,
+}
+
+impl Tap {
+    pub fn wrap(self: &Arc<Self>, inner: TransactionFunction) -> TransactionFunction {
+        let tap = self.clone();
+        Arc::new(move |user| {
+            let (tap, inner) = (tap.clone(), inner.clone());
+            Box::pin(async move { tap.transaction(user, &inner).await })
+        })
+    }
+
+    async fn transaction(
+        &self,
+        user: &mut GooseUser,
+        inner: &TransactionFunction,
+    ) -> TransactionResult {
+        let (chat, set_up) = &self.users[user.weighted_users_index];
+        set_up.get_or_init(async || drop(chat.0.remote.run(Arc::from([]), ().into()).await)).await;
+        if chat.0.remote.is_gone() {
+            // Its steps have failed, so it sends no more load; Goose has no way to end one user.
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            return Ok(());
+        }
+
+        let ((log_sender, log), (metric_sender, metrics)) =
+            (flume::unbounded(), flume::unbounded());
+        let logger = user.logger.replace(log_sender);
+        let channel = user.metrics_channel.replace(metric_sender);
+        let request_log = user.config.request_log.replace("tapped".to_owned());
+        let outcome = CURRENT.scope(chat.clone(), inner(user)).await;
+
+        let mut requests = Vec::new();
+        for entry in log.drain().flatten() {
+            if let GooseLog::Request(request) = &entry {
+                requests
+                    .extend((request.coordinated_omission_elapsed == 0).then(|| request.clone()));
+            }
+            if let Some(logger) = logger
+                .as_ref()
+                .filter(|_| request_log.is_some() || !matches!(entry, GooseLog::Request(_)))
+            {
+                let _ = logger.send(Some(entry));
+            }
+        }
+        for metric in metrics.drain() {
+            // What `set_success` and `set_failure` said of an earlier request.
+            if let GooseMetric::Request(update) = &metric {
+                let identity = |request: &GooseRequestMetric| {
+                    (request.elapsed, request.response_time_micros())
+                };
+                let earlier =
+                    requests.iter_mut().rfind(|request| identity(request) == identity(update));
+                earlier.into_iter().for_each(|request| *request = (**update).clone());
+            }
+            channel.iter().zip([metric]).for_each(|(channel, metric)| drop(channel.send(metric)));
+        }
+        (user.logger, user.metrics_channel, user.config.request_log) =
+            (logger, channel, request_log);
+
+        let mut reports: Vec<Report> =
+            requests.iter().map(|request| self.report(request)).collect();
+        let is_counted = chat.0.has_failed.swap(false, Ordering::Relaxed)
+            || reports.iter().any(|report| report.failure.is_some());
+        if let Some(error) = outcome.as_ref().err().filter(|_| !is_counted) {
+            let failure =
+                Some(("a Goose transaction".to_owned(), Failure::new(ErrorKind::Check, error)));
+            reports.push(Report { is_request: false, latency_us: None, failure });
+        }
+        chat.0.remote.report(reports);
+        outcome
+    }
+
+    fn report(&self, request: &GooseRequestMetric) -> Report {
+        let failure = (!request.success).then(|| failure(request));
+        let is_timed = failure.as_ref().is_none_or(|failure| failure.kind == ErrorKind::Timeout);
+        let latency_us = is_timed.then(|| request.response_time_micros());
+
+        let mut by_name = self.by_name.lock().expect("never poisoned");
+        // A query may hold secrets.
+        let mut name = request.name.split('?').next().unwrap_or_default();
+        if !by_name.contains_key(name) && by_name.len() < MAX_NAMES {
+            by_name.insert(name.to_owned(), None);
+        }
+        match (by_name.get_mut(name), latency_us) {
+            (Some(samples), Some(us)) => {
+                samples.get_or_insert_with(|| Samples::new(Precision::Run)).record(us, 1)
+            }
+            (Some(_), None) => {}
+            (None, _) => name = "other requests",
+        }
+        Report {
+            is_request: true,
+            latency_us,
+            failure: failure.map(|failure| (name.to_owned(), failure)),
+        }
+    }
+}
+
+/// Goose keeps only an error's words.
+fn failure(request: &GooseRequestMetric) -> Failure {
+    let words = &request.error;
+    let shortages =
+        [Errno::EMFILE, Errno::ENFILE, Errno::EADDRNOTAVAIL, Errno::ENOMEM, Errno::ENOBUFS];
+    let shortage = shortages
+        .into_iter()
+        .find(|errno| words.contains(&format!("(os error {})", *errno as i32)));
+    match (request.status_code, shortage) {
+        (0, Some(errno)) => io_failure(ErrorKind::Connect, words, &errno.into()),
+        (0, None) if words.contains("timed out") || words.contains("timeout") => {
+            Failure::new(ErrorKind::Timeout, words)
+        }
+        (0, None) => Failure::new(ErrorKind::Connect, words),
+        _ if request.update => Failure::new(ErrorKind::Check, words),
+        (status, _) => Failure::new(ErrorKind::Status, words).with_code(status),
+    }
+}

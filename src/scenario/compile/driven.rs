@@ -1,0 +1,44 @@
+//! Groups whose users are driven by Goose code.
+
+use super::{Compiler, Owner};
+use crate::scenario::error::Checked;
+use crate::scenario::fields::Fields;
+use crate::scenario::plan::Driver;
+use crate::scenario::template::Input;
+use crate::scenario::units;
+use crate::scenario::yaml::Node;
+
+impl Compiler<'_> {
+    pub(super) fn driver(&mut self, node: &Node) -> Checked<Driver> {
+        let fields = Fields::of(node, &["for", "scenarios", "actions", "latencies"])?;
+        if self.group.arrives {
+            return Err(node
+                .error("Goose's users are a closed loop", "give the group `users` and a `ramp`"));
+        }
+        let length = fields.need("for", "30s")?;
+        let length_us = self.fixed(length, units::interval)?;
+        if length_us % 1_000_000 != 0 {
+            return Err(length.error("Goose runs for whole seconds", "round it, as in `for: 2s`"));
+        }
+        for node in fields.get("latencies").map_or(&[][..], Node::one_or_many) {
+            let name = self.fixed(node, units::text)?;
+            self.latency(&name, Owner::Step, node.at)?;
+        }
+        let mut actions = indexmap::IndexMap::new();
+        for entry in fields
+            .get("actions")
+            .map_or(Ok(&[][..]), |node| node.map("`actions: { say: [send: hi] }`"))?
+        {
+            let steps = self.with_name("args", Input::Arguments, |compiler| {
+                compiler.detached(|compiler| compiler.steps(&entry.value))
+            })?;
+            actions.insert(entry.key.to_string(), steps);
+        }
+        Ok(Driver {
+            scenarios: self.fixed(fields.need("scenarios", "[Browse]")?, units::names)?,
+            seconds: length_us / 1_000_000,
+            params: self.params.clone(),
+            actions,
+        })
+    }
+}
