@@ -7,12 +7,12 @@
 use chatstorm::goose::prelude::*;
 
 async fn front_page(user: &mut GooseUser) -> TransactionResult {
-    user.get("/").await?;
+    user.get_named("/", "front").await?;
     Ok(())
 }
 
 async fn item(user: &mut GooseUser) -> TransactionResult {
-    let mut reply = user.get("/item").await?;
+    let mut reply = user.get_named("/item", "item").await?;
     if reply.request.status_code == 404 {
         // Sold out is a fair answer.
         return user.set_success(&mut reply.request);
@@ -25,16 +25,18 @@ async fn item(user: &mut GooseUser) -> TransactionResult {
 
 fn main() -> std::process::ExitCode {
     let browse = scenario!("Browse")
-        .register_transaction(transaction!(front_page).set_name("front"))
-        .register_transaction(transaction!(item).set_name("item"));
+        .register_transaction(transaction!(front_page))
+        .register_transaction(transaction!(item));
     let test =
-        Test::new("shop").register_scenario(browse).gate("item.p99 < 2s").inspect(|metrics| {
-            for (name, requests) in &metrics.requests {
-                eprintln!(
-                    "Goose counted {name}: {} good, {} failed",
-                    requests.success_count, requests.fail_count
-                );
-            }
-        });
+        Test::new("shop").register_scenario(browse).latency("item").gate("item.p99 < 2s").inspect(
+            |metrics| {
+                for (name, requests) in &metrics.requests {
+                    eprintln!(
+                        "Goose counted {name}: {} good, {} failed",
+                        requests.success_count, requests.fail_count
+                    );
+                }
+            },
+        );
     chatstorm::cli::main_with(test)
 }

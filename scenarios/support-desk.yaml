@@ -25,7 +25,7 @@ groups:
       for: "{{ duration }}"
       latencies: [list_page, open_room, set_status]
       actions:
-        answer:
+        join:
           - put: /rooms/{{ args.room }}/membership
             name: join_room
             if: args.room not in my_rooms
@@ -34,6 +34,7 @@ groups:
           - set: { my_rooms: "{{ my_rooms + [args.room] }}" }
             if: args.room not in my_rooms
           - listen: "{{ args.room }}"
+        answer:
           - send: { type: post, ref: answer, room: "{{ args.room }}", text: "How can we help? {{ stamp(args.room) }}" }
           - expect: { type: ok, ref: answer }
             name: answer

@@ -37,6 +37,7 @@ pub struct Test {
     name: String,
     yaml: Option<String>,
     gates: Vec<String>,
+    latencies: Vec<String>,
     scenarios: Vec<Scenario>,
     configure: Option<Configure>,
     inspect: Option<Inspect>,
@@ -49,6 +50,7 @@ impl Test {
             name: name.to_owned(),
             yaml: None,
             gates: Vec::new(),
+            latencies: Vec::new(),
             scenarios: Vec::new(),
             configure: None,
             inspect: None,
@@ -65,10 +67,16 @@ impl Test {
         self
     }
 
-    /// A gate, for a test with no scenario file. It may name `http` and any named transaction.
+    /// A gate, for a test with no scenario file. It may use `http`, and each [`Self::latency`].
     pub fn gate(mut self, rule: &str) -> Self {
         assert!(self.yaml.is_none(), "this test has a scenario file: put its gates there");
         self.gates.push(rule.to_owned());
+        self
+    }
+
+    /// The name of a Goose request, so that gates, which are checked before the run, may use it.
+    pub fn latency(mut self, name: &str) -> Self {
+        self.latencies.push(name.to_owned());
         self
     }
 
@@ -95,14 +103,9 @@ impl Test {
     }
 
     fn default_yaml(&self) -> String {
-        let transactions = self.scenarios.iter().flat_map(|scenario| &scenario.transactions);
-        let named = transactions.map(|transaction| transaction.name.name_for_request());
-        let latencies: Vec<&str> = named
-            .filter(|name| !name.is_empty() && !crate::verdict::RESERVED.contains(name))
-            .collect();
         let scenarios: Vec<&str> = self.scenarios.iter().map(|scenario| &*scenario.name).collect();
         let goose =
-            json!({ "scenarios": scenarios, "for": "{{ duration }}", "latencies": latencies });
+            json!({ "scenarios": scenarios, "for": "{{ duration }}", "latencies": self.latencies });
         let scenario = json!({
             "about": format!("Goose: {}", scenarios.join(", ")),
             "params": { "users": 10, "ramp": "0s", "duration": "30s" },

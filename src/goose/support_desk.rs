@@ -31,11 +31,8 @@ async fn serve_a_room(user: &mut GooseUser) -> TransactionResult {
     for room in longest_waiting(user).await? {
         // Another operator may have seen the same page.
         if move_room(user, room, "new", "in-progress").await? {
-            user.get_named(&format!("/rooms/{room}/messages"), "open_room")
-                .await?
-                .response?
-                .bytes()
-                .await?;
+            Chat::current().run("join", json!({ "room": room })).await?;
+            open_room(user, room).await?;
             Chat::current().run("answer", json!({ "room": room })).await?;
             move_room(user, room, "in-progress", "done").await?;
             break;
@@ -66,6 +63,15 @@ async fn longest_waiting(user: &mut GooseUser) -> Result<Vec<u64>, Box<Transacti
         }
     }
     Ok(waiting)
+}
+
+async fn open_room(user: &mut GooseUser, room: u64) -> TransactionResult {
+    let builder =
+        user.get_request_builder(&GooseMethod::Get, &format!("/rooms/{room}/messages"))?;
+    let builder = builder.header("X-User", Chat::current().user_id());
+    let request = GooseRequest::builder().name("open_room").set_request_builder(builder).build();
+    user.request(request).await?.response?.bytes().await?;
+    Ok(())
 }
 
 /// Returns false if the room was no longer at `from`.

@@ -1,0 +1,69 @@
+"""Measures chatstorm beside its peers, in alternating rounds. Exit 1 means a missed goal."""
+
+import argparse
+import statistics
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from . import commands, delivery, requests, tools
+
+
+class Row(NamedTuple):
+    unit: str
+    measure: Callable[[str], float]
+    # The least that each peer's figure, divided by chatstorm's, may be. 0 is shown only.
+    goals: dict[str, float]
+    # For a row with no peer: the most that chatstorm's figure may be.
+    limit: float = float("inf")
+
+
+ROWS = {
+    "steady": Row("CPU us per delivery", delivery.steady, {"node": 2, "k6": 6, "floor": 1 / 1.25}),
+    "burst": Row("CPU us per delivery", delivery.burst, {"node": 4, "k6": 60, "floor": 0}),
+    "memory": Row("KiB per listener", delivery.memory, {"node": 2, "k6": 12}),
+    "http": Row("CPU us per request", requests.cpu, {"goose": 2, "k6": 7, "wrk": 1 / 1.5}),
+    "timer": Row("us late at p99", commands.lateness, {}, limit=300),
+    "latency": Row("us reported as the median", delivery.median, {"kernel": 1 / 1.1, "node": 0, "k6": 0}),
+    "check": Row("ms to validate", commands.check, {"k6": 3}),
+    "start": Row("ms to the first connection", commands.start, {"k6": 3}),
+}
+
+
+def compare(name: str, rounds: int, peers: list[str] | None) -> bool:
+    """Prints every round, and returns whether the row's goals hold."""
+    row = ROWS[name]
+    goals = {peer: goal for peer, goal in row.goals.items() if peers is None or peer in peers}
+    figures: dict[str, list[float]] = {tool: [] for tool in [*goals, "chatstorm"]}
+    for round_ in range(rounds):
+        for tool in reversed(figures) if round_ % 2 else figures:
+            figures[tool].append(row.measure(tool))
+    ours = statistics.median(figures["chatstorm"])
+    print(f"{name}: {row.unit}")
+    holds = True
+    for tool, each in figures.items():
+        median = statistics.median(each)
+        met = median / ours >= goals[tool] if tool in goals else ours <= row.limit
+        holds &= met
+        ratio = f"{median / ours:6.2f}x ours" if tool in goals else " " * 12
+        rounds_text = " ".join(f"{figure:.3g}" for figure in each)
+        print(f"  {tool:10} {median:9.3f}  {ratio}  {'' if met else 'MISSED  '}rounds: {rounds_text}", flush=True)
+    return holds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="side-by-side", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; by default all")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peers", nargs="*", help="only these peers")
+    parser.add_argument("--binary", type=Path, help="a chatstorm to measure, in place of a fresh release build")
+    arguments = parser.parse_args()
+    for unknown in set(arguments.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown}")
+    tools.CHATSTORM = arguments.binary or tools.build("--bin", "chatstorm") / "chatstorm"
+    verdicts = [compare(name, arguments.rounds, arguments.peers) for name in arguments.rows or ROWS]
+    return 0 if all(verdicts) else 1
+
+
+sys.exit(main())
