@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::subscription::Subscription;
 use super::{Ledger, Stamp, StreamId};
@@ -61,14 +62,14 @@ struct Rare {
 
 pub struct Member {
     pub id: u32,
-    /// In order of stream.
-    subscriptions: Vec<Subscription>,
+    /// In order of stream. One fits inline, which saves a cache miss for each frame.
+    subscriptions: SmallVec<[Subscription; 1]>,
     rare: Option<Box<Rare>>,
 }
 
 impl Member {
     pub fn new(id: u32) -> Self {
-        Self { id, subscriptions: Vec::new(), rare: None }
+        Self { id, subscriptions: SmallVec::new(), rare: None }
     }
 
     #[inline]

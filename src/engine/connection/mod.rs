@@ -15,6 +15,7 @@ use self::framing::Framing;
 pub use self::requests::OnRefusal;
 use self::requests::Reply;
 use self::wire::{Line, Phase, Wire};
+use super::prefetch::prefetch;
 use super::user::User;
 use crate::failure::Failure;
 use crate::protocol::{Protocol, Request, Sent, Ticket};
@@ -71,7 +72,12 @@ impl Connection {
         }
         user.worker.open_connections.update(|open| open + 1);
         let (reader, mut early_bytes) = (connection.clone(), Some(early_bytes));
-        tokio::task::spawn_local(poll_fn(move |cx| reader.poll_io(cx, early_bytes.take())));
+        let user = user.clone();
+        tokio::task::spawn_local(poll_fn(move |cx| {
+            prefetch(&*reader);
+            prefetch(&*user);
+            reader.poll_io(cx, early_bytes.take())
+        }));
         connection
     }
 
