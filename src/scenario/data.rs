@@ -62,6 +62,27 @@ fn find_header(text: &str, wanted: &[&str]) -> Option<(u8, StringRecord)> {
     best.map(|(_, separator, header)| (separator, header))
 }
 
+/// A spreadsheet's row of sums: a word such as "Total", then only numbers and gaps.
+fn is_totals(row: &StringRecord) -> bool {
+    const LABELS: [&str; 7] =
+        ["total", "totals", "subtotal", "grand total", "sum", "summe", "合計"];
+    let mut cells = row.iter().map(str::trim).filter(|cell| !cell.is_empty());
+    let is_label =
+        |cell: &str| LABELS.iter().any(|it| cell.trim_end_matches(':').eq_ignore_ascii_case(it));
+    cells.next().is_some_and(is_label) && cells.all(|cell| !cell.contains(char::is_alphabetic))
+}
+
+/// A row of units or of dashes, as some tables have under their header.
+fn is_subheading(row: &StringRecord) -> bool {
+    let is_unit = |cell: &str| {
+        cell.chars().all(|letter| "-–=:%".contains(letter))
+            || cell.starts_with(['(', '['])
+                && cell.ends_with([')', ']'])
+                && cell.chars().all(|letter| letter.is_alphabetic() || "()[]%/°$€".contains(letter))
+    };
+    row.len() > 1 && row.iter().map(str::trim).all(is_unit)
+}
+
 impl Table {
     /// `wanted` are the columns that the scenario names, which tell the header from a title.
     pub fn load(path: &Path, wanted: &[&str]) -> Checked<Table> {
@@ -71,6 +92,7 @@ impl Table {
     }
 
     fn parse(text: &str, wanted: &[&str]) -> Checked<Table> {
+        let text = text_file::unfenced(text);
         let empty = || Position::default().error("the file is empty", "add a header and rows");
         let (separator, header) = find_header(text, wanted).ok_or_else(empty)?;
         let start = |row: &StringRecord| row.position().map_or(0, |at| at.byte() as usize);
@@ -89,7 +111,8 @@ impl Table {
         let is_wanted = |column: &String| wanted.iter().any(|name| same_column(column, name));
         let needed = columns.iter().rposition(is_wanted).map_or(0, |last| last + 1);
         // Only a file that pads its header pads its cells; elsewhere a space is part of the value.
-        let padded = header.len() > 1 && header.iter().skip(1).all(|name| name.starts_with(' '));
+        let padded = filled(&header) > 1
+            && header.iter().skip(1).all(|name| name.is_empty() || name.starts_with(' '));
 
         let mut table =
             Table { columns, text: String::with_capacity(text.len()), ends: Vec::new() };
@@ -97,6 +120,19 @@ impl Table {
         while rows.read_record(&mut row).expect("any text in memory can be read") {
             if start(&row) <= start(&header) || filled(&row) == 0 || row == header {
                 continue;
+            }
+            if table.ends.is_empty() && is_subheading(&row) {
+                continue;
+            }
+            match is_totals(&row) {
+                true if filled(&row) < filled(&header) => continue,
+                true if text[rows.position().byte() as usize..].trim().is_empty() => {
+                    let mend = "remove it; if it is a user's, move it up";
+                    return Err(
+                        line_of(&row).error("the last row looks like a row of totals", mend)
+                    );
+                }
+                _ => {}
             }
             if row.len() < needed
                 || row.iter().skip(header.len()).any(|cell| !cell.trim().is_empty())
@@ -135,6 +171,15 @@ impl Table {
     pub fn cells(&self) -> impl Iterator<Item = (&str, &str)> {
         let columns = self.columns.iter().map(String::as_str).cycle();
         columns.zip((0..self.ends.len()).map(|index| self.cell(index)))
+    }
+
+    /// The cells of the columns whose names are `chosen`.
+    pub fn cells_under(&self, chosen: fn(&str) -> bool) -> impl Iterator<Item = &str> {
+        let width = self.columns.len();
+        let columns = (0..width).filter(move |column| chosen(&self.columns[*column]));
+        columns
+            .flat_map(move |first| (first..self.ends.len()).step_by(width))
+            .map(|at| self.cell(at))
     }
 
     pub fn row(self: &Arc<Self>, index: usize) -> Value {
@@ -190,6 +235,9 @@ mod tests {
             "NAME;Pin Code\r\nann;00123\r\n;\r\n\r\nbob;1,5\r\n",
             "Users, March\n\nname\tpin_code\nann\t00123\nbob\t1,5",
             "sep=;\nExport;;\n; name ;pin_code\n;ann;00123\n;bob;1,5\n",
+            "```csv\nname,pin_code\nann,00123\nbob,\"1,5\"\n```\n",
+            "name;pin_code;age\n;-;(years)\nann;00123;7\nbob;1,5;8\nTotal:;;15\n",
+            "| name | pin_code |\n|---|:--|\n| ann | 00123 |\n| bob | 1,5 |\n",
             "name | pin_code\nann | 00123\nname | pin_code\nbob | 1,5\n",
         ] {
             assert_eq!(read(text, &["name", "pin_code"]), ["ann/00123", "bob/1,5"], "{text}");
@@ -198,8 +246,15 @@ mod tests {
     }
 
     #[test]
+    fn a_full_row_that_may_be_totals_is_refused_only_at_the_end() {
+        assert_eq!(read("name,pin_code\nTotal,12\nann,7\n", &[]), ["Total/12", "ann/7"]);
+        let error = Table::parse("name,age\nann,7\nTotal,7\n", &[]).unwrap_err();
+        assert!(error.in_file("t", None).to_string().starts_with("t:3: the last row looks"));
+    }
+
+    #[test]
     fn a_row_of_another_width_is_refused_by_its_line() {
-        for text in ["a,b\n1,2\n\n1,2,3\n", "a,b\r\n1,2\r\n\r\ntotal\r\n"] {
+        for text in ["a,b\n1,2\n\n1,2,3\n", "a,b\r\n1,2\r\n\r\nend\r\n"] {
             let error = Table::parse(text, &["b"]).unwrap_err().in_file("t.csv", None).to_string();
             assert!(error.starts_with("t.csv:4: this row has"), "{error}");
         }

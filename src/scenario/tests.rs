@@ -48,6 +48,9 @@ fn a_bad_step_is_refused_with_its_line_its_cause_and_a_mend() {
         ("- repeat: 2\n  steps: [barrier: b]", 7, "how many users"),
         ("- barrier: b\n  if: user.id > 0", 6, "how many users"),
         ("- barrier: b\n- barrier: b", 7, "for ever"),
+        ("- connect:\u{a0}/\n  timeout: 1s", 6, "no-break spaces"),
+        ("- post: /\n  json: { a:\u{a0}1 }", 7, "no-break spaces"),
+        ("- repeat: 10.000\n  steps: [wait: 1s]", 6, "write 10000 or 10.0"),
         ("- wait: 3s..1s", 6, "from short to long"),
     ] {
         let error = plan_with(&with_steps(steps), &[]).expect_err(steps).to_string();
@@ -65,6 +68,17 @@ fn a_headline_may_name_variants_that_exist() {
     };
     assert_eq!(plan("[large]").unwrap().headlines[0].variants, ["large"]);
     assert!(plan("[smal]").unwrap_err().to_string().contains("did you mean `small`"));
+}
+
+#[test]
+fn a_scenario_may_come_in_a_markdown_fence_and_a_count_is_never_guessed() {
+    let text =
+        "```yaml\nparams:\n  n: 1,200\ngroups: { a: { users: '{{ n }}', steps: [wait: 1s] } }\n```";
+    assert_eq!(plan_with(text, &[]).unwrap().stages[0].plans[0].users(), 1200);
+    for text in [text, &text.replace("1,200", "5")] {
+        let error = plan_with(text, &[("n", "10.000")]).unwrap_err().to_string();
+        assert!(error.starts_with("s.yaml:4:") && error.contains("`10.000` cannot"), "{error}");
+    }
 }
 
 #[test]

@@ -29,7 +29,21 @@ pub fn read(path: &Path, max_bytes: u64) -> Checked<String> {
     if malformed || text.contains('\0') {
         let line = text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count() + 1;
         let at = Position { line: line as u32, column: 0 };
-        return Err(refuse(at, "this is not UTF-8 text".into(), "save the file as UTF-8"));
+        return Err(match malformed {
+            true => refuse(at, "this is not UTF-8 text".into(), "save the file as UTF-8"),
+            false => refuse(
+                at,
+                "this line holds a NUL byte".into(),
+                "remove it, or save the file as UTF-8",
+            ),
+        });
     }
     Ok(text.into_owned())
+}
+
+/// Without the Markdown fence that came along from a page or a chat. Lines keep their numbers.
+pub fn unfenced(text: &str) -> &str {
+    let inner =
+        text.trim_start().strip_prefix("```").and_then(|it| it.trim_end().strip_suffix("```"));
+    inner.and_then(|inner| Some(&inner[inner.find('\n')?..])).unwrap_or(text)
 }

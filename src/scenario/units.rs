@@ -1,11 +1,13 @@
 //! Counts, durations, rates and sizes as people write them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
+use regex::Regex;
 
 use super::template::{text_of, to_json};
+use super::yaml::is_ambiguous_number;
 use crate::frame::Pattern;
 
 /// Reads a value, or says what it should have looked like.
@@ -14,9 +16,19 @@ pub type Reader<T> = fn(&Value) -> Result<T, &'static str>;
 /// Ten years, which keeps every sum of times far from overflow.
 const MAX_US: f64 = 3.2e14;
 
+/// With or without its thousands set apart.
+fn number(text: &str) -> Option<f64> {
+    static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^[1-9][0-9]{0,2}([,'’ \u{a0}\u{202f}][0-9]{3})+$").expect("valid")
+    });
+    let text = Some(text.trim()).filter(|text| !is_ambiguous_number(text))?;
+    let grouped =
+        || GROUPED.is_match(text).then(|| text.replace(|it: char| !it.is_ascii_digit(), ""));
+    text.replace('_', "").parse().ok().or_else(|| grouped()?.parse().ok())
+}
+
 pub fn count(value: &Value) -> Result<u64, &'static str> {
-    let number = text_of(value).trim().replace('_', "").parse::<f64>().ok();
-    let whole = number.filter(|n| n.fract() == 0.0 && (0.0..1e15).contains(n));
+    let whole = number(&text_of(value)).filter(|n| n.fract() == 0.0 && (0.0..1e15).contains(n));
     whole.map(|n| n as u64).ok_or("a whole number, such as 1000")
 }
 
@@ -85,7 +97,7 @@ pub fn rate(value: &Value) -> Result<f64, &'static str> {
     let parse = |text: &str| {
         let (events, per) = text.split_once('/')?;
         let per = parse_duration(per).or_else(|| parse_duration(&format!("1{}", per.trim())))?;
-        Some(events.trim().parse::<f64>().ok()? * 1e6 / per as f64)
+        Some(number(events)? * 1e6 / per as f64)
     };
     let rate = parse(&text_of(value)).filter(|rate| (0.0..1e9).contains(rate));
     rate.ok_or("a rate, such as 500/s or 30/min")
@@ -164,6 +176,8 @@ mod tests {
             [Ok(2000), Ok(1_572_864), Ok(7)]
         );
         assert_eq!(count(&Value::from(5.0)), Ok(5));
-        assert!(count(&"1,000".into()).is_err() && count(&Value::from(-1)).is_err());
+        assert_eq!(["1,200", "1 200", "1_200"].map(|t| count(&t.into())), [Ok(1200); 3]);
+        assert_eq!(rate(&"1,200/s".into()), Ok(1200.0));
+        assert!(["1,5", "1.000", "1.200", "-1"].iter().all(|t| count(&(*t).into()).is_err()));
     }
 }

@@ -7,11 +7,15 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle, Span};
 use minijinja::Value;
 
 use super::error::{Checked, Position, ScenarioError};
+use super::text_file;
 
-const MAX_DEPTH: usize = 64;
+pub const MAX_DEPTH: usize = 64;
 /// Values and bytes of text, with every alias expanded.
-const MAX_WEIGHT: usize = 64 << 20;
-const VALUE_WEIGHT: usize = 64;
+pub const MAX_WEIGHT: usize = 64 << 20;
+pub const VALUE_WEIGHT: usize = 64;
+const NO_BREAK_SPACE: char = '\u{a0}';
+const ORDINARY_SPACES: &str =
+    "replace the no-break spaces, as copied from a web page, with ordinary ones";
 const QUOTE_TEMPLATES: &str = r#"put quotes round a value that holds a template: "{{ name }}""#;
 
 #[derive(Clone, Debug)]
@@ -88,6 +92,7 @@ pub fn typed(text: &str) -> Value {
         "" | "~" | "null" | "Null" | "NULL" => Value::from(()),
         "true" | "True" | "TRUE" => Value::from(true),
         "false" | "False" | "FALSE" => Value::from(false),
+        _ if is_ambiguous_number(text) => Value::from(text),
         _ => match text.parse::<serde_json::Number>() {
             Ok(number) if number.is_f64() && !text.contains('.') => Value::from(text),
             Ok(number) => Value::from(minijinja::value::Serde(number)),
@@ -96,7 +101,29 @@ pub fn typed(text: &str) -> Value {
     }
 }
 
+/// `1.000` is a thousand in much of the world, and one in the rest.
+pub fn is_ambiguous_number(text: &str) -> bool {
+    let whole = text.strip_suffix(".000").filter(|whole| !whole.starts_with(['0', '+']));
+    whole.is_some_and(|whole| whole.parse::<u16>().is_ok_and(|whole| whole < 1000))
+}
+
+/// Refuses an unquoted value that would be read as something other than it looks.
+fn check_plain(text: &str, at: Position) -> Checked<()> {
+    if text.starts_with(NO_BREAK_SPACE) || text.contains(":\u{a0}") || text.starts_with("-\u{a0}") {
+        Err(at.error("YAML does not take a no-break space for a space", ORDINARY_SPACES))
+    } else if is_ambiguous_number(text) {
+        let (thousands, ones) = (text.replace('.', ""), &text[..text.len() - 2]);
+        Err(at.error(
+            format!("`{text}` can be read in two ways"),
+            format!("write {thousands} or {ones}, or quote it"),
+        ))
+    } else {
+        Ok(())
+    }
+}
+
 pub fn parse(text: &str) -> Checked<Node> {
+    let text = text_file::unfenced(text);
     let mut events = Parser::new_from_str(text);
     let mut builder = Builder { text, events: &mut events, anchors: HashMap::new(), weight: 0 };
     let mut documents = Vec::new();
@@ -152,6 +179,8 @@ impl<'a> Builder<'a, '_> {
         let indent = &line[..line.len() - line.trim_start().len()];
         if indent.chars().any(|space| space != ' ') {
             "indent with ordinary spaces only"
+        } else if self.text.lines().take(at.line as usize).any(|line| line.contains(":\u{a0}")) {
+            ORDINARY_SPACES
         } else if line.contains(['“', '”']) {
             "use straight quotes (\")"
         } else if line.contains("{{") {
@@ -179,6 +208,9 @@ impl<'a> Builder<'a, '_> {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 self.weight += value.len();
                 let quoted = !matches!(style, ScalarStyle::Plain { .. }) || tag.is_some();
+                if !quoted {
+                    check_plain(&value, at)?;
+                }
                 (Shape::Scalar { text: value.into(), quoted }, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } => {
