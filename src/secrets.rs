@@ -31,15 +31,16 @@ pub fn worth_masking(name: &str, value: &str) -> bool {
     value.len() >= SHORTEST || !value.is_empty() && is_secret_name(name)
 }
 
-/// Hides each of `values`, as typed, as JSON and as a URL spell it, and anything that looks like a
-/// credential whether or not the run knew it.
+/// Hides each of `values`, as typed and as JSON, a URL and base64 spell it, and anything that looks
+/// like a credential whether or not the run knew it.
 pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String {
-    static LOOKS: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    static LOOKS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         [
             r"://[^/:@ ]*:(?<value>[^/ ]+)@",
             r#""(?<name>[A-Za-z0-9_-]+)" *: *"(?<value>(?:[^"\\]|\\.)+)"#,
             r#"(?<name>[A-Za-z0-9_-]+)=(?<value>[^&;? "'\n]+)"#,
             r"(?:Bearer|Basic) +(?<value>[A-Za-z0-9._~+/=-]{8,})",
+            r"(?<value>eyJ[A-Za-z0-9_-]+\.eyJ[A-Za-z0-9_.-]+)",
         ]
         .map(|look| Regex::new(look).expect("valid"))
     });
@@ -53,6 +54,9 @@ pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String
     };
     for value in values.into_iter().filter(|value| (1..=text.len()).contains(&value.len())) {
         hide(value);
+        if value.len() >= SHORTEST {
+            hide(&data_encoding::BASE64_NOPAD.encode(value.as_bytes()));
+        }
         if !value.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             let json = serde_json::Value::from(value).to_string();
             hide(&json[1..json.len() - 1]);
@@ -117,6 +121,7 @@ mod tests {
             ("ws://ann:p@ss@host/x", "ws://ann:***@host/x"),
             (r#"{"accessToken": "a\"b", "n": "1"}"#, r#"{"accessToken": "***", "n": "1"}"#),
             ("/events?api_key=abc&room=1", "/events?api_key=***&room=1"),
+            ("[\"eyJhbGci.eyJzdWIi.c2ln\"]", "[\"***\"]"),
             ("sent Bearer abcdef.123456", "sent Bearer ***"),
         ] {
             assert_eq!(mask(text, []), masked);

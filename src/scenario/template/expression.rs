@@ -115,7 +115,7 @@ pub(super) fn explain(error: &minijinja::Error) -> String {
     error.detail().map_or_else(|| error.kind().to_string(), str::to_owned)
 }
 
-fn holds_undefined(value: &Value) -> bool {
+pub(super) fn holds_undefined(value: &Value) -> bool {
     let mut items = value.try_iter().into_iter().flatten();
     match value.kind() {
         ValueKind::Seq => items.any(|item| holds_undefined(&item)),

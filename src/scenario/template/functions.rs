@@ -11,12 +11,15 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Pareto, Zipf};
 
 use super::expression::SCOPE;
-use super::text_of;
+use super::{digests, identifiers, jwt, text_of};
 use crate::scenario::{DELIVERY, units};
 use crate::secrets::URL_UNSAFE;
 
 /// Functions that give another value at each call, and so cannot be worked out before the run.
-pub const VARYING: [&str; 6] = ["stamp", "random", "choice", "zipf", "pareto", "text"];
+pub const VARYING: [&str; 11] = [
+    "stamp", "random", "choice", "zipf", "pareto", "text", "uuid", "now", "now_ms", "now_iso",
+    "jwt",
+];
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
 pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -33,6 +36,19 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_filter("hex", |value: &Value| {
         data_encoding::HEXLOWER.encode(text_of(value).as_bytes())
     });
+    environment.add_function("uuid", identifiers::uuid);
+    environment.add_function("now", identifiers::now);
+    environment.add_function("now_ms", identifiers::now_ms);
+    environment.add_function("now_iso", identifiers::now_iso);
+    environment.add_function("jwt", jwt::jwt);
+    environment.add_filter("b64encode", digests::b64encode);
+    environment.add_filter("b64decode", digests::b64decode);
+    environment.add_filter("hmac", digests::hmac);
+    for (name, algorithm) in digests::HASHES {
+        environment.add_filter(name, move |value: &Value, options: Kwargs| {
+            digests::hash(algorithm, value, &options)
+        });
+    }
     // Marked safe, so that a URL does not encode it again.
     environment.add_filter("urlencode", |value: &Value| {
         Value::from_safe_string(utf8_percent_encode(&text_of(value), URL_UNSAFE).to_string())
@@ -40,11 +56,11 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-fn refuse(why: impl ToString) -> Error {
+pub(super) fn refuse(why: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, why.to_string())
 }
 
-fn read<T>(value: &Value, reader: units::Reader<T>) -> Result<T, Error> {
+pub(super) fn read<T>(value: &Value, reader: units::Reader<T>) -> Result<T, Error> {
     reader(value).map_err(|wanted| refuse(format!("`{}` is not {wanted}", text_of(value))))
 }
 
@@ -115,6 +131,11 @@ fn seconds(duration: &Value) -> Result<f64, Error> {
 pub struct Env(Mutex<IndexMap<String, String>>);
 
 impl Env {
+    /// Has a signing key masked like a variable, wherever it came from.
+    pub(super) fn remember_key(&self, key: &str) {
+        self.0.lock().expect("never poisoned").insert(format!("key {key}"), key.to_owned());
+    }
+
     pub fn read_so_far(&self) -> IndexMap<String, String> {
         self.0.lock().expect("never poisoned").clone()
     }

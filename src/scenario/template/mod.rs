@@ -1,7 +1,11 @@
 //! Templates: values with Jinja expressions in `{{ }}`, parsed once and rendered per user.
 
+mod digests;
 mod expression;
 mod functions;
+mod identifiers;
+mod jwt;
+mod keys;
 mod parse;
 
 use std::borrow::Cow;
@@ -42,6 +46,20 @@ pub fn text_of(value: &Value) -> Cow<'_, str> {
         (Some(text), _) => text.into(),
         (_, Some(whole)) if value.is_number() => whole.to_string().into(),
         _ => to_json(value).to_string().into(),
+    }
+}
+
+/// The text of a plain value, or of each one inside a list or a mapping.
+pub fn texts_in(value: &Value) -> Vec<String> {
+    let inner = value.try_iter().into_iter().flatten();
+    match value.kind() {
+        ValueKind::Seq => inner.flat_map(|item| texts_in(&item)).collect(),
+        ValueKind::Map => inner
+            .filter_map(|key| value.get_item(&key).ok())
+            .flat_map(|field| texts_in(&field))
+            .collect(),
+        ValueKind::String | ValueKind::Number => vec![text_of(value).into_owned()],
+        _ => Vec::new(),
     }
 }
 

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::expression::{Expression, Input, NoUser, explain};
 use super::functions::{ENVIRONMENT, Env, VARYING};
-use super::{Part, Template};
+use super::{Part, Template, keys};
 use crate::scenario::DELIVERY;
 use crate::scenario::data::Table;
 use crate::scenario::error::{Checked, Position, ScenarioError};
@@ -140,6 +140,7 @@ impl Names {
                 return Err(self.undefined(name, at));
             }
         }
+        keys::sources(source).for_each(|key| self.note_key(key));
         if stamps {
             self.note_kinds(source, at)?;
         }
@@ -182,6 +183,28 @@ impl Names {
         at.error(format!("`{name}` is undefined here"), mend)
     }
 
+    /// Has a key masked: as it is typed, and each param that goes into it. Rows and saved values
+    /// are masked anyway.
+    fn note_key(&self, source: &str) {
+        static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|\[[^\]]*\]"#).expect("valid")
+        });
+        let constant = |name: &str| match self.inputs.get(name) {
+            Some(Input::Constant(value)) => Some(value),
+            _ => None,
+        };
+        let Some(env) = constant("env").and_then(Value::downcast_object_ref::<Env>) else { return };
+        let typed = QUOTED.captures_iter(source).filter_map(|found| found.get(1).or(found.get(2)));
+        typed.for_each(|key| env.remember_key(key.as_str()));
+        let Ok(compiled) = ENVIRONMENT.compile_expression_owned(source.to_owned()) else { return };
+        for path in compiled.undeclared_variables(true) {
+            let mut names = path.split('.');
+            let param = names.next().filter(|name| *name != "rows").and_then(constant).cloned();
+            let value = names.fold(param, |value, field| value?.get_attr(field).ok());
+            value.iter().flat_map(super::texts_in).for_each(|key| env.remember_key(&key));
+        }
+    }
+
     /// Gates are checked before the run, so kinds must be known by then.
     fn note_kinds(&mut self, source: &str, at: Position) -> Checked<()> {
         static KIND: LazyLock<Regex> = LazyLock::new(|| {
@@ -214,18 +237,5 @@ fn fold(template: &Template, at: Position) -> Checked<Template> {
 
 /// Where the `}}` that ends an expression starts, passing over those in strings and mappings.
 fn closing_braces(text: &str) -> Option<usize> {
-    let (mut depth, mut quote, mut escaped) = (0usize, None, false);
-    for (at, byte) in text.bytes().enumerate() {
-        match (quote, byte) {
-            (Some(_), _) if escaped => escaped = false,
-            (Some(_), b'\\') => escaped = true,
-            (Some(open), _) if byte == open => quote = None,
-            (None, b'"' | b'\'') => quote = Some(byte),
-            (None, b'{') => depth += 1,
-            (None, b'}') if depth == 0 && text[at..].starts_with("}}") => return Some(at),
-            (None, b'}') => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-    }
-    None
+    keys::outermost(text).map(|(at, _)| at).find(|at| text.as_bytes()[*at..].starts_with(b"}}"))
 }

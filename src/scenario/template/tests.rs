@@ -93,3 +93,55 @@ fn zipf_is_heavy_tailed_and_stays_in_range() {
     assert!((880..1050).contains(&counts[0]), "{}", counts[0]);
     assert!(counts[50..].iter().sum::<u32>() > 500);
 }
+
+fn evaluate(expression: &str) -> Rendered<String> {
+    render(&serde_json::Value::from(format!("{{{{ {expression} }}}}")).to_string())
+}
+
+#[test]
+fn encodings_and_hashes_give_the_published_values() {
+    let rfc_4231 = "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843";
+    for (expression, expected) in [
+        ("'foob' | b64encode", "Zm9vYg=="),
+        ("'???' | b64encode(url=true)", "Pz8_"),
+        ("'Pz8_Zg' | b64decode", "???f"),
+        ("'/+8=' | b64decode | b64encode", "/+8="),
+        ("{'a': n} | b64encode | b64decode", r#"{"a":10}"#),
+        ("'abc' | sha1", "a9993e364706816aba3e25717850c26c9cd0d89d"),
+        ("'abc' | sha256(encoding='base64')", "ungWv48Bz+pBQUDeXa4iI7ADYaOWF3qctBD/YfIAFa0="),
+        ("'what do ya want for nothing?' | hmac('Jefe')", rfc_4231),
+    ] {
+        assert_eq!(evaluate(expression).unwrap(), expected, "{expression}");
+    }
+}
+
+#[test]
+fn ids_differ_at_each_call_and_times_follow_the_clock() {
+    let (template, user) = (names().text("{{ uuid() }}", Default::default()).unwrap(), someone());
+    assert_ne!(template.text(&user).unwrap(), template.text(&someone()).unwrap());
+    assert_eq!(evaluate("uuid()[14] ~ uuid(7)[14] ~ uuid() | length").unwrap(), "4736");
+
+    let clock = || std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let before = clock();
+    let iso = humantime::parse_rfc3339(&evaluate("now_iso()").unwrap()).unwrap();
+    let mut times = vec![iso.duration_since(std::time::UNIX_EPOCH).unwrap().as_secs()];
+    let numbers = ["now()", "now_ms() // 1000", "now('1h') - 3600", "now('-5m') + 300"];
+    times.extend(numbers.map(|time| evaluate(time).unwrap().parse::<u64>().unwrap()));
+    assert!(times.iter().all(|time| (before..=clock()).contains(time)), "{times:?}");
+}
+
+#[test]
+fn a_token_that_cannot_be_signed_says_why() {
+    for (expression, words) in [
+        ("jwt({'sub': unsaved}, 'k')", "undefined"),
+        ("jwt('ann', 'k')", "must be a mapping"),
+        ("jwt({}, 1234)", "must be text"),
+        ("jwt({}, 'k', alg='none')", "HS256"),
+        ("jwt({}, 'k', alg='RS256')", "not a private key"),
+        ("jwt({}, 'k', expires=5)", "with its unit"),
+        ("unsaved | sha256", "undefined"),
+    ] {
+        let error = evaluate(expression).unwrap_err();
+        assert!(error.contains(words), "{expression}: {error}");
+    }
+}
