@@ -1,11 +1,17 @@
 //! The command line: the only code that prints or exits.
 
 mod check;
+mod completions;
+mod debug;
+mod destination;
+mod import;
+mod init;
 mod list;
 mod network;
 mod progress;
 mod report;
 mod run;
+mod schema;
 mod selection;
 #[cfg(feature = "reference")]
 mod serve;
@@ -35,6 +41,16 @@ enum Command {
     List,
     /// Validate a scenario, and connect to nothing
     Check(check::Args),
+    /// Run one user of each group, and show every step, frame and saved value
+    Debug(debug::Args),
+    /// Write a bundled scenario to NAME.yaml, for editing
+    Init(init::Args),
+    /// Turn a browser's HAR recording into a scenario, on stdout
+    Import(import::Args),
+    /// Print the JSON Schema of scenario files, for editors
+    Schema,
+    /// Print the completion script for a shell
+    Completions(completions::Args),
     /// Run a reference service by itself
     #[cfg(feature = "reference")]
     Serve(serve::Args),
@@ -53,6 +69,11 @@ pub fn main() -> ExitCode {
         Command::Run(args) => run::main(args),
         Command::List => list::main(),
         Command::Check(args) => check::main(args),
+        Command::Debug(args) => debug::main(args),
+        Command::Init(args) => init::main(args),
+        Command::Import(args) => import::main(args),
+        Command::Schema => schema::main(),
+        Command::Completions(args) => completions::main(args),
         #[cfg(feature = "reference")]
         Command::Serve(args) => serve::main(args),
         Command::Report(args) => report::main(args),

@@ -15,9 +15,9 @@ use crate::result::Verdict;
 use crate::run::{self, Interrupt, Options, Output};
 
 const MAX_THREADS: usize = 1024;
-const FAILED: u8 = 1;
+pub const FAILED: u8 = 1;
 const INVALID: u8 = 3;
-const SIGNALLED: i32 = 128;
+pub const SIGNALLED: i32 = 128;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,12 +75,9 @@ pub fn main(args: Args) -> Result<u8> {
     }
     let output = args.out.as_deref().map_or_else(|| Output::fresh(&suite.name), Output::at)?;
 
-    let (runtime, interrupt) = (LocalRuntime::new()?, Rc::new(Interrupt::new()));
-    let outcome = runtime.block_on(async {
-        tokio::task::spawn_local(listen(Signals::catch()?, interrupt.clone()));
-        run::execute(&suite, &options, &interrupt, &mut Display::default()).await
-    });
-    runtime.shutdown_background();
+    let (outcome, signal) = until_signalled(async |interrupt| {
+        run::execute(&suite, &options, interrupt, &mut Display::default()).await
+    })?;
     let results = match outcome {
         Ok(results) => results,
         Err(error) => {
@@ -100,12 +97,23 @@ pub fn main(args: Args) -> Result<u8> {
             return Ok(INVALID);
         }
     }
-    Ok(match (results.verdict, interrupt.get()) {
+    Ok(match (results.verdict, signal) {
         (_, Some(signal)) => (SIGNALLED + signal) as u8,
         (Verdict::Pass, _) => 0,
         (Verdict::Fail, _) => FAILED,
         (Verdict::Invalid | Verdict::Interrupted, _) => INVALID,
     })
+}
+
+/// Does the work on a local runtime. With its outcome comes the signal that interrupted it, if any.
+pub fn until_signalled<T>(work: impl AsyncFnOnce(&Interrupt) -> T) -> Result<(T, Option<i32>)> {
+    let (runtime, interrupt) = (LocalRuntime::new()?, Rc::new(Interrupt::new()));
+    let outcome = runtime.block_on(async {
+        tokio::task::spawn_local(listen(Signals::catch()?, interrupt.clone()));
+        anyhow::Ok(work(&interrupt).await)
+    });
+    runtime.shutdown_background();
+    Ok((outcome?, interrupt.get().copied()))
 }
 
 /// The first signal stops the run, and keeps what it measured. A later one does not wait.

@@ -16,6 +16,7 @@ mod schedule;
 mod shared;
 mod slice;
 mod timer;
+mod trace;
 mod user;
 mod worker;
 
@@ -31,6 +32,7 @@ pub use self::collector::Progress;
 use self::ending::Ending;
 pub use self::shared::Clock;
 use self::shared::Shared;
+pub use self::trace::{Event, Trace, Tracer};
 use crate::result::Run;
 use crate::scenario::Plan;
 
@@ -60,6 +62,11 @@ impl Engine {
         (group.first_id..group.first_id + group.users)
             .map(|id| self.shared.open_mailbox(id as u32))
             .collect()
+    }
+
+    pub fn traced(mut self, tracer: Option<Tracer>) -> Self {
+        Arc::get_mut(&mut self.shared).expect("no worker has started").tracer = tracer;
+        self
     }
 
     /// The run's time, which began when the engine was made.

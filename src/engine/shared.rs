@@ -9,6 +9,7 @@ use super::Setup;
 use super::barrier::Barrier;
 use super::ending::Ending;
 use super::remote::{self, Mailbox, Remote};
+use super::trace::Tracer;
 use crate::measure::{Ledger, Stamper, Tally};
 use crate::scenario::Plan;
 
@@ -31,6 +32,7 @@ pub struct Shared {
     pub ledger: Ledger,
     pub tallies: Vec<Tally>,
     pub barriers: Vec<Barrier>,
+    pub tracer: Option<Tracer>,
     started_us: OnceLock<u64>,
     mailboxes: Mutex<HashMap<u32, Mailbox>>,
     draining: AtomicBool,
@@ -45,6 +47,7 @@ impl Shared {
             ledger: Ledger::new(plan.kinds.len()),
             tallies: plan.counters.iter().map(|_| Tally::default()).collect(),
             barriers: plan.barriers.iter().map(|users| Barrier::new(*users)).collect(),
+            tracer: None,
             started_us: OnceLock::new(),
             mailboxes: Mutex::default(),
             draining: AtomicBool::new(false),

@@ -19,6 +19,7 @@ use super::flow::Flow;
 use super::shared::Shared;
 use super::slice::{Recorder, Slice, Standing};
 use super::timer::Timer;
+use super::trace::Tracer;
 use super::user::User;
 use super::{Clock, schedule};
 use crate::measure::StreamId;
@@ -43,6 +44,7 @@ pub struct Worker {
     pub shared: Arc<Shared>,
     pub clock: Clock,
     pub timer: Timer,
+    pub tracer: Option<Tracer>,
     pub recorder: RefCell<Recorder>,
     /// Every connection reads into this, so that an idle one holds no buffer.
     pub read_buffer: RefCell<Box<[u8]>>,
@@ -102,6 +104,7 @@ impl Worker {
             index,
             clock: shared.clock,
             timer: Timer::new(shared.clock)?,
+            tracer: shared.tracer.clone(),
             recorder: RefCell::new(Recorder::new(plan)),
             read_buffer: RefCell::new(vec![0; READ_BUFFER_BYTES].into()),
             dialer: Dialer::new(plan.network.clone()),

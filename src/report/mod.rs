@@ -17,5 +17,6 @@ pub use html::html;
 pub use junit::junit;
 pub use markdown::markdown;
 pub use terminal::terminal;
+pub use text::visible;
 
 pub use crate::format;

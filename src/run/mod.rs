@@ -16,7 +16,7 @@ pub use self::output::Output;
 pub use self::preflight::{check_services, preflight};
 use self::scrape::Scraper;
 use self::service::Service;
-use crate::engine::{Engine, Progress, Setup};
+use crate::engine::{Engine, Progress, Setup, Tracer};
 use crate::result::{FORMAT, Results, Run, Verdict};
 use crate::scenario::plan::Target;
 use crate::scenario::{Plan, Stage, Suite};
@@ -39,6 +39,11 @@ pub trait Observer {
     fn starting(&mut self, label: &str, estimated_us: u64);
     fn progress(&mut self, progress: &Progress);
     fn finished(&mut self);
+
+    /// For an observer that follows every user.
+    fn tracer(&self, _: &Plan) -> Option<Tracer> {
+        None
+    }
 }
 
 /// Runs every plan of the suite, round after round. An error means that nothing was measured. It
@@ -187,7 +192,7 @@ async fn measure(
     observer.starting(label, plan.estimated_us());
     let local_target = target.as_ref().is_some_and(is_local);
     let setup = Setup { target: target.clone(), threads: options.threads, seed: options.seed };
-    let engine = Engine::new(plan.clone(), setup);
+    let engine = Engine::new(plan.clone(), setup).traced(observer.tracer(plan));
     let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), options.threads)?;
     let clock = engine.clock();
     let running =

@@ -6,8 +6,11 @@ pub mod data;
 mod error;
 mod estimate;
 mod fields;
+mod import;
 mod params;
 pub mod plan;
+mod schema;
+pub mod shorten;
 pub mod step;
 mod suite;
 pub mod template;
@@ -20,7 +23,9 @@ use std::path::{Path, PathBuf};
 pub use bundled::{bundle, bundled};
 pub use error::ScenarioError;
 use error::{Checked, Position};
+pub use import::import;
 pub use plan::Plan;
+pub use schema::schema;
 pub use suite::{Choices, Stage, Suite};
 
 /// The kind of a stamp that names no other.
@@ -42,20 +47,19 @@ impl Scenario {
     pub fn open(path_or_name: &str) -> Checked<Self> {
         let path = Path::new(path_or_name);
         let is_file = path.exists() && !path.is_dir();
-        if !is_file && let Some(found) = bundled().find(|scenario| scenario.label == path_or_name) {
-            return Ok(found);
-        }
         if !is_file && path.extension().is_none() && !path_or_name.contains('/') {
-            let names: Vec<String> = bundled().map(|scenario| scenario.label).collect();
-            let error = Position::default().unknown(
-                "scenario",
-                path_or_name,
-                names.iter().map(String::as_str),
-            );
-            return Err(error.in_file(path_or_name, None));
+            return Self::bundled(path_or_name);
         }
         let folder = path.parent().unwrap_or(Path::new("")).to_owned();
         Ok(Self { folder, ..Self::from_text(path_or_name, text_file::read(path, MAX_BYTES)?) })
+    }
+
+    pub fn bundled(name: &str) -> Checked<Self> {
+        bundled().find(|scenario| scenario.label == name).ok_or_else(|| {
+            let names: Vec<String> = bundled().map(|scenario| scenario.label).collect();
+            let known = names.iter().map(String::as_str);
+            Position::default().unknown("scenario", name, known).in_file(name, None)
+        })
     }
 
     pub fn from_text(label: &str, text: impl Into<String>) -> Self {
@@ -64,6 +68,10 @@ impl Scenario {
 
     pub fn label(&self) -> &str {
         &self.label
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     pub fn about(&self) -> Checked<String> {

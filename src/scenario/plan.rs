@@ -184,6 +184,18 @@ impl Secrets {
         )
     }
 
+    /// Like [`Self::mask`], but of the data cells only those in a column named like a secret.
+    pub fn mask_credentials<'a>(
+        &self,
+        text: &str,
+        saved: impl Iterator<Item = &'a String>,
+    ) -> String {
+        let mut values = self.known();
+        values.extend(saved.cloned());
+        let cells = self.tables.iter().flat_map(|table| table.cells_under(secrets::is_secret_name));
+        secrets::mask(text, values.iter().map(String::as_str).chain(cells))
+    }
+
     fn known(&self) -> Vec<String> {
         let env = self
             .env

@@ -58,6 +58,23 @@ pub enum Action {
     Exec { command: Vec<Template>, timeout_us: u64 },
 }
 
+impl Action {
+    /// The lists of steps that it holds.
+    pub fn inner(&self) -> Vec<&Steps> {
+        match self {
+            Self::Every(Every { steps, .. })
+            | Self::Repeat(Repeat { steps, .. })
+            | Self::ForEach { steps, .. }
+            | Self::Timed { steps, .. }
+            | Self::Background(steps) => vec![steps],
+            Self::Pick(branches) => branches.iter().map(|(_, steps)| steps).collect(),
+            Self::React(react) => vec![&react.steps],
+            Self::Probe(probe) => vec![&probe.write, &probe.read],
+            _ => Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Connect {
     pub url: Template,
@@ -146,6 +163,7 @@ pub struct Save {
 pub enum Source {
     Path(JsonPath),
     Header(HeaderName),
+    Cookie(String),
     Regex(Regex),
 }
 

@@ -16,7 +16,7 @@ use crate::result::Headline;
 use crate::transport::Network;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};
 
-const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 13] = [
     "groups",
     "name",
     "about",

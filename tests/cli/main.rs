@@ -2,8 +2,10 @@
 
 mod audit;
 mod counters;
+mod debug;
 mod goose;
 mod http;
+mod import;
 mod language;
 mod probes;
 mod process;
@@ -14,3 +16,4 @@ mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
 mod timing;
+mod writing;

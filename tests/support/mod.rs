@@ -1,5 +1,5 @@
 //! Drives the binary as a user would, against servers that the tests start.
-#![allow(dead_code, reason = "each test binary uses its own part")]
+#![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod server;
 
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use chatstorm::result::{Results, Run};
-pub use server::Server;
+pub use server::{Server, node};
 use tempfile::TempDir;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_chatstorm");

@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
+
 /// Killed when dropped.
 pub struct Server {
     child: Child,
@@ -18,9 +20,7 @@ impl Server {
     /// A server that takes one argument, and prints its port.
     pub fn node(file: &str, argument: &str) -> Self {
         let mut command = Command::new("node");
-        command
-            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers"))
-            .args([file, argument]);
+        command.current_dir(FOLDER).args([file, argument]);
         Self::start(&mut command)
     }
 
@@ -54,4 +54,12 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+/// Runs Node in `tests/servers` to its end, and returns what it printed.
+#[track_caller]
+pub fn node<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
+    let output = Command::new("node").current_dir(FOLDER).args(arguments).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }

@@ -8,6 +8,7 @@ use hyper::header::{self, HeaderMap, HeaderValue};
 use super::http::Outgoing;
 use super::{Flow, Outcome, Role};
 use crate::engine::connection::{Carried, Connection};
+use crate::engine::trace::Event;
 use crate::engine::user::Seat;
 use crate::failure::{Failure, excerpt};
 use crate::protocol::{Exchange, Opening, Protocol};
@@ -96,6 +97,7 @@ impl Flow {
         }
         let address = Address { url: opening.url.clone() };
         let headers = self.opening_headers(connect, first, &opening, &address)?;
+        self.user.trace(|| Event::Connecting { url: &address.url, headers: &headers });
         let (stream, phases) = self.worker().dialer.dial(&address).await?;
         let dialled_us = self.now_us();
         let carried = Carried::over(stream, &address, headers, opening, connect).await?;

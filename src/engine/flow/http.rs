@@ -10,6 +10,7 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::{Flow, Outcome, redirect};
+use crate::engine::trace::Event;
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
@@ -158,12 +159,25 @@ impl Flow {
             traffic.requests += 1;
             traffic.bytes_out += body.length;
         }
+        let url = &address.url;
+        user.trace(|| Event::Request {
+            method: &method,
+            url,
+            headers: &headers,
+            body: body.in_memory(),
+        });
+        let keep_body = keep_body || worker.tracer.is_some();
         let pool = if user.group.own_http_connections { &user.extras().http } else { &worker.http };
         let response = pool
             .send(&worker.dialer, Request { method, address, headers, body, keep_body })
             .await?;
         worker.recorder.borrow_mut().part.traffic.bytes_in += response.body_length;
         self.store_cookies(&response.headers, address);
+        user.trace(|| Event::Reply {
+            status: response.status,
+            headers: &response.headers,
+            body: response.body().unwrap_or_default(),
+        });
         Ok(response)
     }
 

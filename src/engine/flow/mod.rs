@@ -22,6 +22,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use self::probe::Sought;
 use self::sending::Sending;
+use super::trace::Event;
 use super::user::{User, Wish};
 use super::worker::Worker;
 use crate::failure::{Failure, excerpt};
@@ -204,7 +205,10 @@ impl Flow {
             return Err(Halt::Flow);
         }
         let outcome = match step.condition.as_ref().map(|condition| condition.value(self)) {
-            Some(Ok(condition)) if !is_true(&condition) => return Ok(()),
+            Some(Ok(condition)) if !is_true(&condition) => {
+                self.trace_step(step, true);
+                return Ok(());
+            }
             Some(Err(why)) => Err(why.into()),
             _ => self.perform(step).await,
         };
@@ -215,11 +219,16 @@ impl Flow {
         if self.role == Role::Recovery
             && !matches!(failure.kind, ErrorKind::Generator | ErrorKind::Scenario)
         {
+            self.user.trace(|| Event::Failed { place: &step.place, failure: &failure });
             self.setback = Some(failure);
         } else if !self.user.has_left.get() {
             self.user.error(&step.place, &failure);
         }
         Err(Halt::Round)
+    }
+
+    fn trace_step(&self, step: &Step, skipped: bool) {
+        self.user.trace(|| Event::Step { place: &step.place, round: self.locals.round, skipped });
     }
 
     /// Steps with large futures are boxed, so that a user who waits holds little memory.
@@ -231,6 +240,7 @@ impl Flow {
         {
             return Err(Halt::Flow);
         }
+        self.trace_step(step, false);
         if !matches!(
             step.action,
             Action::Connect(_)

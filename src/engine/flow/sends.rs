@@ -8,6 +8,7 @@ use futures_util::future::{Either, select};
 
 use super::{Flow, Halt, Outcome, Role};
 use crate::engine::connection::{Connection, Ended};
+use crate::engine::trace::Event;
 use crate::engine::user::Seat;
 use crate::failure::Failure;
 use crate::frame::json;
@@ -126,6 +127,7 @@ impl Flow {
             },
         };
         self.announce(step, send.ack.is_none().then_some(connection.id), text.as_bytes());
+        self.user.trace(|| Event::Sent(request));
         let sent = connection.send(request, send.ack.is_some())?;
         self.count_frame_out(data.map_or(0, |data| data.bytes().len()));
         Ok(sent)
@@ -166,6 +168,7 @@ impl Flow {
             qos: subscribe.qos,
         };
         self.announce(step, None, topic.as_bytes());
+        self.user.trace(|| Event::Sent(request));
         let (id, sent) = connection.send(request, subscribe.ready.is_none())?;
         self.count_frame_out(topic.len());
 

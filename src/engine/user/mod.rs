@@ -26,6 +26,7 @@ use self::react::Reactor;
 use self::watch::Watching;
 use super::connection::Connection;
 use super::flow::Flow;
+use super::trace::Event;
 use super::worker::Worker;
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -121,6 +122,7 @@ impl User {
     /// The hot path: one incoming frame, from a connection or an audited reply.
     #[inline]
     pub fn receive(self: &Rc<Self>, frame: &Frame, from: Option<Slot>, at_us: u64) {
+        self.trace(|| Event::Received(frame));
         let recorder = &mut *self.worker.recorder.borrow_mut();
         recorder.part.traffic.frames_in += 1;
         if from.is_some() {
@@ -149,6 +151,7 @@ impl User {
     }
 
     pub fn error(&self, place: &Place, failure: &Failure) {
+        self.trace(|| Event::Failed { place, failure });
         self.worker.recorder.borrow_mut().error(place, failure, |message| self.mask(message));
     }
 

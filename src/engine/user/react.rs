@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::{User, Wish};
 use crate::engine::flow::{Flow, Locals};
 use crate::engine::slice::Recorder;
+use crate::engine::trace::Event;
 use crate::failure::Failure;
 use crate::frame::{Frame, KeptFrame};
 use crate::scenario::step::{React, Slot};
@@ -89,6 +90,7 @@ impl User {
             Ok(())
         };
         if let Err(failure) = outcome {
+            self.trace(|| Event::Failed { place: &reactor.step.place, failure: &failure });
             recorder.error(&reactor.step.place, &failure, |message| self.mask(message));
         }
     }

@@ -1,14 +1,19 @@
 //! A user's saved values: taking them from replies, and keeping them out of examples.
 
+use cookie_store::RawCookie;
 use hyper::HeaderMap;
+use hyper::header::SET_COOKIE;
 use minijinja::Value;
+use percent_encoding::percent_decode_str;
 
 use super::User;
+use crate::engine::trace::Event;
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
+use crate::scenario::plan::Saved;
 use crate::scenario::step::{Save, Source};
-use crate::scenario::template::text_of;
+use crate::scenario::template::{text_of, texts_in};
 use crate::secrets;
 
 fn extract(source: &Source, frame: &Frame, headers: Option<&HeaderMap>) -> Option<Value> {
@@ -21,6 +26,11 @@ fn extract(source: &Source, frame: &Frame, headers: Option<&HeaderMap>) -> Optio
             if path.is_singular() { values.next() } else { Some(values.collect::<Vec<_>>().into()) }
         }
         Source::Header(name) => headers?.get(name).map(|value| text(value.as_bytes())),
+        Source::Cookie(name) => headers?.get_all(SET_COOKIE).iter().rev().find_map(|line| {
+            let cookie = RawCookie::parse(str::from_utf8(line.as_bytes()).ok()?).ok()?;
+            let value = percent_decode_str(cookie.value_trimmed()).decode_utf8_lossy();
+            (cookie.name() == name).then(|| value.into())
+        }),
         Source::Regex(regex) => regex
             .captures(frame.bytes)
             .and_then(|found| found.get(1).or(found.get(0)))
@@ -37,7 +47,20 @@ impl User {
         if self.group.saved[slot].is_secret {
             self.worker.remember_secret(&text_of(&value));
         }
+        self.trace(|| Event::Saved { name: &self.group.saved[slot].name, value: &value });
         self.saved.borrow_mut()[slot] = Some(value);
+    }
+
+    /// What these steps would save from a frame under a secret's name.
+    pub fn secrets_in(
+        &self,
+        saves: &[&Save],
+        frame: &Frame,
+        headers: Option<&HeaderMap>,
+    ) -> Vec<String> {
+        let secret = saves.iter().filter(|save| self.group.saved[save.slot].is_secret);
+        let values = secret.filter_map(|save| extract(&save.from, frame, headers));
+        values.flat_map(|value| texts_in(&value)).collect()
     }
 
     /// Saves all that is there, so that it is masked, and fails on the first that is not.
@@ -67,9 +90,19 @@ impl User {
     /// Hides this user's saved values and cookies in text that may become an example. What every
     /// user shares is masked at the end of the run.
     pub fn mask(&self, text: &str) -> String {
+        let values = self.private_values(|_| true);
+        if values.is_empty() {
+            text.to_owned()
+        } else {
+            secrets::mask(text, values.iter().map(String::as_str))
+        }
+    }
+
+    /// Its cookies, and the saved values that are `chosen`.
+    pub fn private_values(&self, chosen: fn(&Saved) -> bool) -> Vec<String> {
         let mut values = Vec::new();
         for (saved, value) in self.group.saved.iter().zip(self.saved.borrow().iter()) {
-            let leaves = value.iter().flat_map(texts_in);
+            let leaves = value.iter().filter(|_| chosen(saved)).flat_map(texts_in);
             values.extend(leaves.filter(|leaf| secrets::worth_masking(&saved.name, leaf)));
         }
         if let Some(extras) = self.extras_if_any() {
@@ -79,25 +112,6 @@ impl User {
                 .filter(|cookie| secrets::worth_masking(cookie.name(), cookie.value()));
             values.extend(worth.map(|cookie| cookie.value().to_owned()));
         }
-        if values.is_empty() {
-            text.to_owned()
-        } else {
-            secrets::mask(text, values.iter().map(String::as_str))
-        }
-    }
-}
-
-/// The text of a plain value, or of each one inside a list or a mapping.
-fn texts_in(value: &Value) -> Vec<String> {
-    use minijinja::value::ValueKind;
-    let inner = value.try_iter().into_iter().flatten();
-    match value.kind() {
-        ValueKind::Seq => inner.flat_map(|item| texts_in(&item)).collect(),
-        ValueKind::Map => inner
-            .filter_map(|key| value.get_item(&key).ok())
-            .flat_map(|field| texts_in(&field))
-            .collect(),
-        ValueKind::String | ValueKind::Number => vec![text_of(value).into_owned()],
-        _ => Vec::new(),
+        values
     }
 }

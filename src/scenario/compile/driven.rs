@@ -8,9 +8,11 @@ use crate::scenario::template::Input;
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
 
+pub(super) const KEYS: &[&str] = &["for", "scenarios", "actions", "latencies"];
+
 impl Compiler<'_> {
     pub(super) fn driver(&mut self, node: &Node) -> Checked<Driver> {
-        let fields = Fields::of(node, &["for", "scenarios", "actions", "latencies"])?;
+        let fields = Fields::of(node, KEYS)?;
         if self.group.arrives {
             return Err(node
                 .error("Goose's users are a closed loop", "give the group `users` and a `ramp`"));

@@ -12,6 +12,7 @@ use crate::scenario::template::Input;
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
 
+pub(super) const CHOICE_KEYS: &[&str] = &["weight", "steps"];
 const STEPS_EXAMPLE: &str = "[send: hello]";
 
 impl Compiler<'_> {
@@ -87,7 +88,7 @@ impl Compiler<'_> {
     pub(super) fn pick(&mut self, step: Written) -> Checked<Action> {
         let mut branches = Vec::new();
         for node in step.value.list("`- { weight: 3, steps: … }`")? {
-            let fields = Fields::of(node, &["weight", "steps"])?;
+            let fields = Fields::of(node, CHOICE_KEYS)?;
             let weight = self.fixed_or(fields.get("weight"), units::weight, 1.0)?;
             let steps = fields.need("steps", STEPS_EXAMPLE)?;
             let idle = steps.list("").is_ok_and(<[Node]>::is_empty);

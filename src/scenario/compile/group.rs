@@ -19,7 +19,7 @@ use crate::scenario::yaml::{Entry, Node, Shape};
 use crate::scenario::{params, units};
 use crate::secrets::is_secret_name;
 
-const KEYS: [&str; 11] = [
+pub(super) const KEYS: [&str; 11] = [
     "steps",
     "users",
     "ramp",
@@ -32,6 +32,7 @@ const KEYS: [&str; 11] = [
     "reconnect",
     "goose",
 ];
+pub(super) const RECONNECT_KEYS: &[&str] = &["steps", "backoff", "attempts"];
 /// A stamp holds its sender in 32 bits.
 const MAX_USERS: u64 = u32::MAX as u64;
 
@@ -254,7 +255,7 @@ impl Compiler<'_> {
         let fields = match node.scalar() {
             Some(_) if !node.is_null() && !self.fixed(node, units::flag)? => return Ok(None),
             Some(_) => Fields::none(node.at),
-            None => Fields::of(node, &["steps", "backoff", "attempts"])?,
+            None => Fields::of(node, RECONNECT_KEYS)?,
         };
         let connect = steps.iter().position(|step| matches!(step.action, Action::Connect(_)));
         let steps = match (fields.get("steps"), connect) {

@@ -16,6 +16,7 @@ use indexmap::IndexMap;
 use url::Url;
 
 pub use self::group::Tables;
+pub use self::steps::step_keys;
 use super::error::{Checked, Position};
 use super::fields::Fields;
 use super::params::Settled;
@@ -30,6 +31,15 @@ use crate::result::Generator;
 use crate::transport::parse_url;
 use crate::verdict::{Catalog, RESERVED};
 
+/// For the schema: the mappings other than steps, their keys, and the keys that they must have.
+pub const MAPPINGS: &[(&str, &[&str], &[&str])] = &[
+    ("group", &group::KEYS, &[]),
+    ("goose", driven::KEYS, &["for", "scenarios"]),
+    ("reconnect", group::RECONNECT_KEYS, &[]),
+    ("source", replies::SOURCE_KEYS, &[]),
+    ("choice", flow::CHOICE_KEYS, &["steps"]),
+    ("scrape", scrape::KEYS, &["url"]),
+];
 const DEFAULT_DRAIN_US: u64 = 5_000_000;
 const DEFAULT_TIMEOUT_US: u64 = 10_000_000;
 

@@ -11,6 +11,8 @@ use crate::scenario::step::{Reply, Save, Source};
 use crate::scenario::units;
 use crate::scenario::yaml::{Entry, Node};
 
+pub(super) const SOURCE_KEYS: &[&str] = &["at", "header", "cookie", "regex", "default"];
+
 impl Compiler<'_> {
     pub(super) fn reply(&mut self, fields: Fields, has_headers: bool) -> Checked<Reply> {
         let entries = fields
@@ -35,13 +37,14 @@ impl Compiler<'_> {
         if value.scalar().is_some() {
             return Ok(Save { slot, from: Source::Path(self.json_path(value)?), default: None });
         }
-        let fields = Fields::of(value, &["at", "header", "regex", "default"])?;
-        let from = match fields.one_of(&["at", "header", "regex"])? {
+        let fields = Fields::of(value, SOURCE_KEYS)?;
+        let from = match fields.one_of(&["at", "header", "cookie", "regex"])? {
             Some(("at", node)) => Source::Path(self.json_path(node)?),
             Some(("header", node)) if has_headers => {
                 Source::Header(header_name(&self.fixed(node, units::text)?, node.at)?)
             }
-            Some(("header", node)) => {
+            Some(("cookie", node)) if has_headers => Source::Cookie(self.fixed(node, units::text)?),
+            Some(("header" | "cookie", node)) => {
                 return Err(node.error("only an HTTP reply has headers", "use `at` or `regex`"));
             }
             Some((_, node)) => {

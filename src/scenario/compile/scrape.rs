@@ -12,6 +12,7 @@ use crate::scenario::plan::{Scrape, Selector};
 use crate::scenario::units;
 use crate::scenario::yaml::{Entry, Node};
 
+pub(super) const KEYS: &[&str] = &["url", "every", "series"];
 /// What Prometheus's own client libraries export. Each is kept only if the server has it.
 const USUAL: [(&str, &str); 3] = [
     ("cpu", "process_cpu_seconds_total"),
@@ -23,7 +24,7 @@ impl Compiler<'_> {
     pub(super) fn scrape(&mut self, node: &Node) -> Checked<Scrape> {
         let (urls, fields) = match node.map("") {
             Ok(_) => {
-                let fields = Fields::of(node, &["url", "every", "series"])?;
+                let fields = Fields::of(node, KEYS)?;
                 (fields.need("url", "/metrics")?, fields)
             }
             Err(_) => (node, Fields::none(node.at)),

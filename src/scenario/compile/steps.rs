@@ -105,6 +105,11 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
     ("exec", &["timeout"], |c, step| c.exec(step)),
 ];
 
+/// Each step's keyword and its options.
+pub fn step_keys() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    STEPS.iter().map(|(keyword, options, ..)| (*keyword, *options))
+}
+
 impl Compiler<'_> {
     pub(super) fn steps(&mut self, node: &Node) -> Checked<Steps> {
         let nodes = node.list("`- connect: /`, one step to a line")?;

@@ -27,6 +27,14 @@ impl Body {
         Self { length: bytes.len() as u64, wire: Either::Left(Full::new(bytes)) }
     }
 
+    /// Empty for a body that is streamed.
+    pub fn in_memory(&self) -> Bytes {
+        match &self.wire {
+            Either::Left(whole) => whole.clone().into_inner().unwrap_or_default(),
+            Either::Right(_) => Bytes::new(),
+        }
+    }
+
     pub async fn file(path: &std::path::Path) -> io::Result<Self> {
         let file = tokio::fs::File::open(path).await?;
         let length = file.metadata().await?.len();

@@ -1,0 +1,9 @@
+use anyhow::Result;
+
+use super::say;
+use crate::scenario::schema;
+
+pub fn main() -> Result<u8> {
+    say(&serde_json::to_string_pretty(&schema())?);
+    Ok(0)
+}

@@ -1,0 +1,95 @@
+//! A browser's HAR recording becomes a scenario.
+//!
+//! `har` reads it, `select` keeps what is the application's own, `timeline` orders that, `script`
+//! makes steps of it with `values` linking replies to later requests, and `write` spells the YAML.
+
+mod har;
+mod names;
+mod replies;
+mod requests;
+mod script;
+mod select;
+mod socketio;
+mod sockets;
+mod text;
+mod timeline;
+mod values;
+mod write;
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use self::script::Script;
+use self::timeline::{Timeline, What};
+use self::values::Values;
+use super::error::{Checked, Position};
+use super::text_file;
+use crate::format::count;
+
+const MAX_BYTES: u64 = 2 << 30;
+const MOST_LISTED: usize = 20;
+
+pub struct Imported {
+    pub scenario: String,
+    /// What to know before running it.
+    pub notes: Vec<String>,
+}
+
+/// How many of each kind of thing the scenario does without.
+#[derive(Default)]
+struct LeftOut(IndexMap<String, u64>);
+
+impl LeftOut {
+    fn add(&mut self, what: impl Into<String>) {
+        *self.0.entry(what.into()).or_default() += 1;
+    }
+}
+
+/// `hosts` are kept besides the page's own site.
+pub fn import(path: &Path, hosts: &[String]) -> Checked<Imported> {
+    let text = text_file::read(path, MAX_BYTES)?;
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    // A recording is full of credentials, so its line is not quoted.
+    convert(&text, &name, hosts).map_err(|error| error.in_file(&path.display().to_string(), None))
+}
+
+fn convert(text: &str, name: &str, hosts: &[String]) -> Checked<Imported> {
+    let (entries, mut left_out) = (har::parse(text)?, LeftOut::default());
+    let timeline = Timeline::of(select::own(&entries, hosts, &mut left_out), &mut left_out);
+    if timeline.events.is_empty() {
+        return Err(Position::default().error(
+            "the recording holds no request or WebSocket to replay",
+            "open the network panel first, then load the page and use it",
+        ));
+    }
+    // A rehearsal learns what the browser sent, so that nothing else is kept of the replies.
+    let rehearsal = Script::of(&timeline, Values::default());
+    let script = Script::of(&timeline, rehearsal.values.rehearsed());
+    let scenario = write::scenario(name, &timeline, &script, &mut left_out);
+
+    let mut notes = Vec::new();
+    left_out.0.sort_by(|_, few, _, many| many.cmp(few));
+    let kinds =
+        left_out.0.iter().map(|(what, number)| format!("Left out: {what} ({})", count(*number)));
+    notes.extend(kinds.take(MOST_LISTED));
+    if !entries.iter().any(har::Entry::shows_credentials) {
+        notes.push("The recording has no Cookie or Authorization header. If the site needs one, export it again \"with sensitive data\".".into());
+    }
+    if timeline.events.iter().any(|event| matches!(event.what, What::SendBinary(..))) {
+        notes.push(
+            "Binary frames are sent as they were recorded, with any credential in them.".into(),
+        );
+    }
+    for (origin, param) in &script.origins {
+        notes.push(format!("{origin} is the param `{param}`, which --target does not change."));
+    }
+    let variables: Vec<&str> = script.values.variables().collect();
+    if !variables.is_empty() {
+        notes.push(format!("Set in the environment: {}", variables.join(", ")));
+    }
+    Ok(Imported { scenario, notes })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,182 @@
+//! Steps for connections and their frames.
+
+use serde_json::{Value, json};
+
+use super::names::{self, looks_like};
+use super::script::{Role, Script};
+use super::socketio::OWN_QUERY;
+use super::text::escape;
+use super::timeline::SocketId;
+use super::write::structured;
+
+/// As many as a user may have.
+const MAX_SEATS: usize = 256;
+/// A frame this soon after a step may be its answer.
+const ANSWER_MS: f64 = 1000.0;
+/// The fields by which protocols tell their messages apart.
+const TELLING: [&str; 9] =
+    ["type", "event", "op", "action", "kind", "cmd", "command", "method", "t"];
+
+/// One of a user's named connections.
+pub struct Seat {
+    socket: SocketId,
+    is_open: bool,
+}
+
+/// The frames that one pattern matches: the fields of the first, and whether later ones differed.
+pub struct Kind {
+    fields: Vec<String>,
+    varies: bool,
+}
+
+fn seat_name(seat: usize) -> String {
+    format!("socket{}", seat + 1)
+}
+
+/// One argument stands for itself, and several for their list.
+fn content(mut arguments: Vec<Value>) -> Value {
+    if arguments.len() == 1 { arguments.remove(0) } else { arguments.into() }
+}
+
+/// A Socket.IO event's name and arguments.
+fn event(json: &str) -> Option<(String, Vec<Value>)> {
+    let mut items = serde_json::from_str::<Vec<Value>>(json).ok()?.into_iter();
+    Some((items.next()?.as_str()?.to_owned(), items.collect()))
+}
+
+fn is_telling(value: &Value) -> bool {
+    value.as_u64().is_some_and(|code| code < 1000)
+        || value.as_str().is_some_and(|word| looks_like!("^[A-Za-z][A-Za-z_.:/ -]{0,40}$", word))
+}
+
+impl Script<'_> {
+    fn seat_of(&self, socket: SocketId) -> Option<usize> {
+        self.seats.iter().position(|seat| seat.socket == socket && seat.is_open)
+    }
+
+    /// A page that connects again, as after a reload, takes the seat of its old connection.
+    fn take_seat(&mut self, at_ms: f64, socket: SocketId) -> usize {
+        let sockets = &self.timeline.sockets;
+        let purpose = |id: SocketId| (sockets[id].url.path(), &sockets[id].namespace);
+        let last_ms = |seat: &usize| sockets[self.seats[*seat].socket].last_ms;
+        let mut seats = 0..self.seats.len();
+        let stalest = seats.clone().min_by(|a, b| last_ms(a).total_cmp(&last_ms(b)));
+        let same = seats
+            .find(|it| last_ms(it) <= at_ms && purpose(self.seats[*it].socket) == purpose(socket));
+        let Some(seat) = same.or(stalest.filter(|_| self.seats.len() == MAX_SEATS)) else {
+            self.seats.push(Seat { socket, is_open: true });
+            return self.seats.len() - 1;
+        };
+        self.close(at_ms, self.seats[seat].socket);
+        self.seats[seat] = Seat { socket, is_open: true };
+        seat
+    }
+
+    pub fn open(&mut self, at_ms: f64, id: SocketId) {
+        let (seat, socket) = (self.take_seat(at_ms, id), &self.timeline.sockets[id]);
+        let offered = socket.entry.request.headers.all("sec-websocket-protocol");
+        let offered = offered.flat_map(|list| list.split(','));
+        let offered: Vec<_> = offered.map(|name| self.values.text("", name.trim())).collect();
+        let step = json!({
+            "connect": self.url(&socket.url, if self.timeline.is_socketio { &OWN_QUERY } else { &[] }),
+            "as": seat_name(seat),
+            "namespace": (!socket.namespace.is_empty()).then(|| self.values.text("", &socket.namespace)),
+            "auth": structured(&socket.auth).map(|auth| self.values.json("", &auth)),
+            "subprotocols": (!offered.is_empty()).then_some(offered),
+            "headers": self.headers(socket.entry, None),
+        });
+        self.add(at_ms, Role::Does, step);
+    }
+
+    pub fn close(&mut self, at_ms: f64, socket: SocketId) {
+        let Some(seat) = self.seat_of(socket) else { return };
+        self.seats[seat].is_open = false;
+        self.add(at_ms, Role::Does, json!({ "disconnect": seat_name(seat) }));
+    }
+
+    pub fn send(&mut self, at_ms: f64, on: SocketId, text: &str) {
+        let Some(seat) = self.seat_of(on) else { return };
+        let frame = match structured(text) {
+            Some(json) => self.values.json("", &json),
+            None => self.values.text("", text).into(),
+        };
+        self.add(at_ms, Role::Does, json!({ "send": frame, "on": seat_name(seat) }));
+    }
+
+    pub fn send_binary(&mut self, at_ms: f64, on: SocketId, base64: &str) {
+        let Some(seat) = self.seat_of(on) else { return };
+        let step = json!({ "send": escape(base64), "binary": "base64", "on": seat_name(seat) });
+        self.add(at_ms, Role::Does, step);
+    }
+
+    pub fn emit(&mut self, at_ms: f64, on: SocketId, json: &str, answer: Option<&str>) {
+        let Some((seat, (name, arguments))) = self.seat_of(on).zip(event(json)) else { return };
+        let (mut step, count) = (json!({ "emit": escape(&name) }), arguments.len());
+        match self.values.json(&name, &arguments.into()) {
+            mut arguments if count == 1 => step["data"] = arguments[0].take(),
+            arguments if count > 1 => step["args"] = arguments,
+            _ => {}
+        }
+        if answer.is_some() {
+            step["ack"] = true.into();
+            step["name"] = self.latency(format!("emit_{}", names::snake(&name))).into();
+        }
+        step["on"] = seat_name(seat).into();
+        self.add(at_ms, Role::Does, step);
+        let words = names::snake(&name);
+        let subject = words.rsplit('_').next().unwrap_or_default();
+        if let Some((answer, mut reply)) = answer.zip(self.reply(subject)) {
+            reply.body(answer, serde_json::from_str(answer).ok().map(content).as_ref());
+        }
+    }
+
+    pub fn receive(&mut self, at_ms: f64, on: SocketId, text: &str) {
+        let Some(seat) = self.seat_of(on).filter(|_| self.values.is_rehearsed) else { return };
+        let (pattern, json) = match self.timeline.is_socketio.then(|| event(text)).flatten() {
+            Some((name, arguments)) => {
+                (Some(("event", escape(&name).into())), Some(content(arguments)))
+            }
+            None => {
+                let json = serde_json::from_str::<Value>(text).ok();
+                let telling = |key: &&'static str| {
+                    Some((*key, json.as_ref()?.get(key).filter(|it| is_telling(it))?.clone()))
+                };
+                (TELLING.iter().find_map(telling), json)
+            }
+        };
+        let words = names::snake(pattern.as_ref().and_then(|it| it.1.as_str()).unwrap_or_default());
+        let pattern = pattern.map(|(key, value)| json!({ key: value }));
+
+        let follows_a_step = self.drafts.last().is_some_and(|last| {
+            let names_seat = |key| last.fields.get(key).is_some_and(|it| *it == seat_name(seat));
+            last.role == Role::Does
+                && at_ms < last.start_ms + ANSWER_MS
+                && !last.fields.contains_key("ack")
+                && (names_seat("on") || names_seat("as"))
+        });
+        let role = if follows_a_step && pattern.is_some() { Role::Suggests } else { Role::Awaits };
+        self.add(
+            at_ms,
+            role,
+            json!({ "expect": pattern.clone().unwrap_or("".into()), "on": seat_name(seat) }),
+        );
+
+        let pattern = pattern.filter(|pattern| self.is_uniform(on, pattern, json.as_ref()));
+        let mut reply = self.reply(words.split('_').next().unwrap_or_default()).expect("rehearsed");
+        reply.frame = Some(pattern);
+        reply.body(text, json.as_ref());
+        if !reply.is_useful && role == Role::Awaits {
+            self.drafts.pop();
+        }
+    }
+
+    /// Whether every frame so far that fits the pattern has had the same fields, so that whichever
+    /// of them an `expect` takes has the value to save.
+    fn is_uniform(&mut self, on: SocketId, pattern: &Value, json: Option<&Value>) -> bool {
+        let fields = json.and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
+        let first = || Kind { fields: fields.clone().cloned().collect(), varies: false };
+        let kind = self.kinds.entry((on, pattern.to_string())).or_insert_with(first);
+        kind.varies |= !kind.fields.iter().eq(fields);
+        !kind.varies
+    }
+}

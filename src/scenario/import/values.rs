@@ -1,0 +1,239 @@
+//! What the browser sent, as templates: a value that a reply gave is saved, a credential comes from
+//! `env`, and the rest stays text.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use regex::Regex;
+use serde_json::Value;
+
+use super::names::{self, DISTINCT, Namer};
+use super::text::Text;
+use crate::secrets::is_secret_name;
+
+/// What a token is made of.
+pub const WORD: &str = "[A-Za-z0-9_.~+/-]+=*";
+/// The same, between slashes.
+pub const SEGMENT: &str = "[A-Za-z0-9_.~+-]+";
+
+/// A value that a step could save.
+pub struct Offer {
+    pub step: usize,
+    pub name: String,
+    /// What follows its name under `save`.
+    pub source: Value,
+    /// What the step must expect for it, if that is a frame.
+    pub pattern: Option<Value>,
+    pub is_number: bool,
+    /// The lower, the likelier that it is found there again.
+    pub doubt: u8,
+    pub saved_as: Option<String>,
+}
+
+/// How a value is recognised: by itself, or if it is short, with what it is the id of.
+#[derive(Hash)]
+pub struct Key<'a> {
+    pub noun: &'a str,
+    pub value: &'a str,
+}
+
+#[derive(Default)]
+pub struct Values {
+    /// The event that is being turned into a step.
+    pub now: usize,
+    pub namer: Namer,
+    /// Names for ids that the step under way needs made first.
+    pub to_make: Vec<String>,
+    pub is_rehearsed: bool,
+    hasher: RandomState,
+    first_sent: HashMap<u64, usize>,
+    offers: IndexMap<u64, Offer>,
+    made_up: HashMap<String, String>,
+    /// The name that each credential first went by.
+    credentials: HashMap<String, String>,
+    variables: IndexMap<String, String>,
+    variable_namer: Namer,
+}
+
+impl Values {
+    /// Starts again, knowing all that will be sent.
+    pub fn rehearsed(self) -> Self {
+        let Self { hasher, first_sent, credentials, .. } = self;
+        Self { hasher, first_sent, credentials, is_rehearsed: true, ..Self::default() }
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.variables.values().map(String::as_str)
+    }
+
+    pub fn saved(&self) -> impl Iterator<Item = (&str, &Offer)> {
+        self.offers.values().filter_map(|offer| Some((offer.saved_as.as_deref()?, offer)))
+    }
+
+    /// Whether the browser sends it later, and has not yet: an echo is not the server's value.
+    pub fn wants(&self, key: &Key, doubt: u8) -> bool {
+        let key = self.hasher.hash_one(key);
+        self.first_sent.get(&key).is_some_and(|first| *first > self.now)
+            && self.offers.get(&key).is_none_or(|earlier| doubt < earlier.doubt)
+    }
+
+    pub fn offer(&mut self, key: &Key, offer: Offer) {
+        self.offers.insert(self.hasher.hash_one(key), offer);
+    }
+
+    /// The expression for a value that a reply gave, as a number or as text.
+    fn linked(&mut self, key: &Key, name: &str, as_number: bool) -> Option<String> {
+        let hash = self.hasher.hash_one(key);
+        self.first_sent.entry(hash).or_insert(self.now);
+        let offer = self.offers.get_mut(&hash)?;
+        let saved = offer.saved_as.get_or_insert_with(|| {
+            // Its name is what has it masked.
+            let hide = names::is_credential(name, key.value) && !is_secret_name(&offer.name);
+            self.namer.fresh(&format!("{}{}", offer.name, if hide { "_token" } else { "" }))
+        });
+        Some(match (offer.is_number, as_number) {
+            (true, false) => format!("{saved} | string"),
+            (false, true) => format!("{saved} | int"),
+            _ => saved.clone(),
+        })
+    }
+
+    /// The expression that stands for the whole of a value, if one does.
+    pub fn whole(&mut self, name: &str, value: &str, as_number: bool) -> Option<String> {
+        let is_long = value.len() >= DISTINCT;
+        if value.is_empty() || !is_long && name.is_empty() {
+            return None;
+        }
+        let noun = match is_long {
+            true => String::new(),
+            false => {
+                names::noun(name, "").filter(|it| !it.is_empty()).unwrap_or(names::singular(name))
+            }
+        };
+        if let Some(saved) = self.linked(&Key { noun: &noun, value }, name, as_number) {
+            return Some(saved);
+        }
+        if names::is_made_up(name, value) && !self.made_up.contains_key(value) {
+            let fresh = self.namer.fresh(name);
+            self.to_make.push(fresh.clone());
+            self.made_up.insert(value.to_owned(), fresh);
+        }
+        if let Some(made_up) = self.made_up.get(value) {
+            return Some(made_up.clone());
+        }
+        let known_as = match self.credentials.get(value) {
+            Some(first_name) if is_long => first_name,
+            _ if names::is_credential(name, value) => {
+                self.credentials.entry(value.to_owned()).or_insert(name.to_owned())
+            }
+            _ => return None,
+        };
+        let variable = self.variables.entry(value.to_owned()).or_insert_with(|| {
+            let name = if known_as.is_empty() { "token" } else { known_as };
+            format!("CHAT_{}", self.variable_namer.fresh(name).to_uppercase())
+        });
+        Some(format!("env.{variable}{}", if as_number { " | int" } else { "" }))
+    }
+
+    pub fn text(&mut self, name: &str, value: &str) -> String {
+        let mut text = Text::default();
+        self.add(&mut text, name, value);
+        text.finish()
+    }
+
+    pub fn add(&mut self, text: &mut Text, name: &str, value: &str) {
+        let scheme = value.split_inclusive(' ').next().unwrap_or_default();
+        let is_scheme = names::looks_like!("(?i-u)^(bearer|basic|token|bot|jwt) $", scheme);
+        let (scheme, value) = value.split_at(if is_scheme { scheme.len() } else { 0 });
+        text.literal(scheme);
+        match self.whole(name, value, false) {
+            Some(expression) => text.expression(&expression),
+            None if value.len() < DISTINCT => text.literal(value),
+            None => self.add_parts(text, value),
+        }
+    }
+
+    /// Looks into text of no known format: for named values, as most formats spell them, and words.
+    fn add_parts(&mut self, text: &mut Text, value: &str) {
+        static PART: LazyLock<Regex> = LazyLock::new(|| {
+            let name = "([A-Za-z_][A-Za-z0-9_-]{0,63})";
+            let parts = [
+                format!(r#"{name}"? ?: ?("(?:[^"\\]|\\.)*")"#),
+                r#"name="([^"\r\n]{1,64})"\r\n\r\n([^\r]*)"#.to_owned(),
+                format!(
+                    r#"{name}[=:]((?:Bearer )?[^\x00-\x20"'&;,<>(){{}}\[\]\\/=][^\x00-\x20"'&;,<>(){{}}\[\]\\]*)"#
+                ),
+                format!("()({WORD})"),
+            ];
+            Regex::new(&parts.join("|")).expect("valid")
+        });
+        let mut done = 0;
+        for found in PART.captures_iter(value) {
+            let mut groups = found.iter().skip(1).flatten();
+            let (name, part) = groups.next().zip(groups.next()).expect("two in each");
+            text.literal(&value[done..part.start()]);
+            done = part.end();
+            let quoted =
+                found.get(2).and_then(|it| serde_json::from_str::<String>(it.as_str()).ok());
+            let bare = part.as_str().trim_start_matches("Bearer ");
+            match (self.whole(name.as_str(), quoted.as_deref().unwrap_or(bare), false), quoted) {
+                (Some(expression), Some(_)) => text.expression(&format!("{expression} | tojson")),
+                (Some(expression), None) => {
+                    text.literal(&part.as_str()[..part.len() - bare.len()]);
+                    text.expression(&expression);
+                }
+                (None, _) => self.add_segments(text, part.as_str()),
+            }
+        }
+        text.literal(&value[done..]);
+    }
+
+    fn add_segments(&mut self, text: &mut Text, value: &str) {
+        static SEGMENTS: LazyLock<Regex> = LazyLock::new(|| Regex::new(SEGMENT).expect("valid"));
+        let (mut done, mut before) = (0, "");
+        for segment in SEGMENTS.find_iter(value) {
+            let is_named = value[..segment.start()].ends_with(['/', '=']);
+            let name = if is_named { before } else { "" };
+            before = segment.as_str();
+            if let Some(expression) = self.segment(name, before) {
+                text.literal(&value[done..segment.start()]);
+                text.expression(&expression);
+                done = segment.end();
+            }
+        }
+        text.literal(&value[done..]);
+    }
+
+    /// A part of a path. The part before says what an id is of, but makes no word a credential.
+    pub fn segment(&mut self, before: &str, segment: &str) -> Option<String> {
+        let is_word = !segment.contains(|letter: char| letter.is_ascii_digit());
+        self.whole(if is_word { "" } else { before }, segment, false)
+    }
+
+    pub fn json(&mut self, name: &str, value: &Value) -> Value {
+        match value {
+            Value::String(text) => self.text(name, text).into(),
+            Value::Number(number) if !number.is_f64() => {
+                match self.whole(name, &number.to_string(), true) {
+                    Some(expression) => format!("{{{{ {expression} }}}}").into(),
+                    None => value.clone(),
+                }
+            }
+            Value::Array(items) => items.iter().map(|item| self.json(name, item)).collect(),
+            Value::Object(fields) => {
+                let field = |(key, value): (&String, _)| {
+                    let own = if key == "id" {
+                        format!("{}_id", names::snake(name))
+                    } else {
+                        key.clone()
+                    };
+                    (self.text("", key), self.json(&own, value))
+                };
+                fields.iter().map(field).collect()
+            }
+            _ => value.clone(),
+        }
+    }
+}

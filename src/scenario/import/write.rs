@@ -1,0 +1,144 @@
+//! The scenario as YAML that a person can edit, and that reads back as the values it was given.
+
+use serde_json::Value;
+
+use super::LeftOut;
+use super::names::looks_like;
+use super::script::Script;
+use super::text::escape;
+use super::timeline::Timeline;
+use crate::scenario::{self, yaml};
+
+/// The levels that a step's value may have, below those of the scenario around it.
+const MAX_DEPTH: usize = yaml::MAX_DEPTH - 12;
+/// YAML allows a key 1,024 characters, and one of these may take ten.
+pub const MAX_KEY_BYTES: usize = 100;
+/// Room for the params, and for edits.
+const SPARE_BYTES: usize = 1 << 20;
+const INDENT: &str = "      ";
+
+/// JSON that the scenario can hold as a mapping or a list, and send as it was.
+pub fn structured(text: &str) -> Option<Value> {
+    let json = serde_json::from_str(text).ok();
+    json.filter(|json: &Value| (json.is_object() || json.is_array()) && is_faithful(json, 0))
+}
+
+fn is_faithful(value: &Value, depth: usize) -> bool {
+    let inner = |value| depth < MAX_DEPTH && is_faithful(value, depth + 1);
+    match value {
+        Value::Array(items) => items.iter().all(inner),
+        Value::Object(fields) => {
+            fields.iter().all(|(key, it)| key.len() <= MAX_KEY_BYTES && inner(it))
+        }
+        // A whole number past 64 bits has lost digits.
+        Value::Number(number) => {
+            !number.is_f64() || number.as_f64().is_some_and(|it| it.abs() < 1e18)
+        }
+        _ => true,
+    }
+}
+
+fn scalar(text: &str, out: &mut String) {
+    if looks_like!(r"^[A-Za-z/$_][A-Za-z0-9_./$-]*( [A-Za-z0-9]+)*$|^[0-9.]+m?s$", text)
+        && !looks_like!("(?i-u)^(true|false|null|yes|no|off)$", text)
+    {
+        return out.push_str(text);
+    }
+    out.push('"');
+    for letter in text.chars() {
+        match letter {
+            '"' | '\\' | '\n' | '\r' | '\t' => out.extend(letter.escape_default()),
+            _ if letter.is_control()
+                || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') =>
+            {
+                out.push_str(&format!("\\u{:04x}", u32::from(letter)));
+            }
+            _ => out.push(letter),
+        }
+    }
+    out.push('"');
+}
+
+/// Writes it on one line, and returns how many values it has.
+fn flow(value: &Value, out: &mut String) -> usize {
+    let mut values = 2;
+    match value {
+        Value::String(text) => scalar(text, out),
+        Value::Array(items) => {
+            out.push('[');
+            for (index, item) in items.iter().enumerate() {
+                out.push_str(if index == 0 { "" } else { ", " });
+                values += flow(item, out);
+            }
+            out.push(']');
+        }
+        Value::Object(fields) if !fields.is_empty() => {
+            for (index, (key, field)) in fields.iter().enumerate() {
+                out.push_str(if index == 0 { "{ " } else { ", " });
+                scalar(key, out);
+                out.push_str(": ");
+                values += 1 + flow(field, out);
+            }
+            out.push_str(" }");
+        }
+        // With no point, `1e-7` would be read as text.
+        Value::Number(number) if !number.to_string().contains('.') => {
+            out.push_str(&number.to_string().replace('e', ".0e"));
+        }
+        other => out.push_str(&other.to_string()),
+    }
+    values
+}
+
+fn line(start: &str, value: &Value, out: &mut String) -> usize {
+    out.push_str(start);
+    let values = flow(value, out);
+    out.push('\n');
+    values
+}
+
+fn step(step: &Value, margin: &str, out: &mut String) -> usize {
+    let Value::Object(fields) = step else { return line(&format!("{margin}- "), step, out) };
+    let option = |(index, (key, value))| {
+        let dash = if index == 0 { '-' } else { ' ' };
+        2 + line(&format!("{margin}{dash} {key}: "), value, out)
+    };
+    fields.iter().enumerate().map(option).sum()
+}
+
+pub fn scenario(
+    name: &str,
+    timeline: &Timeline,
+    script: &Script,
+    left_out: &mut LeftOut,
+) -> String {
+    let mut out = String::new();
+    line("name: ", &name.into(), &mut out);
+    out += "about: One recorded visit, replayed by each user.\nparams:\n  users: 1\n  ramp: 1s\n";
+    for (origin, param) in &script.origins {
+        line(&format!("  {param}: "), &escape(origin).into(), &mut out);
+    }
+    line("target: ", &escape(&timeline.target).into(), &mut out);
+    out += if timeline.is_socketio { "protocol: socketio\n" } else { "" };
+    out += "groups:\n  visitors:\n    users: \"{{ users }}\"\n    ramp: \"{{ ramp }}\"\n";
+    out += "    http_connections: per_user\n    steps:\n";
+
+    let (mut values, mut is_full) = (0, false);
+    for (next, is_suggestion) in script.steps() {
+        let length = out.len();
+        if !is_full {
+            values += step(
+                &next,
+                &format!("{INDENT}{}", if is_suggestion { "# " } else { "" }),
+                &mut out,
+            );
+            is_full = out.len() + SPARE_BYTES > scenario::MAX_BYTES as usize
+                || out.len() + SPARE_BYTES + values * yaml::VALUE_WEIGHT > yaml::MAX_WEIGHT;
+        }
+        if is_full {
+            out.truncate(length);
+            left_out.add("the last steps, which a scenario file has no room for");
+        }
+    }
+    out
+}

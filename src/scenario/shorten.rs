@@ -1,0 +1,120 @@
+//! A plan cut down to what a person can follow: few users, few rounds and short waits.
+
+use std::sync::Arc;
+
+use super::plan::{Plan, Start};
+use super::step::{Action, Limit, Place, Step, Steps};
+use super::template::Setting;
+use super::units::{self, Reader};
+
+pub const ROUNDS: u64 = 3;
+pub const PAUSE_US: u64 = 2_000_000;
+/// A loop that fetches messages needs time, and not rounds, to get them all.
+const POLLING_US: u64 = 5 * PAUSE_US;
+const GOOSE_SECONDS: u64 = 3;
+
+impl Plan {
+    /// Keeps each group's first users, and starts them at once.
+    pub fn keep_users(&mut self, most: u64) {
+        self.barriers.fill(0);
+        for group in &mut self.groups {
+            let group = Arc::get_mut(group).expect("not yet shared");
+            (group.users, group.start) = (group.users.min(most), Start::Gentle);
+            group.barriers.iter().for_each(|barrier| self.barriers[*barrier] += group.users);
+        }
+    }
+
+    /// Returns the steps that it cut short, or that may be once their values are known.
+    pub fn shorten(&mut self) -> Vec<Place> {
+        let mut places = Vec::new();
+        for group in &mut self.groups {
+            let group = Arc::get_mut(group).expect("not yet shared");
+            shorten(&mut group.steps, &mut places);
+            if let Some(driver) = group.driver.as_mut().filter(|it| it.seconds > GOOSE_SECONDS) {
+                driver.seconds = GOOSE_SECONDS;
+                places.push(format!("{}: goose, to {GOOSE_SECONDS} s", group.name).into());
+            }
+        }
+        places
+    }
+}
+
+/// Flows beside the main one are left as they are: they do not keep the run open.
+fn shorten(steps: &mut Steps, places: &mut Vec<Place>) {
+    for step in Arc::make_mut(steps) {
+        if cut(&mut step.action) {
+            places.push(step.place.clone());
+        }
+        match &mut step.action {
+            Action::Every(every) => shorten(&mut every.steps, places),
+            Action::Repeat(repeat) => shorten(&mut repeat.steps, places),
+            Action::ForEach { steps, .. } | Action::Timed { steps, .. } => shorten(steps, places),
+            Action::Pick(branches) => branches.iter_mut().for_each(|it| shorten(&mut it.1, places)),
+            _ => {}
+        }
+    }
+}
+
+/// Returns whether that may change it. `$cap` is applied now, or each time that the value is read.
+macro_rules! cap {
+    ($setting:expr, $read:path, $cap:expr) => {
+        apply($setting, $cap, |value| $read(value).map($cap))
+    };
+}
+
+fn apply<T: Clone + PartialEq>(setting: &mut Setting<T>, cap: fn(T) -> T, read: Reader<T>) -> bool {
+    match setting {
+        Setting::Fixed(value) => std::mem::replace(value, cap(value.clone())) != *value,
+        Setting::Computed(_, reader) => {
+            *reader = read;
+            true
+        }
+    }
+}
+
+fn cut(action: &mut Action) -> bool {
+    match action {
+        Action::Wait(length) | Action::PauseReading { length, .. } => {
+            cap!(length, units::duration_range, |(low, high)| (
+                low.min(PAUSE_US),
+                high.min(PAUSE_US)
+            ))
+        }
+        Action::ForEach { list, .. } => {
+            cap!(list, units::list, |list| list.into_iter().take(ROUNDS as usize).collect())
+        }
+        Action::Every(every) => {
+            let polls = polls(&every.steps);
+            if let (Limit::For(Setting::Fixed(length_us)), Some(interval_us), false) =
+                (&every.limit, every.interval_us.fixed(), polls)
+            {
+                every.limit = Limit::Times(Setting::Fixed(length_us.div_ceil(*interval_us)));
+            }
+            cut_rounds(&mut every.limit, polls)
+                | cap!(&mut every.interval_us, units::interval, |us| us.min(PAUSE_US))
+        }
+        // What comes after it counts on the condition.
+        Action::Repeat(repeat) if repeat.until.is_some() => false,
+        Action::Repeat(repeat) => cut_rounds(&mut repeat.limit, polls(&repeat.steps)),
+        _ => false,
+    }
+}
+
+fn cut_rounds(limit: &mut Limit, polls: bool) -> bool {
+    match limit {
+        Limit::Times(_) if polls => false,
+        Limit::Times(times) => cap!(times, units::count, |times| times.min(ROUNDS)),
+        Limit::For(length) if polls => cap!(length, units::duration, |us| us.min(POLLING_US)),
+        Limit::For(_) | Limit::None => {
+            *limit = Limit::Times(Setting::Fixed(ROUNDS));
+            true
+        }
+    }
+}
+
+fn polls(steps: &[Step]) -> bool {
+    steps.iter().any(|step| match &step.action {
+        Action::Http(http) => http.audit,
+        other => other.inner().into_iter().any(|steps| polls(steps)),
+    })
+}
