@@ -89,6 +89,12 @@ async fn mariadb_gives_the_same_answers() {
     let settings = format!("mariadb={} delay=100us", mariadb.url);
     check_every_design(&[8], &settings).await;
     check_a_shard_going_down(&settings).await;
+
+    let too_many = [("mariadb", &*mariadb.url), ("shards", "128")];
+    let too_many = too_many.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let start = || chatstorm::reference::serve("friends", 0, too_many, |_| {}, async {});
+    let error = std::thread::spawn(start).join().unwrap().unwrap_err();
+    assert!(error.to_string().contains("max_connections to 384"), "{error}");
 }
 
 #[tokio::test]

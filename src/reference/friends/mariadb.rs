@@ -2,12 +2,15 @@
 
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder};
 
 use super::fixture::{Population, Profile, UserId};
 use crate::reference::mariadb::{ROWS_PER_INSERT, fresh_database};
+
+/// Requests overlap, so a shard gets further connections as the run goes on.
+const CONNECTIONS_PER_SHARD: usize = 3;
 
 /// Replaces the database `chatstorm_friends`. Gives the way in, and the server's address.
 pub async fn load(
@@ -17,6 +20,11 @@ pub async fn load(
 ) -> Result<(Opts, SocketAddr)> {
     let options = fresh_database(url, "chatstorm_friends").await?;
     let mut server = Conn::new(options.clone()).await?;
+    let needed = shards * CONNECTIONS_PER_SHARD;
+    ensure!(
+        server.query_first("SELECT @@max_connections").await? >= Some(needed),
+        "{shards} shards need more connections than MariaDB allows; raise its max_connections to {needed}"
+    );
     for shard in 0..shards {
         let columns = "id INT UNSIGNED PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL";
         server.query_drop(format!("CREATE TABLE users_{shard} ({columns})")).await?;
@@ -44,8 +52,7 @@ pub async fn load(
 
 pub async fn connect(options: &Opts, link: SocketAddr) -> Result<Conn> {
     let options = OptsBuilder::from_opts(options.clone()).ip_or_hostname(link.ip().to_string());
-    let connected = Conn::new(options.tcp_port(link.port())).await;
-    connected.context("MariaDB took no further connection; is its max_connections below `shards`?")
+    Ok(Conn::new(options.tcp_port(link.port())).await?)
 }
 
 pub async fn query(connection: &mut Conn, shard: usize, ids: &[UserId]) -> Result<Vec<Profile>> {
