@@ -49,12 +49,12 @@ groups:
         check: '"missing":[]'
 headlines:
   friend list p50: fetch.p50
-  friend list p99: fetch.p99
+  friend list p90: fetch.p90
   queries per list: server.queries.total / fetch.count
   cache hit rate in percent:
     figure: 100 * server.hits.total / (server.hits.total + server.queries.total)
     variants: [cached]
-  declared link delay: server.link_delay.last
+  declared link delay: { figure: server.link_delay.last, variants: [sequential] }
   measured round trip: { figure: server.waiting.total / server.queries.total, variants: [sequential] }
 gates:
   - sequential.server.queries.total == sequential.fetch.count * {{ friends }}
