@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::result::Unit;
+use crate::result::{Machine, Unit};
 
 /// Three significant digits: "950 µs", "2.1 ms", "3.05 s". Past 100 s, "2 min 5 s".
 pub fn duration(us: u64) -> String {
@@ -56,6 +56,11 @@ pub fn quantity(value: f64, unit: Unit) -> String {
 /// A param's value as it would be typed: text has no quotes.
 pub fn param(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn machine(it: &Machine) -> String {
+    let cores = if it.cores == 1 { "core" } else { "cores" };
+    format!("{}, {} {cores}, {}, {} {}", it.cpu, it.cores, bytes(it.memory_bytes), it.os, it.arch)
 }
 
 fn scaled(value: f64, units: &[&str]) -> String {

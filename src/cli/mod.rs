@@ -1,6 +1,8 @@
 //! The command line: the only code that prints or exits.
 
+mod capacity;
 mod check;
+mod compare;
 mod completions;
 mod debug;
 mod destination;
@@ -54,7 +56,11 @@ enum Command {
     /// Run a reference service by itself
     #[cfg(feature = "reference")]
     Serve(serve::Args),
-    /// Write the HTML report of stored results
+    /// Find the largest value of a param at which the gates hold
+    Capacity(capacity::Args),
+    /// Say whether it got worse: two stored results, or two servers in alternating rounds
+    Compare(compare::Args),
+    /// Write the HTML report of stored results, and their trend
     Report(report::Args),
 }
 
@@ -76,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Completions(args) => completions::main(args),
         #[cfg(feature = "reference")]
         Command::Serve(args) => serve::main(args),
+        Command::Capacity(args) => capacity::main(args),
+        Command::Compare(args) => compare::main(args),
         Command::Report(args) => report::main(args),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

@@ -7,7 +7,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{printable, tell};
 use crate::engine::Progress;
 use crate::format::{count, duration};
-use crate::run::Observer;
+use crate::report::trial_line;
+use crate::result::{Run, Trial};
+use crate::run::{Exporter, Observer};
 
 const PLAIN_EVERY_US: u64 = 5_000_000;
 
@@ -17,6 +19,7 @@ pub struct Display {
     estimated_us: u64,
     bar: Option<ProgressBar>,
     printed_us: u64,
+    pub exporter: Option<Exporter>,
 }
 
 impl Display {
@@ -44,7 +47,7 @@ impl Display {
 
 impl Observer for Display {
     fn starting(&mut self, label: &str, estimated_us: u64) {
-        *self = Self { label: printable(label), estimated_us, ..Self::default() };
+        (self.label, self.estimated_us, self.printed_us) = (printable(label), estimated_us, 0);
         if std::io::stderr().is_terminal() {
             let style =
                 ProgressStyle::with_template("{prefix:.bold} {bar:8} {wide_msg}").expect("valid");
@@ -59,6 +62,9 @@ impl Observer for Display {
     }
 
     fn progress(&mut self, progress: &Progress) {
+        if let Some(exporter) = &self.exporter {
+            exporter.show(&self.label, &progress.so_far, progress.users);
+        }
         if let Some(bar) = &self.bar {
             bar.set_position(progress.elapsed_us);
             bar.set_message(self.line(progress));
@@ -70,5 +76,13 @@ impl Observer for Display {
 
     fn finished(&mut self) {
         self.bar.take().inspect(ProgressBar::finish_and_clear);
+    }
+
+    fn measured(&mut self, run: &Run) {
+        self.exporter.iter().for_each(|exporter| exporter.show(&self.label, run, 0));
+    }
+
+    fn tried(&mut self, param: &str, trial: &Trial) {
+        tell(&trial_line(param, trial));
     }
 }

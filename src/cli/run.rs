@@ -1,29 +1,47 @@
+//! `run`, and what every command that sends load shares with it.
+
 use std::io::IsTerminal;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use tokio::runtime::LocalRuntime;
 
+use super::compare::{Criteria, against_stored, catalogs, load_side};
 use super::progress::Display;
 use super::selection::Selection;
 use super::signals::Signals;
 use super::{say, tell};
-use crate::report;
-use crate::result::Verdict;
-use crate::run::{self, Interrupt, Options, Output};
+use crate::result::{Results, Verdict};
+use crate::run::{self, Exporter, Interrupt, Observer, Options, Output};
+use crate::scenario::Suite;
+use crate::{report, verdict};
 
 const MAX_THREADS: usize = 1024;
 pub const FAILED: u8 = 1;
 const INVALID: u8 = 3;
 pub const SIGNALLED: i32 = 128;
+/// Fewer rounds say too little about their own spread.
+const LEAST_COMPARED_ROUNDS: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    selection: Selection,
-    /// Where to write result.json, report.html, summary.md and junit.xml [default: a new folder under reports/]
+    load: Load,
+    /// Also fail if it is worse than this stored result; runs as many rounds as that did, and at least 3
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    criteria: Criteria,
+}
+
+#[derive(clap::Args)]
+pub struct Load {
+    #[command(flatten)]
+    pub selection: Selection,
+    /// Where to write result.json, report.html and the files for CI [default: a new folder under reports/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Worker threads [default: one for each core]
@@ -38,13 +56,25 @@ pub struct Args {
     /// Let the scenario's `exec` steps run programs
     #[arg(long)]
     allow_exec: bool,
+    /// Serve live figures at /metrics, on 127.0.0.1 unless an address is given
+    #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = listening_address)]
+    prometheus: Option<SocketAddr>,
 }
 
-impl Args {
-    fn options(&self) -> Options {
+fn listening_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback = text.parse().map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    on_loopback
+        .or(text.parse())
+        .map_err(|_| "write a port such as 9464, or an IP address and a port")
+}
+
+impl Load {
+    /// `own` are the subcommand's own arguments, for the command that repeats it.
+    pub fn options(&self, subcommand: &str, own: &[String], default_rounds: u32) -> Options {
         let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
-        let mut command = vec!["chatstorm".to_owned(), "run".to_owned()];
+        let mut command = vec!["chatstorm".to_owned(), subcommand.to_owned()];
         command.extend(self.selection.arguments());
+        command.extend_from_slice(own);
         command.extend(
             self.threads.iter().flat_map(|threads| ["--threads".to_owned(), threads.to_string()]),
         );
@@ -61,48 +91,109 @@ impl Args {
         Options {
             threads,
             seed,
-            rounds: self.rounds.map_or(1, u32::from),
+            rounds: self.rounds.map_or(default_rounds, u32::from),
             allow_exec: self.allow_exec,
             command,
         }
     }
+
+    pub fn output(&self, scenario: &str) -> Result<Output> {
+        self.out.as_deref().map_or_else(|| Output::fresh(scenario), Output::at)
+    }
 }
 
 pub fn main(args: Args) -> Result<u8> {
-    let (suite, options) = (args.selection.suite()?, args.options());
-    for warning in run::preflight(&suite, &options)? {
-        tell(&format!("warning: {warning}"));
-    }
-    let output = args.out.as_deref().map_or_else(|| Output::fresh(&suite.name), Output::at)?;
+    let suite = args.load.selection.suite()?;
+    let method = args.criteria.method(&catalogs(&suite), None)?;
+    let (baseline, options) = match &args.baseline {
+        Some(path) => {
+            let old = baseline(path, &suite)?;
+            let rounds = old.runs.iter().map(|run| run.round.saturating_add(1));
+            let rounds = rounds.fold(LEAST_COMPARED_ROUNDS, u32::max);
+            let own =
+                [vec!["--baseline".into(), path.display().to_string()], args.criteria.arguments()];
+            (Some(old), args.load.options("run", &own.concat(), rounds))
+        }
+        None => (None, args.load.options("run", &[], 1)),
+    };
+    warn_before(&suite, &options)?;
+    drive(&args.load, &suite.name, async |interrupt, observer| {
+        let mut results = run::execute(&suite, &options, interrupt, observer).await?;
+        if let Some(old) = baseline {
+            against_stored(old, &mut results, &method, true);
+        }
+        Ok(results)
+    })
+}
 
+fn baseline(path: &Path, suite: &Suite) -> Result<Results> {
+    let old = load_side(path)?;
+    let runs = suite.plans().map(|plan| (plan.variant.as_str(), &plan.params));
+    verdict::check_baseline(&old, (&suite.name, &suite.load), runs).context("--baseline")?;
+    if !verdict::has_evidence(&old) {
+        bail!("--baseline: no run in {} is whole and valid; measure it again", path.display());
+    }
+    Ok(old)
+}
+
+pub fn warn_before(suite: &Suite, options: &Options) -> Result<()> {
+    run::preflight(suite, options)?.iter().for_each(|warning| tell(&format!("warning: {warning}")));
+    Ok(())
+}
+
+/// Runs `work` with progress and signals, then writes and prints its results. Returns the exit code.
+pub fn drive(
+    load: &Load,
+    scenario: &str,
+    work: impl AsyncFnOnce(&Interrupt, &mut dyn Observer) -> Result<Results>,
+) -> Result<u8> {
+    let output = load.output(scenario)?;
     let (outcome, signal) = until_signalled(async |interrupt| {
-        run::execute(&suite, &options, interrupt, &mut Display::default()).await
+        let mut display = Display::default();
+        if let Some(address) = load.prometheus {
+            display.exporter = Some(export(address).await?);
+        }
+        work(interrupt, &mut display).await
     })?;
-    let results = match outcome {
-        Ok(results) => results,
+    match outcome {
+        Ok(results) => Ok(conclude(&results, &output, signal)),
         Err(error) => {
             output.abandon();
-            return Err(error);
+            Err(error)
         }
-    };
+    }
+}
 
-    let written = output.write_all(&results);
+async fn export(address: SocketAddr) -> Result<Exporter> {
+    let listener = tokio::net::TcpListener::bind(address).await;
+    let listener = listener.with_context(|| {
+        format!("--prometheus: cannot listen on {address}; choose another port")
+    })?;
+    tell(&format!("Metrics: http://{}/metrics", listener.local_addr()?));
+    let exporter = Exporter::default();
+    tokio::task::spawn_local(exporter.clone().serve(listener));
+    Ok(exporter)
+}
+
+/// Writes the files, prints the summary, and returns the exit code.
+pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
+    let written = output.write_all(results);
     let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    say(&report::terminal(&results, colour));
+    say(&report::terminal(results, colour));
     match written {
         Ok(page) => say(&format!("Report: {}", page.display())),
         // Load was sent, so this is not a refusal.
         Err(error) => {
             tell(&format!("error: {error:#}"));
-            return Ok(INVALID);
+            return INVALID;
         }
     }
-    Ok(match (results.verdict, signal) {
+    match (results.verdict, signal) {
         (_, Some(signal)) => (SIGNALLED + signal) as u8,
         (Verdict::Pass, _) => 0,
         (Verdict::Fail, _) => FAILED,
         (Verdict::Invalid | Verdict::Interrupted, _) => INVALID,
-    })
+    }
 }
 
 /// Does the work on a local runtime. With its outcome comes the signal that interrupted it, if any.

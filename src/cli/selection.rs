@@ -30,22 +30,33 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn name(&self) -> &str {
+        &self.scenario
+    }
+
+    pub fn scenario(&self) -> Result<Scenario> {
+        Ok(Scenario::open(&self.scenario)?)
+    }
+
     pub fn suite(&self) -> Result<Suite> {
+        Ok(self.scenario()?.plan(&self.choices()?)?)
+    }
+
+    pub fn choices(&self) -> Result<Choices> {
         // Parsed here and not by clap, which would print a password along with the error.
         let mut targets =
             self.target.iter().map(|url| parse_url(url).map_err(|why| anyhow!("--target: {why}")));
         let values =
             |values: &str| values.split(',').map(|value| value.trim().to_owned()).collect();
         let sweep = self.sweep.as_ref().map(|(param, list)| (param.clone(), values(list)));
-        let choices = Choices {
+        Ok(Choices {
             target: targets.next().transpose()?,
             more_targets: targets.collect::<Result<_>>()?,
             network: Arc::new(self.network.load()?),
             variants: self.variant.clone(),
             set: self.set.clone(),
             sweep,
-        };
-        Ok(Scenario::open(&self.scenario)?.plan(&choices)?)
+        })
     }
 
     /// The arguments again, with the values of params that are named like a secret masked.

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use super::ending::{Drain, Ending, MAX_DRAINS};
-use super::examples;
 use super::limits::Usage;
 use super::shared::Shared;
 use super::slice::{Slice, Standing};
+use super::{examples, notable};
 use crate::format;
 use crate::measure::{Book, Latencies};
 use crate::result::{Interval, Mark, Precision, Run, Samples, Timeline, Verdict};
 use crate::scenario::{DELIVERY, Plan};
+use crate::verdict::reason_to_stop;
 
 const PROGRESS_US: u64 = 500_000;
 const MAX_MARKS: usize = 200;
@@ -30,6 +33,8 @@ pub struct Progress {
     pub lost: u64,
     pub errors: u64,
     pub draining: bool,
+    /// The counts and latencies so far. Lost is what has been owed for longer than the drain.
+    pub so_far: Run,
 }
 
 pub struct Collector {
@@ -86,17 +91,25 @@ impl Collector {
         interval.errors += part.errors.total;
         interval.drops += part.reconnects.drops;
         interval.users = interval.users.max(self.standings.iter().map(|it| it.users).sum());
+        let is_warm = within_us >= self.shared.plan.warmup_us;
         for (id, samples) in &latencies {
-            self.totals.get(*id).add(samples);
+            if is_warm {
+                self.totals.get(*id).add(samples);
+            }
             recent.get(*id).add(samples);
         }
         let Shared { plan, ledger, .. } = &*self.shared;
         self.book.enter(ledger, journal, standing.at_us, |kind, first_us, last_us| {
             for (id, us) in (plan.kinds[kind].latency + 1..).zip([first_us, last_us]) {
-                self.totals.record(id, us);
+                if is_warm {
+                    self.totals.record(id, us);
+                }
                 recent.record(id, us);
             }
         });
+        if !is_warm {
+            self.book.forget_slowest();
+        }
         self.run.merge(&part);
         self.secrets.extend(secrets);
         marks.into_iter().for_each(|mark| self.mark(mark));
@@ -106,7 +119,13 @@ impl Collector {
         if let Some(ending) = self.ending(reported_us) {
             self.shared.stop(ending);
         }
-        (reported_us >= self.shown.0 + PROGRESS_US).then(|| self.progress(reported_us))
+        let progress =
+            (reported_us >= self.shown.0 + PROGRESS_US).then(|| self.progress(reported_us))?;
+        if self.shared.ending().is_none() {
+            self.run.stopped_by = reason_to_stop(&progress.so_far, &self.shared.plan.gates);
+            self.run.stopped_by.iter().for_each(|_| self.shared.stop(Ending::Stopped));
+        }
+        Some(progress)
     }
 
     fn close_interval(&mut self) {
@@ -156,10 +175,7 @@ impl Collector {
         let events = traffic.frames_in + traffic.frames_out + traffic.requests;
         let (before_us, before) = std::mem::replace(&mut self.shown, (at_us, events));
         let plan = &self.shared.plan;
-        let overdue = self
-            .book
-            .unfinished()
-            .filter(|it| !it.unconfirmed && it.published.stamp.due_us + plan.drain_us < at_us);
+        let so_far = self.so_far(at_us);
         let busiest =
             self.totals.used().max_by_key(|(id, samples)| (*id != Plan::CONNECT, samples.count()));
         Progress {
@@ -168,14 +184,40 @@ impl Collector {
             per_second: (events - before) * 1_000_000 / (at_us - before_us),
             p99: busiest
                 .map(|(id, samples)| (plan.latencies[id].clone(), samples.quantile_us(0.99))),
-            lost: overdue.map(|it| it.missing).sum(),
+            lost: so_far.kinds.values().fold(so_far.delivery.lost, |lost, kind| lost + kind.lost),
             errors: self.run.errors.total,
             draining: self.shared.is_draining(),
+            so_far,
+        }
+    }
+
+    fn so_far(&self, at_us: u64) -> Run {
+        let Shared { plan, ledger, .. } = &*self.shared;
+        let mut kinds: Vec<_> = self.run.kinds.values().copied().collect();
+        self.book.settle(ledger, &mut kinds, at_us.saturating_sub(plan.drain_us));
+        let mut kinds: IndexMap<_, _> = self.run.kinds.keys().cloned().zip(kinds).collect();
+        let sampled = self.totals.used();
+        Run {
+            variant: plan.variant.clone(),
+            duration_us: at_us,
+            latency: sampled.map(|(id, it)| (plan.latencies[id].clone(), it.finish())).collect(),
+            delivery: kinds.shift_remove(DELIVERY).unwrap_or_default(),
+            kinds,
+            probes: self.run.probes.clone(),
+            errors: self.run.errors.clone(),
+            reconnects: self.run.reconnects,
+            traffic: self.run.traffic,
+            users: self.run.users,
+            ..Run::default()
         }
     }
 
     pub fn finish(mut self) -> Run {
         self.close_interval();
+        let warmup_us = self.shared.plan.warmup_us;
+        if (1..self.open.0).contains(&warmup_us) {
+            self.mark(Mark { at_us: warmup_us, text: "The warmup ends".to_owned() });
+        }
         let (ending, stopped_us) = self.shared.ending().expect("the workers have stopped");
         let duration_us = self.steps_ended_us().filter(|_| !self.audits()).unwrap_or(stopped_us);
         let (Shared { plan, ledger, tallies, .. }, mut run) = (&*self.shared, self.run);
@@ -200,7 +242,7 @@ impl Collector {
             Ending::OutOfTime => run.notes.push(format!(
                 "Messages were still arriving {MAX_DRAINS} drains after the last step, so some that count as lost may only be late. Raise `drain` to wait longer."
             )),
-            Ending::Complete | Ending::Silence => {}
+            Ending::Complete | Ending::Silence | Ending::Stopped => {}
         }
         let usage = Usage::so_far();
         run.generator.cpu_us = usage.cpu_us - self.usage_before.cpu_us;
@@ -217,6 +259,9 @@ impl Collector {
                 .totals
                 .drain(|id, samples: &Samples| (plan.latencies[id].clone(), samples.finish())),
             duration_us,
+            started_at: notable::wall_time(&self.shared, 0),
+            warmup_us,
+            traces: notable::traces(&self.book, &self.shared, &self.secrets),
             ..run
         }
     }

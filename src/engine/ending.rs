@@ -14,6 +14,8 @@ pub enum Ending {
     /// It was still coming after the longest wait.
     OutOfTime,
     Interrupted,
+    /// A gate of `stop_unless` failed.
+    Stopped,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -10,6 +10,7 @@ mod ending;
 mod examples;
 mod flow;
 pub mod limits;
+mod notable;
 mod prefetch;
 pub mod remote;
 mod schedule;

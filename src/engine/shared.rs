@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::Setup;
 use super::barrier::Barrier;
@@ -28,6 +28,8 @@ pub struct Shared {
     pub plan: Arc<Plan>,
     pub setup: Setup,
     pub clock: Clock,
+    /// The time of day at which the clock stood at 0.
+    pub began: SystemTime,
     pub stamper: Stamper,
     pub ledger: Ledger,
     pub tallies: Vec<Tally>,
@@ -53,6 +55,7 @@ impl Shared {
             draining: AtomicBool::new(false),
             ending: OnceLock::new(),
             clock: Clock(Instant::now()),
+            began: SystemTime::now(),
             plan,
             setup,
         }
@@ -95,7 +98,7 @@ impl Shared {
     /// What was due from this time on had no fair chance to arrive.
     pub fn in_flight_from_us(&self) -> u64 {
         match self.ending() {
-            Some((Ending::Interrupted | Ending::OutOfTime, at_us)) => {
+            Some((Ending::Interrupted | Ending::Stopped | Ending::OutOfTime, at_us)) => {
                 at_us.saturating_sub(self.plan.drain_us)
             }
             _ => u64::MAX,

@@ -188,11 +188,10 @@ impl Worker {
         let first = (self.index as u64 + threads - group.first_id % threads) % threads;
         let places = Arc::new(Semaphore::new(GENTLE_PLACES.div_ceil(threads as usize)));
         let start_us = self.shared.started_us();
-        for index in (first..group.users).step_by(threads as usize) {
+        let starts = (0..).zip(schedule::starts_us(&group, self.shared.setup.seed));
+        for (index, after_us) in starts.skip(first as usize).step_by(threads as usize) {
             let (due_us, place) = match group.start {
-                Start::Spread(over_us) => {
-                    (start_us + schedule::spread_us(index, group.users, over_us), None)
-                }
+                Start::Spread(_) => (start_us + after_us, None),
                 Start::Gentle => {
                     let place = places.clone().acquire_owned().await.ok();
                     (self.clock.now_us(), place)

@@ -1,7 +1,11 @@
 //! Follows each stamp, across workers, until everyone who is owed it has it.
 
+mod followed;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::followed::Followed;
+use self::followed::Slowest;
 use super::{Ledger, Stamp};
 use crate::result::Delivery;
 
@@ -26,16 +30,20 @@ struct Sighting {
     deliveries: u32,
     first_us: u64,
     last_us: u64,
+    last_receiver: u32,
 }
 
 impl Sighting {
-    const NO_DELIVERY: Self = Self { deliveries: 0, first_us: u64::MAX, last_us: 0 };
+    const NO_DELIVERY: Self =
+        Self { deliveries: 0, first_us: u64::MAX, last_us: 0, last_receiver: 0 };
 
     #[inline]
     fn add(&mut self, other: Sighting) {
         self.deliveries += other.deliveries;
         self.first_us = self.first_us.min(other.first_us);
-        self.last_us = self.last_us.max(other.last_us);
+        if other.deliveries > 0 && other.last_us >= self.last_us {
+            (self.last_us, self.last_receiver) = (other.last_us, other.last_receiver);
+        }
     }
 }
 
@@ -47,16 +55,29 @@ pub struct Journal {
     pub failed: Vec<u64>,
     pub dropped_connections: Vec<u64>,
     sightings: FxHashMap<u64, Sighting>,
+    /// Keys of stamps, each with a listener that ended without it.
+    missed: Vec<(u64, u32)>,
 }
 
 impl Journal {
     /// Somebody saw the stamp: as a delivery with this latency, or in some other way.
     #[inline]
-    pub fn sight(&mut self, stamp: &Stamp, latency_us: Option<u64>) {
+    pub fn sight(&mut self, stamp: &Stamp, user: u32, latency_us: Option<u64>) {
         let sighting = self.sightings.entry(stamp.key()).or_insert(Sighting::NO_DELIVERY);
         if let Some(us) = latency_us {
-            sighting.add(Sighting { deliveries: 1, first_us: us, last_us: us });
+            sighting.add(Sighting {
+                deliveries: 1,
+                first_us: us,
+                last_us: us,
+                last_receiver: user,
+            });
         }
+    }
+
+    /// A listener has ended without the stamps of these keys. It is for examples, and bounded.
+    pub fn miss(&mut self, user: u32, keys: impl Iterator<Item = u64>) {
+        let room = MAX_OPEN.saturating_sub(self.missed.len());
+        self.missed.extend(keys.take(room).map(|key| (key, user)));
     }
 }
 
@@ -97,6 +118,8 @@ pub struct Book {
     order: u64,
     frames: usize,
     tidy_at: usize,
+    slowest: Slowest,
+    missed_by: FxHashMap<u64, Vec<u32>>,
     pub anything_seen: bool,
 }
 
@@ -130,6 +153,7 @@ impl Book {
             self.open.entry(key).and_modify(|open| open.failed = true);
         }
         self.dropped.extend(journal.dropped_connections);
+        journal.missed.into_iter().for_each(|(key, user)| self.note_missed(key, user));
 
         for (key, sighting) in sightings {
             self.anything_seen = true;
@@ -139,7 +163,7 @@ impl Book {
             };
             let seen = open.seen.get_or_insert(Sighting::NO_DELIVERY);
             seen.add(sighting);
-            let Sighting { deliveries, first_us, last_us } = *seen;
+            let Sighting { deliveries, first_us, last_us, .. } = *seen;
             if let Some(connection) = open.published.unacknowledged_on {
                 let last = self.last_seen.entry(connection).or_default();
                 *last = open.order.max(*last);
@@ -147,6 +171,7 @@ impl Book {
             if open.missing() == 0 {
                 if deliveries > 0 {
                     complete(ledger.kind(open.published.stamp.stream), first_us, last_us);
+                    self.slowest.offer(open);
                 }
                 self.frames -= usize::from(open.published.frame.is_some());
                 self.open.remove(&key);
@@ -162,8 +187,14 @@ impl Book {
         }
         let mut open = std::mem::take(&mut self.open);
         open.retain(|_, open| {
-            open.published.stamp.due_us + WINDOW_US > reported_us || self.is_unconfirmed(open)
+            let stays =
+                open.published.stamp.due_us + WINDOW_US > reported_us || self.is_unconfirmed(open);
+            if !stays {
+                self.slowest.offer(open);
+            }
+            stays
         });
+        self.missed_by.retain(|key, _| open.contains_key(key));
         let unseen = open.values().filter(|open| open.seen.is_none());
         let in_doubt: FxHashSet<u64> =
             unseen.filter_map(|open| open.published.unacknowledged_on).collect();

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::subscription::Subscription;
 use super::{Ledger, Stamp, StreamId};
-use crate::result::Delivery;
+use crate::result::{Delivery, Traces};
 
 /// How far out of order an echo may come and still be told from a repeated one.
 const RECENT_ECHOES: usize = 32;
@@ -128,6 +128,14 @@ impl Member {
         self.subscriptions
             .iter()
             .any(|it| through(it.filter) && it.is_owed(ledger.published(it.stream)))
+    }
+
+    /// The keys of the first few stamps of each stream that it is owed and has not had.
+    pub fn first_missing(&self, ledger: &Ledger) -> impl Iterator<Item = u64> {
+        self.subscriptions.iter().flat_map(|it| {
+            let numbers = it.missing(ledger.published(it.stream)).take(Traces::MOST);
+            numbers.map(|number| Stamp::key_of(it.stream, number))
+        })
     }
 
     /// Grows by one for each stamp that another user gets accepted where this one listens.

@@ -12,7 +12,7 @@ mod recorder;
 mod stamp;
 mod subscription;
 
-pub use book::{Book, Journal, Published, Unfinished};
+pub use book::{Book, Followed, Journal, Published, Unfinished};
 pub use counter::{Standing, Tally, Watcher};
 pub use ledger::{Ledger, StreamId};
 pub use member::{Arrival, Member};

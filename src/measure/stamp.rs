@@ -27,7 +27,12 @@ impl Stamp {
     /// Unique in a run.
     #[inline]
     pub fn key(&self) -> u64 {
-        u64::from(self.stream) << 32 | u64::from(self.number)
+        Self::key_of(self.stream, self.number)
+    }
+
+    #[inline]
+    pub(super) fn key_of(stream: StreamId, number: u32) -> u64 {
+        u64::from(stream) << 32 | u64::from(number)
     }
 }
 

@@ -78,6 +78,12 @@ impl Subscription {
             || self.irregular.as_ref().is_some_and(|it| !it.gaps.is_empty())
     }
 
+    /// The numbers that are owed and have not come, in order.
+    pub fn missing(&self, published: u32) -> impl Iterator<Item = u32> {
+        let gaps = self.irregular.iter().flat_map(|irregular| irregular.gaps.iter().cloned());
+        gaps.chain(self.open.then_some(self.next..published)).flatten()
+    }
+
     fn was_owed(&self, number: u32) -> bool {
         let ended = self.irregular.as_ref().map_or(&[][..], |irregular| &irregular.ended);
         let spell = ended.get(ended.partition_point(|spell| spell.end <= number));

@@ -172,8 +172,11 @@ fn play(events: Vec<Event>) -> [(Delivery, u64); 2] {
                 for stamp in indices.iter().map(|index| &stamps[*index]) {
                     let arrival = members[user].receive(stamp);
                     arrival.count(&mut counts[0]);
-                    journals[user % WORKERS]
-                        .sight(stamp, matches!(arrival, Arrival::Delivered { .. }).then_some(1));
+                    journals[user % WORKERS].sight(
+                        stamp,
+                        0,
+                        matches!(arrival, Arrival::Delivered { .. }).then_some(1),
+                    );
                 }
             }
             Event::Drop(user) => {

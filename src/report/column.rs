@@ -2,34 +2,69 @@
 
 use indexmap::{IndexMap, IndexSet};
 
+use super::capacity;
 use crate::format;
-use crate::result::{Delivery, Results, Run, Verdict};
+use crate::result::{Results, Rounds, Run, Verdict};
 
 pub struct Column<'a> {
-    /// Which variant it is, counted from 0: its colour and dashes.
+    /// Which variant or side it is, counted from 0: its colour and dashes.
     pub style: usize,
     /// The value of the swept param.
     pub value: Option<String>,
     /// "shards=8".
     pub at: Option<String>,
+    /// Whether it is the old side of a comparison.
+    pub is_old: bool,
     pub rounds: Vec<&'a Run>,
     pub run: Run,
 }
 
+/// In a comparison each side has its own. Of a capacity search, they are the two at the boundary.
 pub fn columns(results: &Results) -> Vec<Column<'_>> {
+    let sides = match (&results.comparison, &results.capacity) {
+        (Some(it), _) => {
+            vec![(Some("old"), results.rounds_of(&it.old_runs)), (Some("new"), results.rounds())]
+        }
+        (_, Some(search)) => {
+            let last = search.trials.last().filter(|_| search.boundary.is_empty());
+            let runs = search.at_boundary().chain(last).flat_map(|it| capacity::runs(results, it));
+            vec![(None, results.rounds_of(runs))]
+        }
+        _ => vec![(None, results.rounds())],
+    };
+    let mut all: Vec<(Option<&str>, Rounds)> = sides
+        .into_iter()
+        .flat_map(|(side, all)| all.into_iter().map(move |it| (side, it)))
+        .collect();
+    if results.comparison.is_some() {
+        all =
+            grouped(all, |(_, it)| (it.at.map(format::param), it.merged.variant.clone())).concat();
+    }
+    let has_variants = results.runs.iter().any(|run| run.variant != results.runs[0].variant);
     let mut variants = IndexSet::new();
-    let columns = results.rounds().into_iter().map(|rounds| {
-        let value = rounds.at.map(format::param);
+    let columns = all.into_iter().map(|(side, Rounds { at, runs, merged: mut run })| {
+        if let Some(side) = side {
+            run.variant =
+                if has_variants { format!("{}, {side}", run.variant) } else { side.into() };
+        }
+        let value = at.map(format::param);
         let at = results.sweep.as_ref().zip(value.as_ref());
         Column {
-            style: variants.insert_full(rounds.merged.variant.clone()).0,
+            style: variants.insert_full(side.map_or(run.variant.clone(), str::to_owned)).0,
             at: at.map(|(param, value)| format!("{param}={value}")),
             value,
-            rounds: rounds.runs,
-            run: rounds.merged,
+            is_old: side == Some("old"),
+            rounds: runs,
+            run,
         }
     });
     columns.collect()
+}
+
+/// Each run, with its side if there is a comparison.
+pub fn every_run(results: &Results) -> impl Iterator<Item = (Option<&'static str>, &Run)> {
+    let old = results.comparison.iter().flat_map(|it| &it.old_runs).map(|run| (Some("old"), run));
+    old.chain(results.runs.iter().map(|run| (results.comparison.as_ref().map(|_| "new"), run)))
 }
 
 /// The columns at each value of the sweep; without a sweep, all of them once.
@@ -70,17 +105,25 @@ impl Column<'_> {
     }
 
     fn with_sweep_value(&self, name: String) -> String {
-        self.at.as_ref().map_or(name.clone(), |at| format!("{name} at {at}"))
+        match &self.at {
+            Some(at) if self.run.variant == "default" => at.clone(),
+            Some(at) => format!("{name} at {at}"),
+            None => name,
+        }
     }
 }
 
 /// Every latency that has samples or should have: those of the audit first, set-up last.
 pub fn latency_names(columns: &[Column]) -> Vec<String> {
-    let runs = || columns.iter().map(|column| &column.run);
+    names_in(&columns.iter().map(|column| &column.run).collect::<Vec<_>>())
+}
+
+fn names_in(runs: &[&Run]) -> Vec<String> {
+    let runs = || runs.iter();
     let mut names: IndexSet<String> = IndexSet::new();
     for run in runs() {
         names.extend(
-            audits(run).filter(|(_, audit)| audit.expected > 0).map(|(kind, _)| kind.into()),
+            run.audits().filter(|(_, audit)| audit.expected > 0).map(|(kind, _)| kind.into()),
         );
         names.extend(
             run.counters.iter().filter(|(_, it)| it.sent > 0).map(|(name, _)| name.clone()),
@@ -100,11 +143,11 @@ pub fn latency_names(columns: &[Column]) -> Vec<String> {
     names
 }
 
-/// The audit of each kind of stamp that the run sent or received.
-pub fn audits(run: &Run) -> impl Iterator<Item = (&str, &Delivery)> {
-    let others = run.kinds.iter().map(|(kind, audit)| (kind.as_str(), audit));
-    [("delivery", &run.delivery)]
-        .into_iter()
-        .chain(others)
-        .filter(|(_, audit)| **audit != Default::default())
+/// The first latency that a headline reads, or else the first of all.
+pub fn main_latency(results: &Results) -> Option<String> {
+    let names = names_in(&results.runs.iter().collect::<Vec<_>>());
+    let is_read = |name: &&String| {
+        results.headlines.iter().any(|it| it.figure.starts_with(&format!("{name}.p")))
+    };
+    names.iter().find(is_read).or(names.first()).cloned()
 }

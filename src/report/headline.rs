@@ -1,8 +1,8 @@
 //! The figures that a report compares first.
 
-use super::column::{Column, latency_names};
+use super::column::{Column, main_latency};
 use crate::format::quantity;
-use crate::result::{Results, Unit};
+use crate::result::{Results, Run, Unit};
 use crate::verdict::{Catalog, Figure};
 
 pub struct Headline {
@@ -15,14 +15,9 @@ pub struct Headline {
 }
 
 /// The scenario's own, or else the main latency and the traffic.
-pub fn headlines(results: &Results, columns: &[Column]) -> Vec<Headline> {
+pub fn usual(results: &Results) -> Vec<Headline> {
     let catalog = Catalog::of(results);
-    let headline = |label: &str, name: &str| Headline {
-        label: label.to_owned(),
-        name: name.to_owned(),
-        figure: Figure::parse(name, &catalog).ok(),
-        variants: Vec::new(),
-    };
+    let headline = |label: &str, name: &str| Headline::new(label, name, &catalog);
     if !results.headlines.is_empty() {
         let own = results.headlines.iter().map(|own| Headline {
             variants: own.variants.clone(),
@@ -31,15 +26,24 @@ pub fn headlines(results: &Results, columns: &[Column]) -> Vec<Headline> {
         return own.collect();
     }
     let mut chosen = Vec::new();
-    if let Some(main) = latency_names(columns).first() {
+    if let Some(main) = main_latency(results) {
         chosen.extend(
             ["p50", "p99"].map(|p| headline(&format!("{main} {p}"), &format!("{main}.{p}"))),
         );
     }
     let traffic = [("frames received", "traffic.frames_in"), ("requests", "traffic.requests")];
-    let any = |it: &Headline| columns.iter().any(|column| it.value(column) > Some(0.0));
+    let any = |it: &Headline| results.runs.iter().any(|run| it.of(run) > Some(0.0));
     chosen.extend(traffic.map(|(label, name)| headline(label, name)).into_iter().find(any));
     chosen
+}
+
+/// None for a comparison or a search, whose own answer a bare ratio might seem to contradict.
+pub fn headlines(results: &Results) -> Vec<Headline> {
+    if results.comparison.is_some() || results.capacity.is_some() {
+        Vec::new()
+    } else {
+        usual(results)
+    }
 }
 
 impl Headline {
@@ -49,11 +53,24 @@ impl Headline {
     }
 
     pub fn compares(&self, column: &Column) -> bool {
-        self.variants.is_empty() || self.variants.contains(&column.run.variant)
+        self.covers(&column.run)
+    }
+
+    fn covers(&self, run: &Run) -> bool {
+        self.variants.is_empty() || self.variants.contains(&run.variant)
+    }
+
+    pub fn new(label: &str, name: &str, catalog: &Catalog) -> Self {
+        let figure = Figure::parse(name, catalog).ok();
+        Self { label: label.into(), name: name.into(), figure, variants: Vec::new() }
+    }
+
+    pub fn of(&self, run: &Run) -> Option<f64> {
+        self.figure.as_ref().filter(|_| self.covers(run))?.value(run)
     }
 
     pub fn value(&self, column: &Column) -> Option<f64> {
-        self.figure.as_ref().filter(|_| self.compares(column))?.value(&column.run)
+        self.of(&column.run)
     }
 
     pub fn unit(&self) -> Unit {

@@ -4,23 +4,27 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use serde::Serialize;
 
-use super::column::{Column, audits, by_sweep_value, columns, latency_names};
+use super::column::{Column, by_sweep_value, columns, grouped, latency_names};
 use super::finding::comparable;
-use super::headline::{Headline, headlines};
+use super::headline::{Headline, headlines, usual};
 use super::plot::timeline::{MarkKey, Timelines};
 use super::plot::{self, Chart, STYLES};
 use super::soundness::missing;
 use super::summary::summary;
-use super::tables::{faults, figures, gates, setup};
+use super::tables::{faults, figures, gates, setup, traces};
 use super::text::{code_spans, command_line, visible};
+use super::{capacity, comparison};
 use crate::format::number;
-use crate::result::Results;
+use crate::result::{Change, Results};
 
 pub fn html(results: &Results) -> String {
     let columns = columns(results);
-    let headlines = headlines(results, &columns);
-    let groups = by_sweep_value(&columns);
-    let (featured, others) = latencies(&headlines, &columns);
+    let headlines = headlines(results);
+    let groups = match results.comparison {
+        Some(_) => grouped(&columns, |it| (&it.value, &it.rounds[0].variant)),
+        None => by_sweep_value(&columns),
+    };
+    let (featured, others) = latencies(&usual(results), &columns);
     let details: Vec<Detail> =
         groups.iter().map(|group| detail(group, &featured, &others)).collect();
     let swept = results.sweep.as_ref().filter(|_| groups.len() > 1);
@@ -34,15 +38,20 @@ pub fn html(results: &Results) -> String {
             }
         }
     }
+    curves.extend(results.capacity.iter().flat_map(|it| plot::capacity::charts(results, it)));
+    let compared = results.comparison.iter().flat_map(|it| &it.figures);
     let page = context! {
+        forest => Serde(results.comparison.as_ref().map(comparison::forest)),
+        changes => Serde(results.comparison.as_ref().map(comparison::table)),
+        rounds => Serde(compared.filter_map(rounds).collect::<Vec<_>>()),
+        trials => Serde(results.capacity.as_ref().map(|it| capacity::table(results, it))),
         scenario => results.scenario.as_str(),
         about => results.about.as_str(),
         started_at => results.started_at.as_str(),
         command => command_line(&results.command),
         has_variants => groups.iter().any(|group| group.len() > 1),
-        has_rounds => results.runs.len() > columns.len(),
-        styles => Serde(&STYLES),
-        summary => Serde(summary(results, &columns, &headlines)),
+        has_rounds => columns.iter().any(|column| column.rounds.len() > 1),
+        summary => Serde(summary(results, &columns)),
         cards => Serde(cards),
         curves => Serde(curves),
         details => Serde(details),
@@ -54,6 +63,8 @@ pub fn html(results: &Results) -> String {
             gates => Serde(gates::table(results, &columns)),
             defaults => Serde(gates::defaults_that_held(results, &columns)),
             audit => Serde(figures::audit(&columns)),
+            slowest => Serde(traces::slowest(&columns)),
+            lost => Serde(traces::lost(&columns)),
             counters => Serde(figures::counters(&columns)),
             probes => Serde(figures::probes(&columns)),
             reconnects => Serde(figures::reconnects(&columns)),
@@ -63,11 +74,34 @@ pub fn html(results: &Results) -> String {
             circumstances => Serde(setup::circumstances(results, &columns)),
         },
     };
-    render(page).expect("the templates fit the page's data")
+    render("page.html", page)
 }
 
-fn render(page: Value) -> Result<String, minijinja::Error> {
+/// One figure of a comparison, round by round.
+fn rounds(it: &Change) -> Option<Chart> {
+    let most = Some(it.old.len().max(it.new.len())).filter(|most| *most > 1)?;
+    let places: Vec<String> = (1..=most).map(|nth| format!("{nth} of {most}")).collect();
+    let side =
+        |name: &str, values: &[f64]| (name.to_owned(), values.iter().copied().map(Some).collect());
+    let sides = [side("old", &it.old), side("new", &it.new)].into();
+    plot::sequence::chart(
+        &comparison::name(it),
+        "In each round that counts",
+        it.unit,
+        &places,
+        sides,
+        &[],
+    )
+}
+
+pub(super) fn render(template: &str, page: Value) -> String {
+    let rendered = environment().and_then(|it| it.get_template(template)?.render(page));
+    rendered.expect("the templates fit the page's data")
+}
+
+fn environment() -> Result<Environment<'static>, minijinja::Error> {
     let mut environment = Environment::new();
+    environment.add_global("styles", Value::from(Serde(&STYLES)));
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_formatter(|out, state, value| match value.as_str() {
         Some(text) if !value.is_safe() => {
@@ -80,7 +114,8 @@ fn render(page: Value) -> Result<String, minijinja::Error> {
     environment.add_template("page.html", include_str!("page/page.html"))?;
     environment.add_template("parts.html", include_str!("page/parts.html"))?;
     environment.add_template("page.css", include_str!("page/page.css"))?;
-    environment.get_template("page.html")?.render(page)
+    environment.add_template("trend.html", include_str!("page/trend.html"))?;
+    Ok(environment)
 }
 
 /// The latencies that the headlines read (or else the first), and the rest.
@@ -93,16 +128,26 @@ fn latencies(headlines: &[Headline], columns: &[Column]) -> (Vec<String>, Vec<St
     names.iter().cloned().partition(|name| read.contains(&name.as_str()))
 }
 
-/// The charts of the variants at one value of the sweep.
+/// The charts of the variants at one value of the sweep, or of one variant's old and new side.
 #[derive(Serialize)]
 struct Detail {
-    at: Option<String>,
+    title: String,
     distributions: Vec<Chart>,
     other_names: String,
     other_distributions: Vec<Chart>,
     timelines: Vec<Chart>,
     other_timelines: Vec<Chart>,
     marks: Vec<MarkKey>,
+}
+
+/// "At rooms=10", or for old and new, their variant too.
+fn fold_title(columns: &[&Column]) -> String {
+    let Column { at, rounds, is_old, .. } = columns[0];
+    match (at, is_old.then_some(&rounds[0].variant)) {
+        (Some(at), Some(variant)) => format!("{variant} at {at}"),
+        (Some(at), None) => format!("At {at}"),
+        (None, _) => rounds[0].variant.clone(),
+    }
 }
 
 fn detail(columns: &[&Column], featured: &[String], others: &[String]) -> Detail {
@@ -113,12 +158,17 @@ fn detail(columns: &[&Column], featured: &[String], others: &[String]) -> Detail
     let median = |name: &String| timelines.latency(name, "p50", |it| it.p50_us);
     let tail = |name: &String| timelines.latency(name, "p99", |it| it.p99_us);
     let latencies = featured.iter().flat_map(|name| [median(name), tail(name)]).flatten();
+    let heat_maps = featured.iter().flat_map(|name| timelines.heat_maps(name));
     Detail {
-        at: columns[0].at.clone(),
+        title: fold_title(columns),
         distributions: distributions(featured),
         other_names: others.join(", "),
         other_distributions: distributions(others),
-        timelines: latencies.chain(timelines.load()).chain(timelines.server()).collect(),
+        timelines: latencies
+            .chain(heat_maps)
+            .chain(timelines.load())
+            .chain(timelines.server())
+            .collect(),
         other_timelines: others.iter().filter_map(tail).collect(),
         marks: timelines.marks,
     }
@@ -149,7 +199,7 @@ fn card(headline: &Headline, columns: &[&Column]) -> Card {
     let bar = |column: &&Column| {
         let value = headline.value(column).unwrap_or(0.0);
         let loss = |name| missing(&column.run, name).filter(|(_, any)| *any).map(|(loss, _)| loss);
-        let kinds = audits(&column.run).map(|(kind, _)| kind);
+        let kinds = column.run.audits().map(|(kind, _)| kind);
         let loss = headline.latencies().into_iter().chain(kinds).find_map(loss);
         let doubt =
             (!column.is_trusted()).then(|| format!("{:?}", column.run.verdict).to_lowercase());

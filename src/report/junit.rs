@@ -1,18 +1,22 @@
-//! `junit.xml`: a suite for each run, and a case for each gate.
+//! `junit.xml`: a suite for each run, and a case for each gate and each figure of a comparison.
 
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::column::{columns, grouped};
+use super::comparison;
+use super::summary::summary;
 use super::tables::gates::{self, Judged};
 use super::terminal::terminal;
 use super::text::visible;
-use crate::result::{Results, Verdict};
+use crate::result::{Answer, Change, Results, Verdict};
 
 pub fn junit(results: &Results) -> String {
     let columns = columns(results);
-    let gates = gates::all(results, &columns);
+    // A capacity search is meant to break gates.
+    let gates = if results.capacity.is_some() { Vec::new() } else { gates::all(results, &columns) };
+    let summary = summary(results, &columns);
     let mut report = Report::new(visible(&results.scenario));
     report.set_time(Duration::from_micros(results.runs.iter().map(|run| run.duration_us).sum()));
 
@@ -24,9 +28,21 @@ pub fn junit(results: &Results) -> String {
         report.add_test_suite(suite);
     }
 
+    if let Some(it) = &results.comparison {
+        let name = suite_name("old against new");
+        let mut suite = TestSuite::new(&name);
+        suite.add_test_cases(it.figures.iter().map(|figure| figure_case(figure, &name)));
+        report.add_test_suite(suite);
+    }
+
     // Gates alone would leave an invalid or interrupted run looking green.
     let name = suite_name("the run");
-    let mut whole = TestCase::new("the run is whole and valid", soundness(results));
+    let title = if results.capacity.is_some() {
+        "a capacity is found"
+    } else {
+        "the run is whole and valid"
+    };
+    let mut whole = TestCase::new(title, soundness(results, &summary.sentence, &summary.reasons));
     whole.set_classname(&name).set_system_out(terminal(results, false));
     let mut suite = TestSuite::new(name);
     suite.add_test_case(whole);
@@ -55,15 +71,31 @@ fn case(gate: &Judged, suite: &str) -> TestCase {
     case
 }
 
-fn soundness(results: &Results) -> TestCaseStatus {
-    let message = match results.verdict {
-        Verdict::Pass | Verdict::Fail => return TestCaseStatus::success(),
-        Verdict::Invalid => "invalid: these figures cannot judge the server",
-        Verdict::Interrupted => "interrupted: these figures are partial",
+fn figure_case(figure: &Change, suite: &str) -> TestCase {
+    let mut status = match figure.answer {
+        Answer::Worse => TestCaseStatus::non_success(NonSuccessKind::Failure),
+        Answer::CannotTell => TestCaseStatus::skipped(),
+        Answer::Better | Answer::NoChange => TestCaseStatus::success(),
     };
-    let reasons: Vec<String> =
-        results.runs.iter().flat_map(|run| &run.invalid).map(|why| visible(why)).collect();
-    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-    status.set_message(message).set_description(reasons.join("\n"));
+    let word = comparison::word(figure.answer).0;
+    status.set_message(visible(&format!("{word}. {}", comparison::story(figure))));
+    let mut case =
+        TestCase::new(visible(&format!("{} is no worse", comparison::name(figure))), status);
+    case.set_classname(suite);
+    case
+}
+
+fn soundness(results: &Results, sentence: &str, reasons: &[String]) -> TestCaseStatus {
+    let (kind, message) = match results.verdict {
+        Verdict::Fail if results.capacity.is_some() => (NonSuccessKind::Failure, sentence),
+        Verdict::Pass | Verdict::Fail => return TestCaseStatus::success(),
+        Verdict::Invalid => {
+            (NonSuccessKind::Error, "invalid: these figures cannot judge the server")
+        }
+        Verdict::Interrupted => (NonSuccessKind::Error, "interrupted: these figures are partial"),
+    };
+    let reasons: Vec<String> = reasons.iter().map(|why| visible(why)).collect();
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_message(visible(message)).set_description(reasons.join("\n"));
     status
 }

@@ -1,7 +1,6 @@
 //! `summary.md`, for a pull request or a CI job's page.
 
 use super::column::columns;
-use super::headline::headlines;
 use super::summary::summary;
 use super::tables::{self, Cell, Table, Tone, faults};
 use super::text::{code_spans, command_line, visible};
@@ -9,13 +8,13 @@ use crate::result::Results;
 
 pub fn markdown(results: &Results) -> String {
     let columns = columns(results);
-    let summary = summary(results, &columns, &headlines(results, &columns));
+    let summary = summary(results, &columns);
     let list =
         |items: Vec<String>| items.iter().map(|item| format!("- {item}\n")).collect::<String>();
 
     let mut blocks = vec![
         format!("## {}: {}\n", escaped(&results.scenario), summary.word),
-        format!("{}\n", summary.sentence),
+        format!("{}\n", prose(&summary.sentence)),
         list(summary.reasons.iter().map(|reason| prose(reason)).collect()),
     ];
     let findings = summary

@@ -1,9 +1,13 @@
 //! Results in words, tables and plots. The four formats lay out the same `summary` and `tables`.
 
+mod capacity;
 mod column;
+mod comparison;
+mod csv;
 mod finding;
 mod headline;
 mod html;
+mod interval_log;
 mod junit;
 mod markdown;
 mod plot;
@@ -12,11 +16,16 @@ mod summary;
 mod tables;
 mod terminal;
 mod text;
+mod trend;
 
+pub use capacity::trial_line;
+pub use csv::{latency_csv, timeline_csv};
 pub use html::html;
+pub use interval_log::interval_log;
 pub use junit::junit;
 pub use markdown::markdown;
 pub use terminal::terminal;
 pub use text::visible;
+pub use trend::trend;
 
 pub use crate::format;

@@ -1,6 +1,6 @@
 //! Whether everything arrived. Percentiles cover only what did, so this is said beside them.
 
-use super::column::{Column, audits};
+use super::column::Column;
 use super::finding::Finding;
 use super::text::{counted, listed, percentage};
 use crate::format::count;
@@ -8,19 +8,24 @@ use crate::result::{Run, Verdict};
 
 /// What a latency's samples leave out, in words, and whether that is anything at all.
 pub fn missing(run: &Run, latency: &str) -> Option<(String, bool)> {
+    let (n, whole, word) = shortfall(run, latency)?;
+    let share = if n > 0 { format!(" ({})", percentage(n, whole)) } else { String::new() };
+    Some((format!("{} {word}{share}", count(n)), n > 0))
+}
+
+/// How many are missing, of how many, and the word for them.
+pub fn shortfall(run: &Run, latency: &str) -> Option<(u64, u64, &'static str)> {
     let of_kind = |kind: &str| {
         latency.strip_prefix(kind).is_some_and(|end| ["", "_first", "_last"].contains(&end))
     };
-    let (n, whole, word) = if let Some((_, audit)) = audits(run).find(|(kind, _)| of_kind(kind)) {
+    Some(if let Some((_, audit)) = run.audits().find(|(kind, _)| of_kind(kind)) {
         (audit.lost, audit.expected, "lost")
     } else if let Some(counter) = run.counters.get(latency) {
         (counter.behind, counter.watchers, "behind")
     } else {
         let probe = run.probes.get(latency)?;
         (probe.never_shown, probe.written, "never shown")
-    };
-    let share = if n > 0 { format!(" ({})", percentage(n, whole)) } else { String::new() };
-    Some((format!("{} {word}{share}", count(n)), n > 0))
+    })
 }
 
 /// A finding for each column that has faults, or else one that says what was checked.
@@ -44,7 +49,7 @@ pub fn findings(columns: &[Column]) -> Vec<Finding> {
 
 fn faults(run: &Run) -> Vec<String> {
     let mut faults = Vec::new();
-    for (kind, audit) in audits(run) {
+    for (kind, audit) in run.audits() {
         let of = if kind == "delivery" { String::new() } else { format!(" of {kind}") };
         if audit.lost > 0 {
             faults.push(format!(
@@ -86,7 +91,7 @@ fn faults(run: &Run) -> Vec<String> {
 
 fn all_is_well(columns: &[Column]) -> String {
     let total = |of: fn(&Run) -> u64| columns.iter().map(|column| of(&column.run)).sum::<u64>();
-    let delivered = total(|run| audits(run).map(|(_, audit)| audit.delivered).sum());
+    let delivered = total(|run| run.audits().map(|(_, audit)| audit.delivered).sum());
     let watchers = total(|run| run.counters.values().map(|counter| counter.watchers).sum());
     let shown = total(|run| run.probes.values().map(|probe| probe.shown).sum());
     let written = total(|run| run.probes.values().map(|probe| probe.written).sum());

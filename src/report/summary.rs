@@ -5,10 +5,11 @@ use serde::Serialize;
 
 use super::column::Column;
 use super::finding::{Finding, findings};
-use super::headline::Headline;
-use super::soundness;
+use super::headline::headlines;
+use super::tables::Tone;
 use super::tables::gates::{self, Judged};
 use super::text::counted;
+use super::{capacity, comparison, soundness};
 use crate::format::{count, duration};
 use crate::result::{Generator, Results, Verdict};
 
@@ -16,36 +17,70 @@ const MOST_REASONS: usize = 6;
 
 #[derive(Serialize)]
 pub struct Summary {
-    pub verdict: Verdict,
     /// "Pass".
     pub word: &'static str,
+    pub tone: Tone,
     pub sentence: String,
     pub reasons: Vec<String>,
     pub findings: Vec<Finding>,
     pub caveats: Vec<String>,
 }
 
-pub fn summary(results: &Results, columns: &[Column], headlines: &[Headline]) -> Summary {
+pub fn word(results: &Results) -> (&'static str, Tone) {
+    match (results.verdict, &results.comparison) {
+        (Verdict::Invalid, _) => ("Invalid", Tone::Doubtful),
+        (Verdict::Interrupted, _) => ("Interrupted", Tone::Doubtful),
+        (_, Some(it)) if !it.with_gates => comparison::word(it.answer),
+        (Verdict::Pass, _) if results.capacity.is_some() => ("Capacity", Tone::Good),
+        (Verdict::Pass, _) => ("Pass", Tone::Good),
+        (Verdict::Fail, _) => ("Fail", Tone::Bad),
+    }
+}
+
+pub fn summary(results: &Results, columns: &[Column]) -> Summary {
     let gates = gates::all(results, columns);
+    let (sentence, mut reasons) = match (&results.capacity, &results.comparison) {
+        (Some(it), _) => (capacity::sentence(results, it), capacity::reasons(results, it)),
+        (_, Some(it)) if results.verdict > Verdict::Fail && !it.with_gates => {
+            (sentence(results, &gates), comparison::reasons(it))
+        }
+        (_, Some(it)) if !it.with_gates => (comparison::sentence(it), comparison::reasons(it)),
+        (_, Some(it)) => {
+            let (own, answer) =
+                (sentence(results, &gates), comparison::word(it.answer).0.to_lowercase());
+            let both =
+                format!("{own} Against the baseline: {answer}. {}", comparison::sentence(it));
+            (both, [reasons(results, columns, &gates), comparison::reasons(it)].concat())
+        }
+        _ => (sentence(results, &gates), reasons(results, columns, &gates)),
+    };
+    if reasons.len() > MOST_REASONS + 1 {
+        let more = reasons.split_off(MOST_REASONS).len();
+        reasons.push(format!("And {more} more."));
+    }
+    let (word, tone) = word(results);
+    Summary {
+        word,
+        tone,
+        sentence,
+        reasons,
+        findings: [findings(&headlines(results), columns), soundness::findings(columns)].concat(),
+        caveats: caveats(results, columns),
+    }
+}
+
+fn sentence(results: &Results, gates: &[Judged]) -> String {
     let with = |holds| gates.iter().filter(|gate| gate.outcome.holds == holds).count() as u64;
     let (held, failed, skipped) = (with(Some(true)), with(Some(false)), with(None));
     let judged = counted(held + failed, "gate");
     let skipped = if skipped > 0 { format!("; {} skipped", count(skipped)) } else { String::new() };
-    let (word, sentence) = match results.verdict {
-        Verdict::Pass => ("Pass", format!("{} of {judged} held{skipped}.", count(held))),
-        Verdict::Fail => ("Fail", format!("{} of {judged} failed{skipped}.", count(failed))),
-        Verdict::Invalid => ("Invalid", "These figures cannot judge the server.".to_owned()),
+    match results.verdict {
+        Verdict::Invalid => "These figures cannot judge the server.".to_owned(),
         Verdict::Interrupted => {
-            ("Interrupted", "The run was stopped early, so these figures are partial.".to_owned())
+            "The run was stopped early, so these figures are partial.".to_owned()
         }
-    };
-    Summary {
-        verdict: results.verdict,
-        word,
-        sentence,
-        reasons: reasons(results, columns, &gates),
-        findings: [findings(headlines, columns), soundness::findings(columns)].concat(),
-        caveats: caveats(results, columns),
+        _ if failed > 0 => format!("{} of {judged} failed{skipped}.", count(failed)),
+        _ => format!("{} of {judged} held{skipped}.", count(held)),
     }
 }
 
@@ -58,7 +93,7 @@ fn reasons(results: &Results, columns: &[Column], gates: &[Judged]) -> Vec<Strin
         1 => text.to_owned(),
         _ => format!("{place}: {text}"),
     };
-    for column in columns {
+    for column in columns.iter().filter(|column| !column.is_old) {
         for round in &column.rounds {
             reasons.extend(round.invalid.iter().map(|why| placed(&column.label_of(round), why)));
         }
@@ -69,15 +104,23 @@ fn reasons(results: &Results, columns: &[Column], gates: &[Judged]) -> Vec<Strin
         .extend(failed.map(|gate| {
             placed(&gate.place, &format!("`{}` {}.", gate.outcome.rule, gate.story()))
         }));
-    if reasons.len() > MOST_REASONS + 1 {
-        let more = reasons.split_off(MOST_REASONS).len();
-        reasons.push(format!("And {more} more."));
-    }
     reasons
 }
 
 fn caveats(results: &Results, columns: &[Column]) -> Vec<String> {
     let mut caveats = IndexSet::new();
+    if let Some(it) = &results.comparison {
+        caveats.extend(comparison::caveats(it));
+        let gates = results.runs.iter().flat_map(|run| &run.gates).filter(|_| !it.with_gates);
+        caveats.extend(gates.filter(|gate| gate.holds == Some(false) && !gate.default).map(
+            |gate| {
+                format!(
+                    "`{}` failed on the new side. Gates have no say in a comparison.",
+                    gate.rule
+                )
+            },
+        ));
+    }
     if let Some(rounds) = columns.iter().map(|column| column.rounds.len()).max().filter(|n| *n > 1)
     {
         let even = columns.iter().all(|column| column.rounds.len() == rounds);
@@ -86,8 +129,14 @@ fn caveats(results: &Results, columns: &[Column]) -> Vec<String> {
             "Figures cover {rounds} rounds: histograms are merged and counts are summed."
         ));
     }
-    for run in &results.runs {
+    for run in columns.iter().flat_map(|column| &column.rounds) {
         caveats.extend(run.notes.iter().cloned());
+        if run.warmup_us > 0 {
+            caveats.insert(format!(
+                "Samples that ended in the first {} are warmup: they are in the charts over time, and in no percentile. Errors and the audit cover the whole run.",
+                duration(run.warmup_us),
+            ));
+        }
         if run.local_target {
             let cores = counted(results.machine.cores as u64, "core");
             caveats.insert(format!(

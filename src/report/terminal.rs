@@ -3,16 +3,15 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::column::columns;
-use super::headline::headlines;
 use super::summary::summary;
 use super::tables::{self, Cell, Table, Tone, faults};
 use super::text::visible;
-use crate::result::{Results, Verdict};
+use crate::result::Results;
 
 /// `colour` allows ANSI colours; no other control character but the line feed is ever written.
 pub fn terminal(results: &Results, colour: bool) -> String {
     let columns = columns(results);
-    let summary = summary(results, &columns, &headlines(results, &columns));
+    let summary = summary(results, &columns);
     let paint = Paint(colour);
 
     let mut blocks: Vec<Vec<String>> =
@@ -40,14 +39,9 @@ pub fn terminal(results: &Results, colour: bool) -> String {
         format!("{label}: {}", visible(&finding.text))
     });
     blocks.push(findings.collect());
-    let tone = match summary.verdict {
-        Verdict::Pass => Tone::Good,
-        Verdict::Fail => Tone::Bad,
-        Verdict::Invalid | Verdict::Interrupted => Tone::Doubtful,
-    };
-    let word = paint.toned(&summary.word.to_uppercase(), tone);
+    let word = paint.toned(&summary.word.to_uppercase(), summary.tone);
     let mut verdict =
-        vec![format!("{word} {}: {}", paint.bold(&results.scenario), summary.sentence)];
+        vec![format!("{word} {}: {}", paint.bold(&results.scenario), visible(&summary.sentence))];
     verdict.extend(summary.reasons.iter().map(|reason| format!("  {}", visible(reason))));
     blocks.push(verdict);
 

@@ -4,6 +4,8 @@
 //! `#[serde(default)]`, and any other change needs a new [`FORMAT`] and a migration.
 
 mod audit;
+mod capacity;
+mod comparison;
 mod distribution;
 mod errors;
 mod rounds;
@@ -11,11 +13,14 @@ mod run;
 mod server;
 mod store;
 mod timeline;
+mod trace;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use audit::{Counter, Delivery, Fault, FaultExample, Probe};
+pub use capacity::{Capacity, Trial, TrialOutcome};
+pub use comparison::{Answer, Change, Comparison};
 pub use distribution::{Distribution, MAX_LATENCY_US, Precision, Samples, Sparse};
 pub use errors::{ErrorGroup, ErrorKind, Errors};
 pub use rounds::Rounds;
@@ -23,6 +28,7 @@ pub use run::{Generator, Lag, Reconnects, Run, Traffic};
 pub use server::{Point, Series, Unit};
 pub use store::{LoadError, write_atomically};
 pub use timeline::{Interval, Mark, Timeline};
+pub use trace::{Trace, Traces, Who};
 
 pub const FORMAT: u32 = 1;
 
@@ -48,6 +54,13 @@ pub struct Results {
     /// The version of chatstorm that measured it.
     pub version: String,
     pub machine: Machine,
+    /// A checksum of what the scenario has its users do, which tells one edition from another.
+    #[serde(default)]
+    pub load: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comparison: Option<Comparison>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<Capacity>,
 }
 
 /// Ordered so that the greatest of several verdicts is the one to report.
@@ -97,6 +110,14 @@ pub struct Machine {
     pub cpu: String,
     pub cores: usize,
     pub memory_bytes: u64,
+}
+
+impl Machine {
+    /// The memory that a kernel reports varies a little from boot to boot.
+    pub fn differs_from(&self, other: &Machine) -> bool {
+        self.memory_bytes.abs_diff(other.memory_bytes) > self.memory_bytes / 20
+            || *self != Machine { memory_bytes: self.memory_bytes, ..other.clone() }
+    }
 }
 
 pub type Params = IndexMap<String, serde_json::Value>;

@@ -16,8 +16,13 @@ pub struct Rounds<'a> {
 impl Results {
     /// In the order in which they first ran.
     pub fn rounds(&self) -> Vec<Rounds<'_>> {
+        self.rounds_of(&self.runs)
+    }
+
+    /// The same for some of its runs, or for those that it was compared with.
+    pub fn rounds_of<'a>(&self, runs: impl IntoIterator<Item = &'a Run>) -> Vec<Rounds<'a>> {
         let mut all: Vec<Rounds> = Vec::new();
-        for run in &self.runs {
+        for run in runs {
             let at = self.sweep.as_ref().and_then(|param| run.params.get(param));
             match all.iter_mut().find(|old| old.at == at && old.merged.variant == run.variant) {
                 Some(rounds) => {

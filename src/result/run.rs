@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Probe, Series,
-    Timeline, Verdict, merge_by_name,
+    Timeline, Traces, Verdict, merge_by_name,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,17 @@ pub struct Run {
     pub protocol: String,
     pub server: IndexMap<String, Series>,
     pub timeline: Timeline,
+    /// RFC 3339, in UTC: the start of the timeline.
+    #[serde(default)]
+    pub started_at: String,
+    /// Samples that ended this early are on the timeline, and not in `latency`.
+    #[serde(default)]
+    pub warmup_us: u64,
+    /// The gate that stopped it early, as it stood then.
+    #[serde(default)]
+    pub stopped_by: Option<GateOutcome>,
+    #[serde(default)]
+    pub traces: Traces,
 }
 
 /// `frames_in` and `frames_out` count the protocol's messages, not its heartbeats. The bytes are
@@ -152,6 +163,12 @@ impl Run {
         self.traffic.merge(&other.traffic);
         self.generator.merge(&other.generator);
         self.timeline.merge(&other.timeline);
+        self.traces.merge(&other.traces);
+    }
+
+    /// Whether the two are rounds of one variant with the same params.
+    pub fn is_round_of(&self, other: &Run) -> bool {
+        self.variant == other.variant && self.params == other.params
     }
 
     /// The audit of a kind of stamp, `delivery` included.
@@ -160,6 +177,19 @@ impl Run {
             "delivery" => self.delivery,
             other => self.kinds.get(other).copied().unwrap_or_default(),
         }
+    }
+
+    /// The audit of each kind of stamp that it sent or received.
+    pub fn audits(&self) -> impl Iterator<Item = (&str, &Delivery)> {
+        let others = self.kinds.iter().map(|(kind, audit)| (kind.as_str(), audit));
+        let all = [("delivery", &self.delivery)].into_iter().chain(others);
+        all.filter(|(_, audit)| **audit != Delivery::default())
+    }
+
+    /// Whether any step failed, or anything did not arrive as it should.
+    pub fn has_faults(&self) -> bool {
+        let never_shown = self.probes.values().any(|probe| probe.never_shown > 0);
+        self.errors.total > 0 || !self.faults.is_empty() || never_shown
     }
 
     /// Keeps the example unless the run has one of that fault already.

@@ -1,9 +1,13 @@
-//! What drives the engine: rounds, sweeps and variants, child services, and scraping.
+//! What drives the engine: rounds, sweeps, comparisons and capacity searches, child services, and scraping.
 
+mod capacity;
+mod exporter;
 mod machine;
 mod output;
+mod paired;
 mod preflight;
 mod scrape;
+mod search;
 mod service;
 
 use std::sync::Arc;
@@ -12,12 +16,15 @@ use anyhow::Result;
 use tokio::sync::SetOnce;
 use url::{Host, Url};
 
+pub use self::capacity::{Range, find_capacity};
+pub use self::exporter::Exporter;
 pub use self::output::Output;
+pub use self::paired::alternate;
 pub use self::preflight::{check_services, preflight};
 use self::scrape::Scraper;
 use self::service::Service;
 use crate::engine::{Engine, Progress, Setup, Tracer};
-use crate::result::{FORMAT, Results, Run, Verdict};
+use crate::result::{FORMAT, Results, Run, Trial, Verdict};
 use crate::scenario::plan::Target;
 use crate::scenario::{Plan, Stage, Suite};
 use crate::verdict::{judge, judge_run};
@@ -39,6 +46,8 @@ pub trait Observer {
     fn starting(&mut self, label: &str, estimated_us: u64);
     fn progress(&mut self, progress: &Progress);
     fn finished(&mut self);
+    fn measured(&mut self, _: &Run) {}
+    fn tried(&mut self, _param: &str, _: &Trial) {}
 
     /// For an observer that follows every user.
     fn tracer(&self, _: &Plan) -> Option<Tracer> {
@@ -56,7 +65,6 @@ pub async fn execute(
 ) -> Result<Results> {
     let mut results = describe(suite, options);
     let mut runs_by_stage = vec![Vec::new(); suite.stages.len()];
-    let mut broke_off = false;
     let plans = || {
         suite
             .stages
@@ -67,33 +75,17 @@ pub async fn execute(
     for (round, (stage, plan)) in
         (0..options.rounds).flat_map(|round| plans().map(move |plan| (round, plan)))
     {
-        if interrupt.initialized() {
-            break;
-        }
         let label = label(suite, plan, round, options.rounds);
-        let run = match (
-            measure(plan, &label, options, interrupt, observer).await,
-            results.runs.is_empty(),
-        ) {
-            (Ok(Some(run)), _) => Run { round, ..run },
-            (Ok(None), _) => break,
-            (Err(error), true) => return Err(error),
-            // What the earlier runs measured is kept.
-            (Err(error), false) => {
-                broke_off = true;
-                let invalid = vec![
-                    plan.secrets.mask_settings(&format!("This run could not start: {error:#}")),
-                ];
-                Run {
-                    variant: plan.variant.clone(),
-                    params: plan.params.clone(),
-                    round,
-                    verdict: Verdict::Invalid,
-                    invalid,
-                    ..Run::default()
-                }
-            }
-        };
+        let (run, could_start) =
+            match measure(plan, &label, round, options, interrupt, observer).await {
+                Ok(Some(run)) => (run, true),
+                Ok(None) => break,
+                Err(error) if results.runs.is_empty() => return Err(error),
+                // What the earlier runs measured is kept.
+                Err(error) => (unstarted(plan, round, &error), false),
+            };
+        // A gate that stops a run protects the server from the later runs too.
+        let broke_off = !could_start || run.stopped_by.is_some();
         runs_by_stage[stage].push(run.clone());
         results.runs.push(run);
         if broke_off {
@@ -110,10 +102,24 @@ pub async fn execute(
     Ok(results)
 }
 
+fn unstarted(plan: &Plan, round: u32, error: &anyhow::Error) -> Run {
+    Run {
+        variant: plan.variant.clone(),
+        params: plan.params.clone(),
+        round,
+        verdict: Verdict::Invalid,
+        invalid: vec![plan.secrets.mask_settings(&format!("This run could not start: {error:#}"))],
+        ..Run::default()
+    }
+}
+
+fn masked_for(suite: &Suite, words: Vec<String>) -> Vec<String> {
+    let mask =
+        |word| suite.plans().fold(word, |word: String, plan| plan.secrets.mask_settings(&word));
+    words.into_iter().map(mask).collect()
+}
+
 fn describe(suite: &Suite, options: &Options) -> Results {
-    let mask = |word: &String| {
-        suite.plans().fold(word.clone(), |word, plan| plan.secrets.mask_settings(&word))
-    };
     Results {
         format: FORMAT,
         scenario: suite.name.clone(),
@@ -122,7 +128,8 @@ fn describe(suite: &Suite, options: &Options) -> Results {
         sweep: suite.sweep.clone(),
         started_at: humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string(),
         seed: options.seed,
-        command: options.command.iter().map(mask).collect(),
+        command: masked_for(suite, options.command.clone()),
+        load: suite.load.clone(),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         machine: machine::describe(),
         ..Results::default()
@@ -162,10 +169,14 @@ fn judge_stage(results: &mut Results, stage: &Stage, runs: Vec<Run>) {
 async fn measure(
     plan: &Arc<Plan>,
     label: &str,
+    round: u32,
     options: &Options,
     interrupt: &Interrupt,
     observer: &mut dyn Observer,
 ) -> Result<Option<Run>> {
+    if interrupt.initialized() {
+        return Ok(None);
+    }
     let (service, target, described) = match &plan.target {
         Target::Url(url) => {
             let all: Vec<_> =
@@ -191,7 +202,9 @@ async fn measure(
 
     observer.starting(label, plan.estimated_us());
     let local_target = target.as_ref().is_some_and(is_local);
-    let setup = Setup { target: target.clone(), threads: options.threads, seed: options.seed };
+    // Rounds that shared their waits and choices would agree more than repeats really do.
+    let seed = options.seed.wrapping_add(u64::from(round).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let setup = Setup { target: target.clone(), threads: options.threads, seed };
     let engine = Engine::new(plan.clone(), setup).traced(observer.tracer(plan));
     let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), options.threads)?;
     let clock = engine.clock();
@@ -205,7 +218,7 @@ async fn measure(
     };
     observer.finished();
 
-    let mut run = Run { target: described, local_target, ..outcome? };
+    let mut run = Run { round, target: described, local_target, ..outcome? };
     attacks.finish(&mut run, plan).await?;
     if let Some(mut scraper) = scraper {
         if !interrupt.initialized() {
@@ -217,7 +230,10 @@ async fn measure(
         run.notes.extend(service.stop().await);
     }
     judge_run(&mut run, &plan.gates, &plan.catalog);
-    run.gates.iter_mut().for_each(|gate| gate.rule = plan.secrets.mask_settings(&gate.rule));
+    for gate in run.gates.iter_mut().chain(&mut run.stopped_by) {
+        gate.rule = plan.secrets.mask_settings(&gate.rule);
+    }
+    observer.measured(&run);
     Ok(Some(run))
 }
 

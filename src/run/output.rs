@@ -55,6 +55,9 @@ impl Output {
         self.write("result.json", &results.to_json())?;
         self.write("summary.md", &report::markdown(results))?;
         self.write("junit.xml", &report::junit(results))?;
+        self.write("latency.csv", &report::latency_csv(results))?;
+        self.write("timeline.csv", &report::timeline_csv(results))?;
+        self.write("latency.hlog", &report::interval_log(results))?;
         self.write("report.html", &report::html(results))
     }
 

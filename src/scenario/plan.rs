@@ -35,6 +35,7 @@ pub struct Plan {
     pub probes: Vec<Measured>,
     /// How many users meet at each barrier.
     pub barriers: Vec<u64>,
+    pub warmup_us: u64,
     pub drain_us: u64,
     pub max_lag_us: u64,
     pub scrape: Option<Scrape>,
@@ -70,6 +71,9 @@ pub struct Group {
     /// The `user.id` of its first user.
     pub first_id: u64,
     pub start: Start,
+    /// How a spread is divided. Empty if it is even.
+    pub stages: Vec<Stretch>,
+    pub is_poisson: bool,
     pub steps: Steps,
     pub table: Option<Arc<Table>>,
     pub headers: Headers,
@@ -102,6 +106,15 @@ pub enum Start {
     Gentle,
     /// Due evenly over this many microseconds.
     Spread(u64),
+}
+
+/// A time over which users start at a rate that is steady, or changes steadily.
+#[derive(Clone, Copy, Debug)]
+pub struct Stretch {
+    pub length_us: u64,
+    pub users: f64,
+    /// 0 for a steady rate, 1 for one that rises from nothing, and -1 for one that falls to it.
+    pub rise: f64,
 }
 
 /// Frames that a later `expect` or `watch` may ask for, and so must be kept.

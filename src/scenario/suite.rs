@@ -10,13 +10,13 @@ use super::error::{Checked, Position};
 use super::fields::Fields;
 use super::params::{self, Settled};
 use super::template::{Names, NoUser};
-use super::yaml::{Entry, Node};
+use super::yaml::{Entry, Node, Shape};
 use super::{Plan, Scenario};
 use crate::result::Headline;
 use crate::transport::Network;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};
 
-pub const KEYS: [&str; 13] = [
+pub const KEYS: [&str; 15] = [
     "groups",
     "name",
     "about",
@@ -25,6 +25,8 @@ pub const KEYS: [&str; 13] = [
     "protocol",
     "variants",
     "gates",
+    "stop_unless",
+    "warmup",
     "headlines",
     "sweep",
     "drain",
@@ -50,6 +52,8 @@ pub struct Choices {
 pub struct Suite {
     pub name: String,
     pub about: String,
+    /// A checksum of what its users do.
+    pub load: String,
     pub headlines: Vec<Headline>,
     pub sweep: Option<String>,
     /// One for each value of the sweep, or just one.
@@ -92,7 +96,14 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
     let (env, mut tables) = (Arc::default(), Tables::new(&scenario.folder));
     let (name, about) = describe(root, &scenario.label)?;
     let swept = sweep.as_ref().map(|(param, _)| param.clone());
-    let mut suite = Suite { name, about, headlines: Vec::new(), sweep: swept, stages: Vec::new() };
+    let mut suite = Suite {
+        name,
+        about,
+        load: checksum(top),
+        headlines: Vec::new(),
+        sweep: swept,
+        stages: Vec::new(),
+    };
 
     let points: Vec<Option<(String, String)>> = match sweep {
         Some((param, values)) => {
@@ -182,15 +193,39 @@ fn union<'a>(plans: impl Iterator<Item = &'a Plan>) -> Catalog {
 }
 
 fn gates(top: Fields, names: &mut Names, catalog: &Catalog) -> Checked<Vec<Gate>> {
-    let rules = top.get("gates").filter(|node| !node.is_null()).map_or(&[][..], Node::one_or_many);
-    let gate = |node: &Node| {
+    let rules = |key, stops| {
+        let all = top.get(key).filter(|node| !node.is_null()).map_or(&[][..], Node::one_or_many);
+        all.iter().map(move |node| (node, stops))
+    };
+    let gate = |(node, stops): (&Node, bool)| {
         let mend = "write a comparison, such as `delivery.p99 < 250ms`";
         let source = node.scalar().ok_or_else(|| node.error("a gate is one line of text", mend))?;
         let template = names.text(source, node.at)?;
         let rule = template.text(&NoUser).map_err(|cause| node.error(cause, mend))?;
-        Gate::parse(&rule, catalog).map_err(|RuleError { cause, mend }| node.error(cause, mend))
+        Gate::parse(&rule, catalog)
+            .and_then(|gate| if stops { gate.stopping() } else { Ok(gate) })
+            .map_err(|RuleError { cause, mend }| node.error(cause, mend))
     };
-    rules.iter().map(gate).collect()
+    rules("gates", false).chain(rules("stop_unless", true)).map(gate).collect()
+}
+
+/// Comments, layout, gates and the target may change without changing it.
+fn checksum(top: Fields) -> String {
+    fn add(sum: &mut flate2::Crc, node: &Node) {
+        match &node.shape {
+            Shape::Scalar { text, .. } => sum.update(text.as_bytes()),
+            Shape::List(items) => items.iter().for_each(|item| add(sum, item)),
+            Shape::Map(entries) => entries.iter().for_each(|entry| {
+                sum.update(entry.key.as_bytes());
+                add(sum, &entry.value);
+            }),
+        }
+        sum.update(&[0]);
+    }
+    let mut sum = flate2::Crc::new();
+    let parts = ["groups", "protocol", "warmup"].into_iter().filter_map(|key| top.get(key));
+    parts.for_each(|node| add(&mut sum, node));
+    format!("{:08x}", sum.sum())
 }
 
 fn headlines(top: Fields, catalog: &Catalog) -> Checked<Vec<Headline>> {

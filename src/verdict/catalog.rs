@@ -98,8 +98,12 @@ pub fn audit_name(kind: &str) -> String {
 impl Catalog {
     /// The names that any of the runs did produce.
     pub fn of(results: &Results) -> Self {
+        Self::of_runs(results.runs.iter())
+    }
+
+    pub(super) fn of_runs<'a>(runs: impl Iterator<Item = &'a Run>) -> Self {
         let mut names = Self { kinds: vec!["delivery".to_owned()], ..Self::default() };
-        for run in &results.runs {
+        for run in runs {
             add_new(&mut names.latencies, run.latency.keys().cloned());
             add_new(&mut names.kinds, run.kinds.keys().cloned());
             add_new(&mut names.counters, run.counters.keys().cloned());

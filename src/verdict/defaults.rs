@@ -5,25 +5,34 @@ use super::syntax::{Comparison, Syntax};
 use super::{Catalog, Gate};
 use crate::result::{Run, Unit};
 
-/// The default gates of `run`, less those that one of the scenario's `own` replaces.
-pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
-    let mut zero = vec!["errors.total".to_owned()];
-    let mut above_zero = Vec::new();
+/// The counts that should be 0, other than errors.
+pub fn faults(catalog: &Catalog) -> Vec<String> {
+    let mut names = Vec::new();
     for audit in catalog.kinds.iter().map(|kind| audit_name(kind)) {
         let faults = ["lost", "duplicated", "reordered", "misdelivered", "unconfirmed"];
-        zero.extend(faults.map(|fault| format!("{audit}.{fault}")));
-        above_zero.push(format!("{audit}.expected"));
+        names.extend(faults.map(|fault| format!("{audit}.{fault}")));
     }
     for name in &catalog.counters {
-        zero.extend(["behind", "ahead"].map(|fault| format!("counters.{name}.{fault}")));
+        names.extend(["behind", "ahead"].map(|fault| format!("counters.{name}.{fault}")));
+    }
+    names.extend(catalog.probes.iter().map(|name| format!("probes.{name}.never_shown")));
+    names
+}
+
+/// The default gates of `run`, less those that one of the scenario's `own` replaces.
+pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
+    let mut zero = [vec!["errors.total".to_owned()], faults(catalog)].concat();
+    let mut above_zero: Vec<String> =
+        catalog.kinds.iter().map(|kind| format!("{}.expected", audit_name(kind))).collect();
+    for name in &catalog.counters {
         if run.counters.get(name).is_some_and(|counter| counter.sent + counter.unconfirmed > 0) {
             above_zero.push(format!("counters.{name}.watchers"));
         }
     }
-    zero.extend(catalog.probes.iter().map(|name| format!("probes.{name}.never_shown")));
 
+    // A limit that protects the server does not say that anything short of it is fine.
     let gated = |name: &str, alone: bool| {
-        own.iter().map(Gate::terms).any(|terms| {
+        own.iter().filter(|gate| !gate.stops).map(Gate::terms).any(|terms| {
             let ours = terms
                 .iter()
                 .filter(|term| term.name == name)

@@ -1,14 +1,37 @@
 //! Reasons why a run says nothing about the server: what was seen, and what to try.
 
 use crate::format::{count, duration};
-use crate::result::{ErrorKind, GateOutcome, Run};
+use crate::result::{ErrorKind, GateOutcome, Run, Verdict};
+
+/// Why a judged run's figures are no evidence.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flaw {
+    /// It fell behind, or ran out of a resource.
+    Generator,
+    /// Nothing ever connected.
+    Unreached,
+    /// It was interrupted, never began, or measured nothing.
+    Incomplete,
+}
+
+/// A run that is invalid only because its gates failed within the lag has sound figures.
+pub fn flaw(run: &Run) -> Option<Flaw> {
+    match run.verdict {
+        Verdict::Pass | Verdict::Fail => None,
+        Verdict::Invalid if exhausted(run).or(fell_behind(run)).is_some() => Some(Flaw::Generator),
+        Verdict::Invalid if unreached(run).is_some() => Some(Flaw::Unreached),
+        Verdict::Invalid if lag_explains(&run.gates) => None,
+        Verdict::Invalid | Verdict::Interrupted => Some(Flaw::Incomplete),
+    }
+}
 
 /// Expects `run.gates` to have been judged.
 pub fn doubts(run: &Run) -> Vec<String> {
     let mut doubts: Vec<String> =
         [exhausted(run), fell_behind(run)].into_iter().flatten().collect();
     if doubts.is_empty() {
-        doubts.extend(unreached(run).or_else(|| within_lag(run)).or_else(|| empty(run)));
+        doubts
+            .extend([unreached, within_lag, all_warmup, empty].iter().find_map(|doubt| doubt(run)));
     }
     doubts
 }
@@ -77,6 +100,18 @@ fn within_lag(run: &Run) -> Option<String> {
             rules.join("` and `"),
             duration(run.generator.lag_p99_us),
             relief(run),
+        )
+    })
+}
+
+fn all_warmup(run: &Run) -> Option<String> {
+    let had_samples = run.timeline.intervals.iter().any(|interval| !interval.latency.is_empty());
+    let found_faults =
+        run.gates.iter().any(|gate| gate.holds == Some(false) && gate.value.is_some());
+    (run.warmup_us > 0 && run.latency.is_empty() && had_samples && !found_faults).then(|| {
+        format!(
+            "Every latency sample ended within the warmup of {}. Shorten it, or run for longer.",
+            duration(run.warmup_us),
         )
     })
 }

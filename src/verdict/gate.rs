@@ -16,11 +16,32 @@ pub struct Gate {
     comparison: Comparison,
     right: Expression,
     unit: Unit,
+    /// Whether it is also judged during the run, which stops when it fails.
+    pub(super) stops: bool,
 }
 
 impl Gate {
     pub fn parse(rule: &str, catalog: &Catalog) -> Result<Gate, RuleError> {
         Self::check(rule.trim().to_owned(), syntax::rule(rule)?, catalog)
+    }
+
+    /// Makes it a gate that stops a run.
+    pub fn stopping(self) -> Result<Gate, RuleError> {
+        if self.variants().len() > 1 {
+            let cause = "variants run in turn, so a gate across them cannot stop one";
+            return Err(RuleError::new(cause, "move it to `gates`"));
+        }
+        match self.terms().into_iter().find(|term| !term.is_known_so_far()) {
+            Some(Term { name, .. }) => Err(RuleError::new(
+                format!("`{name}` is known only when a run has ended"),
+                "move it to `gates`; a latency, errors, traffic or loss can stop a run",
+            )),
+            None => Ok(Gate { stops: true, ..self }),
+        }
+    }
+
+    pub(super) fn applies_to(&self, run: &Run) -> bool {
+        self.variants().iter().all(|variant| *variant == run.variant)
     }
 
     pub(super) fn check(
@@ -30,7 +51,8 @@ impl Gate {
     ) -> Result<Gate, RuleError> {
         let (left, right) =
             (Expression::check(&left, catalog)?, Expression::check(&right, catalog)?);
-        let gate = Gate { unit: left.unit_shared_with(&right)?, rule, left, comparison, right };
+        let unit = left.unit_shared_with(&right)?;
+        let gate = Gate { unit, rule, left, comparison, right, stops: false };
         let terms = gate.terms();
         if terms.is_empty() {
             return Err(measures_nothing(&gate.rule));

@@ -9,8 +9,12 @@ use crate::result::{GateOutcome, Results, Run, Verdict};
 
 /// Fills in a run's `gates`, `invalid` and `verdict`. A run marked as interrupted stays so.
 pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
-    let applies = |gate: &&Gate| gate.variants().iter().all(|variant| *variant == run.variant);
-    let own = gates.iter().filter(applies).map(|gate| gate.outcome(|_| run));
+    // The gate that stopped the run has failed, even if the last moments would have mended it.
+    let outcome = |gate: &Gate| match (gate.outcome(|_| run), &run.stopped_by) {
+        (at_the_end, Some(then)) if at_the_end.rule == then.rule => then.clone(),
+        (at_the_end, _) => at_the_end,
+    };
+    let own = gates.iter().filter(|gate| gate.applies_to(run)).map(outcome);
     let defaults = defaults::gates(run, gates, catalog);
     let defaults =
         defaults.iter().map(|gate| GateOutcome { default: true, ..gate.outcome(|_| run) });
@@ -20,6 +24,15 @@ pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
         run.verdict =
             if run.invalid.is_empty() { verdict_of(&run.gates) } else { Verdict::Invalid };
     }
+}
+
+/// The first gate that stops a run and fails on its figures so far. Having no value yet is no failure.
+pub fn reason_to_stop(so_far: &Run, gates: &[Gate]) -> Option<GateOutcome> {
+    let stopping = gates.iter().filter(|gate| gate.stops && gate.applies_to(so_far));
+    let mut outcomes = stopping.map(|gate| gate.outcome(|_| so_far));
+    let failed = outcomes.find(|outcome| outcome.holds == Some(false) && outcome.note.is_none())?;
+    let note = format!("which stopped the run after {}", format::duration(so_far.duration_us));
+    Some(GateOutcome { note: Some(note), ..failed })
 }
 
 /// Fills in the gates across variants and the overall verdict, once every run has been judged.

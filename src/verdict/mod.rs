@@ -1,19 +1,25 @@
 //! Gates and verdicts: pure functions of results, partial ones too.
 
+mod baseline;
 mod catalog;
+mod compare;
 mod defaults;
 mod doubts;
 mod expression;
 mod gate;
 mod judge;
+mod ratio;
 mod syntax;
 mod term;
 
+pub use baseline::{check_baseline, differences, has_evidence};
 pub use catalog::{Catalog, RESERVED};
+pub use compare::{Method, compare, is_settled, judge_comparison};
+pub use doubts::{Flaw, flaw};
 pub use gate::{Figure, Gate};
-pub use judge::{judge, judge_run};
+pub use judge::{judge, judge_run, reason_to_stop};
 
-/// What is wrong with a gate or a figure, and how to put it right.
+/// What is wrong with a gate, a figure or a baseline, and how to put it right.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}; {mend}")]
 pub struct RuleError {

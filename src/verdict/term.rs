@@ -83,6 +83,16 @@ impl Term {
         })
     }
 
+    /// Whether it has a value while the run goes on.
+    pub fn is_known_so_far(&self) -> bool {
+        match self.source {
+            Source::Counter(..) | Source::Server(..) => false,
+            Source::Audit(..) => !self.name.ends_with(".unconfirmed"),
+            Source::Run(_) => !self.name.starts_with("generator."),
+            _ => true,
+        }
+    }
+
     /// As `read`, but a latency loses the generator's lag at the same percentile.
     pub fn read_without_lag(&self, run: &Run) -> Result<f64, String> {
         let value = self.read(run)?;

@@ -1,16 +1,20 @@
 //! The binary, end to end, against servers that we did not write.
 
 mod audit;
+mod capacity;
+mod compare;
 mod counters;
 mod debug;
 mod goose;
 mod http;
 mod import;
 mod language;
+mod outputs;
 mod probes;
 mod process;
 mod reconnect;
 mod secrets;
+mod shapes;
 mod socketio;
 mod sockets;
 #[path = "../support/mod.rs"]

@@ -221,7 +221,7 @@ impl User {
             let latency_us = at_us.saturating_sub(stamp.due_us);
             let is_delivery = matches!(arrival, Arrival::Delivered { .. });
             arrival.count(&mut recorder.kinds[kind]);
-            recorder.journal.sight(stamp, is_delivery.then_some(latency_us));
+            recorder.journal.sight(stamp, self.id, is_delivery.then_some(latency_us));
             recorder.last_arrival_us = at_us;
             if is_delivery {
                 recorder.latencies.record(shared.plan.kinds[kind].latency, latency_us);
@@ -265,6 +265,7 @@ impl User {
     pub(super) fn settle_audit(&self, now_us: u64) {
         let (shared, audit) = (&*self.worker.shared, &mut *self.audit.borrow_mut());
         let recorder = &mut *self.worker.recorder.borrow_mut();
+        recorder.journal.miss(self.id, audit.member.first_missing(&shared.ledger));
         // Had the run gone on, it might have come to listen.
         let might_listen = shared.in_flight_from_us() != u64::MAX
             && self.steps_started.get() <= self.group.steps.len() as u32;

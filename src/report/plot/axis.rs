@@ -42,6 +42,15 @@ impl Axis {
         Self { range: start..end, logarithmic: true, ticks }
     }
 
+    /// A log axis where the values span much, and else a linear one.
+    pub fn fitting(values: &[f64], unit: Unit) -> Self {
+        let values = values.iter().copied();
+        match bounds(values.clone()) {
+            (low, high) if low >= 1.0 && high > low * 30.0 => Self::log(values, unit),
+            _ => Self::linear(values, |value| short(value, unit)),
+        }
+    }
+
     /// The time since the run began.
     pub fn elapsed(end_us: u64) -> Self {
         let end = end_us.max(1000) as f64;

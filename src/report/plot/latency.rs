@@ -1,8 +1,8 @@
 //! One latency's histogram and percentile curve, with the variants laid over each other.
 
 use super::axis::Axis;
-use super::{Chart, Key, Line, Plot};
-use crate::format::number;
+use super::{Chart, Key, Line, Plot, readings};
+use crate::format::{duration, number};
 use crate::report::column::Column;
 use crate::report::soundness::missing;
 use crate::result::{Distribution, Samples, Unit};
@@ -10,6 +10,8 @@ use crate::result::{Distribution, Samples, Unit};
 const BINS: usize = 60;
 /// Keeps a rounding error from tipping a quantile over into the next sample.
 const HAIR: f64 = 1.0 + 1e-6;
+const READ_AT: [f64; 12] =
+    [10.0, 25.0, 50.0, 75.0, 90.0, 95.0, 99.0, 99.5, 99.9, 99.95, 99.99, 99.999];
 
 pub fn charts(name: &str, columns: &[&Column]) -> Vec<Chart> {
     let sampled = columns.iter().filter_map(|&column| {
@@ -36,25 +38,48 @@ fn histogram(name: &str, sampled: &[(Key, &Distribution)], time: &Axis) -> Optio
     };
     let lines: Vec<Line> = sampled.iter().map(line).collect();
     let y = Axis::linear(super::heights(&lines), |share| number(share) + "%");
-    Plot { x: time.clone(), y, lines, flags: &[] }
+    let filled = |(key, latency): &(Key, &Distribution)| {
+        let shares =
+            shares(latency, time).into_iter().enumerate().filter(|(_, share)| *share > 0.0);
+        Line::new(
+            key.clone(),
+            vec![shares.map(|(bin, share)| (edge(time, bin as f64 + 0.5), share)).collect()],
+        )
+    };
+    let filled: Vec<Line> = sampled.iter().map(filled).collect();
+    let readings = readings(
+        &filled,
+        time,
+        |us| format!("about {}", duration(us as u64)),
+        |share| number(share) + "%",
+    );
+    Plot { x: time.clone(), y, lines, flags: &[], readings }
         .chart(format!("{name}: histogram"), "Share of the samples, by latency on a log axis")
 }
 
 /// The percentage of the samples in each bin.
 fn shares(latency: &Distribution, time: &Axis) -> [f64; BINS] {
-    let mut shares = [0.0; BINS];
+    bins(latency, time).map(|samples| 100.0 * samples as f64 / latency.count as f64)
+}
+
+/// The samples in each of `N` equal parts of the axis.
+pub(super) fn bins<const N: usize>(latency: &Distribution, time: &Axis) -> [u64; N] {
+    let mut bins = [0; N];
     for bucket in latency.samples().histogram().iter_recorded() {
         let us = bucket.value_iterated_to().min(latency.max_us);
-        let bin = (time.share(us as f64) * BINS as f64) as usize;
-        shares[bin.min(BINS - 1)] += 100.0 * bucket.count_at_value() as f64 / latency.count as f64;
+        let bin = (time.share(us as f64) * N as f64) as usize;
+        bins[bin.min(N - 1)] += bucket.count_at_value();
     }
-    shares
+    bins
+}
+
+fn edge(time: &Axis, bin: f64) -> f64 {
+    time.range.start * (time.range.end / time.range.start).powf(bin / BINS as f64)
 }
 
 /// The steps from the first bin that holds a sample to the last, closed at the axis.
 fn outline(shares: &[f64; BINS], time: &Axis) -> Vec<(f64, f64)> {
-    let (start, end) = (time.range.start, time.range.end);
-    let edge = |bin: usize| start * (end / start).powf(bin as f64 / BINS as f64);
+    let edge = |bin: usize| edge(time, bin as f64);
     let first = shares.iter().position(|share| *share > 0.0).unwrap_or(0);
     let last = shares.iter().rposition(|share| *share > 0.0).unwrap_or(0);
     let steps =
@@ -80,7 +105,20 @@ fn percentiles(name: &str, sampled: &[(Key, &Distribution)], time: &Axis) -> Opt
         curve.push(largest);
         Line::new(key.clone(), vec![curve, vec![largest]])
     };
-    Plot { x, y: time.clone(), lines: sampled.iter().map(line).collect(), flags: &[] }
+    let at = |percent: f64| -(1.0 - percent / 100.0).log10();
+    let usual = |(key, latency): &(Key, &Distribution)| {
+        let (samples, within) =
+            (latency.samples(), |it: &f64| at(*it) <= nines_of_maximum(latency.count));
+        let point = |percent: f64| (at(percent), samples.quantile_us(percent / 100.0) as f64);
+        Line::new(key.clone(), vec![READ_AT.into_iter().filter(within).map(point).collect()])
+    };
+    let name_of = |nines: f64| {
+        READ_AT.iter().filter(|it| at(**it) == nines).map(|it| format!("p{it}")).collect()
+    };
+    let readings = readings(&sampled.iter().map(usual).collect::<Vec<_>>(), &x, name_of, |us| {
+        duration(us as u64)
+    });
+    Plot { x, y: time.clone(), lines: sampled.iter().map(line).collect(), flags: &[], readings }
         .chart(format!("{name}: percentiles"), "Latency on a log axis; the marker is the maximum")
 }
 

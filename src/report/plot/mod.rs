@@ -1,10 +1,16 @@
 //! Charts as SVG. Titles and legends are left to the page, since plotters only guesses text widths.
 
 mod axis;
+pub mod capacity;
+mod heat;
 pub mod latency;
+mod reading;
+pub mod sequence;
 mod style;
 pub mod sweep;
 pub mod timeline;
+
+use std::ops::Range;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -12,12 +18,20 @@ use serde::Serialize;
 
 use self::axis::Axis;
 pub use self::axis::bounds;
+use self::reading::{Reading, readings};
 pub use self::style::STYLES;
 use self::style::Style;
 use super::column::Column;
 
 /// Twice the size at which it is shown, since plotters rounds to whole units.
 const SIZE: (u32, u32) = (1080, 500);
+/// The part of it that lies inside the axes.
+const AREA: Area = Area { x: 146..1014, y: 34..448 };
+
+struct Area {
+    x: Range<u32>,
+    y: Range<u32>,
+}
 
 #[derive(Serialize)]
 pub struct Chart {
@@ -26,6 +40,7 @@ pub struct Chart {
     /// The only markup in the page's data: plotters has escaped the text in it.
     pub svg: String,
     pub legend: Vec<Key>,
+    pub readings: Vec<Reading>,
 }
 
 #[derive(Clone, Serialize)]
@@ -53,16 +68,28 @@ impl Line {
     fn new(key: impl Into<Key>, stretches: Vec<Points>) -> Self {
         Self { key: key.into(), stretches, shaded: false }
     }
+
+    /// One curve from left to right, with a marker on each point.
+    fn marked(key: impl Into<Key>, mut points: Points) -> Self {
+        points.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        let markers = points.iter().map(|point| vec![*point]);
+        Self::new(key, markers.chain([points.clone()]).collect())
+    }
+
+    fn points(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.stretches.iter().flatten().copied()
+    }
 }
 
 fn heights(lines: &[Line]) -> impl Iterator<Item = f64> {
-    lines.iter().flat_map(|line| line.stretches.iter().flatten()).map(|(_, y)| *y)
+    lines.iter().flat_map(Line::points).map(|(_, y)| y)
 }
 
-/// A numbered vertical line.
+/// A labelled vertical line.
+#[derive(Clone)]
 struct Flag {
     at: f64,
-    number: usize,
+    label: String,
     style: usize,
 }
 
@@ -71,28 +98,30 @@ struct Plot<'a> {
     y: Axis,
     lines: Vec<Line>,
     flags: &'a [Flag],
+    readings: Vec<Reading>,
 }
 
 impl Plot<'_> {
     /// None if there is nothing to draw.
     fn chart(mut self, title: String, caption: impl Into<String>) -> Option<Chart> {
         self.lines.retain(|line| line.stretches.iter().any(|stretch| !stretch.is_empty()));
-        if self.lines.is_empty() {
-            return None;
-        }
+        (!self.lines.is_empty()).then(|| self.framed(title, caption.into()))
+    }
+
+    fn framed(self, title: String, caption: String) -> Chart {
         let mut svg = String::new();
         self.draw(SVGBackend::with_string(&mut svg, SIZE).into_drawing_area())
             .expect("writing to memory cannot fail");
         let legend = self.lines.into_iter().map(|line| line.key).collect();
-        Some(Chart { title, caption: caption.into(), svg, legend })
+        Chart { title, caption, svg, legend, readings: self.readings }
     }
 
     fn draw(&self, area: DrawingArea<SVGBackend, Shift>) -> Result<(), Box<dyn std::error::Error>> {
         let mut chart = ChartBuilder::on(&area)
-            .margin_top(34)
-            .margin_right(66)
-            .x_label_area_size(52)
-            .y_label_area_size(146)
+            .margin_top(AREA.y.start)
+            .margin_right(SIZE.0 - AREA.x.end)
+            .x_label_area_size(SIZE.1 - AREA.y.end)
+            .y_label_area_size(AREA.x.start)
             .build_cartesian_2d(self.x.clone(), self.y.clone())?;
         chart
             .configure_mesh()
@@ -105,8 +134,9 @@ impl Plot<'_> {
             let (bottom, top) = ((flag.at, self.y.range.start), (flag.at, self.y.range.end));
             let colour = Style::nth(flag.style).colour();
             chart.draw_series([PathElement::new([bottom, top], colour.stroke_width(1))])?;
-            let number = Text::new(flag.number.to_string(), (-7, -28), ("sans-serif", 28));
-            chart.draw_series([EmptyElement::at(top) + number])?;
+            let half_width = 6 * flag.label.len() as i32;
+            let label = Text::new(flag.label.clone(), (-half_width, -28), ("sans-serif", 28));
+            chart.draw_series([EmptyElement::at(top) + label])?;
         }
         for line in &self.lines {
             let style = Style::nth(line.key.style);

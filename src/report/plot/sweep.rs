@@ -2,8 +2,9 @@
 
 use indexmap::IndexSet;
 
-use super::axis::{Axis, bounds, short};
-use super::{Chart, Line, Plot, Points, heights};
+use super::axis::{Axis, bounds};
+use super::{Chart, Line, Plot, heights, readings};
+use crate::format::quantity;
 use crate::report::column::{Column, grouped};
 use crate::report::headline::Headline;
 use crate::report::text::{shortened, visible};
@@ -16,26 +17,20 @@ pub fn chart(headline: &Headline, param: &str, columns: &[Column]) -> Option<Cha
             let place = places[values.get_index_of(column.value.as_deref()?)?];
             Some((place, headline.value(column).filter(|_| column.is_trusted())?))
         };
-        let mut points: Points = variant.iter().filter_map(point).collect();
-        points.sort_by(|(a, _), (b, _)| a.total_cmp(b));
-        let markers = points.iter().map(|point| vec![*point]);
-        Line::new(variant[0], markers.chain([points.clone()]).collect())
+        Line::marked(variant[0], variant.iter().filter_map(point).collect())
     };
     let variants = grouped(columns, |column| column.style).into_iter();
     let lines: Vec<Line> = variants.filter(|it| headline.compares(it[0])).map(curve).collect();
 
-    let (low, high) = bounds(heights(&lines));
-    let mut caption = format!("By {param}");
-    let y = if low >= 1.0 && high > low * 30.0 {
-        caption += "; log axis";
-        Axis::log(heights(&lines), headline.unit())
-    } else {
-        Axis::linear(heights(&lines), |value| short(value, headline.unit()))
-    };
+    let y = Axis::fitting(&heights(&lines).collect::<Vec<_>>(), headline.unit());
+    let mut caption = format!("By {param}{}", if y.logarithmic { "; log axis" } else { "" });
     if !columns.iter().all(Column::is_trusted) {
         caption += "; invalid and partial runs are left out";
     }
-    Plot { x, y, lines, flags: &[] }.chart(headline.label.clone(), caption)
+    let place =
+        |at| format!("{param}={}", values[places.iter().position(|it| *it == at).unwrap_or(0)]);
+    let readings = readings(&lines, &x, place, |value| quantity(value, headline.unit()));
+    Plot { x, y, lines, flags: &[], readings }.chart(headline.label.clone(), caption)
 }
 
 /// Numbers stand at their size, on a log axis if they span much. Other values stand evenly.

@@ -4,8 +4,8 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::axis::{Axis, bounds, short};
-use super::{Chart, Flag, Key, Line, Plot, Points, STYLES, heights};
-use crate::format::duration;
+use super::{Chart, Flag, Key, Line, Plot, Points, STYLES, heat, heights, readings};
+use crate::format::{duration, quantity};
 use crate::report::column::{Column, grouped};
 use crate::report::text::shortened;
 use crate::result::{Distribution, Interval, Point, Series, Unit};
@@ -45,10 +45,15 @@ impl<'a> Timelines<'a> {
         });
         let mut this =
             Self { columns, time: Axis::elapsed(end), flags: Vec::new(), marks: Vec::new() };
-        for (alike, number) in grouped(marks, |(_, mark)| mark.text.clone()).into_iter().zip(1..) {
+        for (alike, number) in grouped(marks, |(_, mark)| mark.text.clone()).into_iter().zip(1u32..)
+        {
             let mut when = Vec::new();
             for (column, mark) in &alike {
-                this.flags.push(Flag { at: mark.at_us as f64, number, style: column.style });
+                this.flags.push(Flag {
+                    at: mark.at_us as f64,
+                    label: number.to_string(),
+                    style: column.style,
+                });
                 let whose = if columns.len() > 1 {
                     format!(" in “{}”", column.run.variant)
                 } else {
@@ -77,10 +82,14 @@ impl<'a> Timelines<'a> {
                 .collect()
         });
         let y = Axis::log(heights(&lines), Unit::Microseconds);
-        self.plot(y, lines).chart(
+        self.plot(y, lines, Unit::Microseconds).chart(
             format!("{name}: {word}"),
             "Of the samples that ended in each interval; log axis",
         )
+    }
+
+    pub fn heat_maps(&self, name: &str) -> Vec<Chart> {
+        heat::maps(name, self.columns, &self.time, &self.flags)
     }
 
     /// Throughput of each kind that there was any of, and the users.
@@ -141,11 +150,13 @@ impl<'a> Timelines<'a> {
     }
 
     fn linear(&self, lines: Vec<Line>, unit: Unit) -> Plot<'_> {
-        self.plot(Axis::linear(heights(&lines), |value| short(value, unit)), lines)
+        self.plot(Axis::linear(heights(&lines), |value| short(value, unit)), lines, unit)
     }
 
-    fn plot(&self, y: Axis, lines: Vec<Line>) -> Plot<'_> {
-        Plot { x: self.time.clone(), y, lines, flags: &self.flags }
+    fn plot(&self, y: Axis, lines: Vec<Line>, unit: Unit) -> Plot<'_> {
+        let readings =
+            readings(&lines, &self.time, |at| duration(at as u64), |it| quantity(it, unit));
+        Plot { x: self.time.clone(), y, lines, flags: &self.flags, readings }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Cell, Table, Tone, row};
 use crate::format::{bytes, duration, quantity};
-use crate::report::column::{Column, audits, latency_names};
+use crate::report::column::{Column, latency_names};
 use crate::report::soundness::missing;
 use crate::report::text::shortened;
 
@@ -40,7 +40,7 @@ pub fn audit(columns: &[Column]) -> Table {
     ];
     let mut table = Table::new("Delivery audit", &["kind", "variant"], &numbers);
     for column in columns {
-        for (kind, it) in audits(&column.run) {
+        for (kind, it) in column.run.audits() {
             let mut row = row![kind, column, it.published, it.expected, it.delivered];
             row.extend(
                 [it.lost, it.unconfirmed, it.duplicated, it.reordered, it.misdelivered]

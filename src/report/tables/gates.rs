@@ -18,11 +18,16 @@ pub struct Judged<'a> {
     column: Option<&'a Column<'a>>,
 }
 
+/// None where a comparison alone gives the verdict.
 pub fn all<'a>(results: &'a Results, columns: &'a [Column]) -> Vec<Judged<'a>> {
-    let trusted = columns.iter().all(Column::is_trusted) && results.verdict != Verdict::Interrupted;
+    if results.comparison.as_ref().is_some_and(|it| !it.with_gates) {
+        return Vec::new();
+    }
+    let columns = || columns.iter().filter(|column| !column.is_old);
+    let trusted = columns().all(Column::is_trusted) && results.verdict != Verdict::Interrupted;
     let across = |outcome| Judged { outcome, place: ACROSS.to_owned(), trusted, column: None };
     let mut all: Vec<Judged> = results.gates.iter().map(across).collect();
-    for column in columns {
+    for column in columns() {
         for round in &column.rounds {
             let (place, trusted) = (column.label_of(round), round.verdict <= Verdict::Fail);
             let judged =
@@ -34,47 +39,45 @@ pub fn all<'a>(results: &'a Results, columns: &'a [Column]) -> Vec<Judged<'a>> {
 }
 
 impl Judged<'_> {
-    /// "failed: 310 ms against 250 ms".
     pub fn story(&self) -> String {
-        let outcome = self.outcome;
-        let sides = match (&outcome.value, &outcome.limit) {
-            (Some(_), Some(_)) => Some(self.sides().join(" against ")),
-            _ => None,
-        };
-        let details: Vec<String> = sides.into_iter().chain(outcome.note.clone()).collect();
-        format!("{}: {}", self.result().text, details.join(", "))
-    }
-
-    fn result(&self) -> Cell {
-        match self.outcome.holds {
-            None => Cell::toned("skipped", Tone::Quiet),
-            Some(true) => Cell::toned("held", if self.trusted { Tone::Good } else { Tone::Quiet }),
-            Some(false) if self.outcome.within_lag => {
-                Cell::toned("failed within the lag", Tone::Doubtful)
-            }
-            Some(false) => Cell::toned("failed", Tone::Bad),
-        }
-    }
-
-    /// The value and the limit, with more digits where rounding would make them look equal.
-    fn sides(&self) -> [String; 2] {
-        let GateOutcome { value, limit, unit, .. } = self.outcome;
-        let shown = |show: &dyn Fn(f64) -> String| {
-            [value, limit]
-                .map(|side| side.as_ref().and_then(Number::as_f64).map_or("–".to_owned(), show))
-        };
-        match shown(&|value| quantity(value, *unit)) {
-            [left, right] if left == right && value != limit => shown(&|value| match unit {
-                Unit::Count => value.to_string(),
-                Unit::Microseconds => number(value) + " µs",
-                Unit::Bytes => number(value) + " B",
-            }),
-            rounded => rounded,
-        }
+        story(self.outcome)
     }
 
     fn is_routine(&self) -> bool {
         self.outcome.default && self.outcome.holds == Some(true)
+    }
+}
+
+/// "failed: 310 ms against 250 ms".
+pub fn story(outcome: &GateOutcome) -> String {
+    let both = (outcome.value.is_some() && outcome.limit.is_some())
+        .then(|| sides(outcome).join(" against "));
+    let details: Vec<String> = both.into_iter().chain(outcome.note.clone()).collect();
+    format!("{}: {}", result(outcome, true).text, details.join(", "))
+}
+
+fn result(outcome: &GateOutcome, trusted: bool) -> Cell {
+    match outcome.holds {
+        None => Cell::toned("skipped", Tone::Quiet),
+        Some(true) => Cell::toned("held", if trusted { Tone::Good } else { Tone::Quiet }),
+        Some(false) if outcome.within_lag => Cell::toned("failed within the lag", Tone::Doubtful),
+        Some(false) => Cell::toned("failed", Tone::Bad),
+    }
+}
+
+/// The value and the limit, with more digits where rounding would make them look equal.
+fn sides(GateOutcome { value, limit, unit, .. }: &GateOutcome) -> [String; 2] {
+    let shown = |show: &dyn Fn(f64) -> String| {
+        [value, limit]
+            .map(|side| side.as_ref().and_then(Number::as_f64).map_or("–".to_owned(), show))
+    };
+    match shown(&|value| quantity(value, *unit)) {
+        [left, right] if left == right && value != limit => shown(&|value| match unit {
+            Unit::Count => value.to_string(),
+            Unit::Microseconds => number(value) + " µs",
+            Unit::Bytes => number(value) + " B",
+        }),
+        rounded => rounded,
     }
 }
 
@@ -99,8 +102,14 @@ fn of(title: &'static str, gates: &[Judged]) -> Table {
         let note = gate.outcome.note.as_ref();
         let place = note.map_or(gate.place.clone(), |note| format!("{} ({note})", gate.place));
         let place = Cell { style: gate.column.map(|column| column.style), ..place.into() };
-        let [value, limit] = gate.sides();
-        table.rows.push(row![gate.result(), gate.outcome.rule.as_str(), place, value, limit]);
+        let [value, limit] = sides(gate.outcome);
+        table.rows.push(row![
+            result(gate.outcome, gate.trusted),
+            gate.outcome.rule.as_str(),
+            place,
+            value,
+            limit
+        ]);
     }
     table
 }

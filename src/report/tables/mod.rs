@@ -4,10 +4,12 @@ pub mod faults;
 pub mod figures;
 pub mod gates;
 pub mod setup;
+pub mod traces;
 
 use serde::Serialize;
 
 use super::column::{Column, grouped};
+use super::{capacity, comparison};
 use crate::format::count;
 use crate::result::Results;
 
@@ -75,13 +77,17 @@ pub struct Table {
 }
 
 impl Table {
-    fn new(title: &'static str, words: &[&'static str], numbers: &[&'static str]) -> Self {
+    pub fn new(title: &'static str, words: &[&'static str], numbers: &[&'static str]) -> Self {
         Self { title, head: [words, numbers].concat(), worded: words.len(), rows: Vec::new() }
     }
 
     /// Brings together the rows that start alike, and does not name a lone variant.
     fn tidied(mut self, columns: &[Column]) -> Self {
         self.rows = grouped(self.rows, |row| row[0].text.clone()).concat();
+        self.without_lone_variant(columns)
+    }
+
+    fn without_lone_variant(mut self, columns: &[Column]) -> Self {
         if let ([_], Some(at)) = (columns, self.head.iter().position(|word| *word == "variant")) {
             self.head.remove(at);
             self.rows.iter_mut().for_each(|row| drop(row.remove(at)));
@@ -95,7 +101,7 @@ impl Table {
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($crate::report::tables::Cell::from($cell)),*] };
 }
-use row;
+pub(super) use row;
 
 /// The tables of the short formats, less those that are empty.
 pub fn brief(results: &Results, columns: &[Column]) -> Vec<Table> {
@@ -110,5 +116,8 @@ pub fn brief(results: &Results, columns: &[Column]) -> Vec<Table> {
         figures::errors(columns),
         gates::table(results, columns),
     ];
-    tables.into_iter().filter(|table| !table.rows.is_empty()).collect()
+    let trials = results.capacity.as_ref().map(|it| capacity::table(results, it));
+    let tables =
+        tables.into_iter().chain(trials).chain(results.comparison.as_ref().map(comparison::table));
+    tables.filter(|table| !table.rows.is_empty()).collect()
 }

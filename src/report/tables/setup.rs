@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use super::{Cell, Table, Tone, row};
 use crate::format::{self, bytes, duration};
 use crate::report::column::{Column, grouped};
-use crate::report::text::{counted, percentage, shortened};
+use crate::report::text::{percentage, shortened};
 use crate::result::{Generator, Results, Run};
 
 pub fn generator(columns: &[Column]) -> Table {
@@ -45,19 +45,13 @@ pub fn params(results: &Results, columns: &[Column]) -> Table {
 }
 
 pub fn circumstances(results: &Results, columns: &[Column]) -> Table {
-    let machine = &results.machine;
-    let cores = counted(machine.cores as u64, "core");
-    let memory = bytes(machine.memory_bytes);
     let mut table = Table::new("Circumstances", &["setting", "value"], &[]);
     table.rows = vec![
         row!["target", per_variant(columns, |run| run.target.clone(), true)],
         row!["protocol", per_variant(columns, |run| run.protocol.clone(), true)],
         row!["started", results.started_at.as_str()],
         row!["seed", results.seed.to_string()],
-        row![
-            "machine",
-            format!("{}, {cores}, {memory}, {} {}", machine.cpu, machine.os, machine.arch)
-        ],
+        row!["machine", format::machine(&results.machine)],
         row!["chatstorm", results.version.as_str()],
     ];
     table

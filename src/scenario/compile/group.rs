@@ -19,12 +19,14 @@ use crate::scenario::yaml::{Entry, Node, Shape};
 use crate::scenario::{params, units};
 use crate::secrets::is_secret_name;
 
-pub(super) const KEYS: [&str; 11] = [
+pub(super) const KEYS: [&str; 13] = [
     "steps",
     "users",
     "ramp",
     "arrive",
     "for",
+    "stages",
+    "spacing",
     "data",
     "cycle",
     "headers",
@@ -99,7 +101,11 @@ impl Compiler<'_> {
     fn group(&mut self, entry: &Entry, first_id: u64) -> Checked<Group> {
         let fields = Fields::of(&entry.value, &KEYS)?;
         let table = fields.get("data").map(|node| self.table(node, &entry.value)).transpose()?;
-        let (users, start) = self.size(fields)?;
+        let (users, start, stages) = match fields.get("stages") {
+            Some(node) => self.stages(fields, node)?,
+            None => self.size(fields).map(|(users, start)| (users, start, Vec::new()))?,
+        };
+        let is_poisson = self.is_poisson(fields.get("spacing"), start)?;
         if let (Some(table), Some(node)) = (&table, fields.get("data")) {
             let rows = table.row_count() as u64;
             if rows < users
@@ -149,6 +155,8 @@ impl Compiler<'_> {
             users,
             first_id,
             start,
+            stages,
+            is_poisson,
             steps,
             table,
             headers,

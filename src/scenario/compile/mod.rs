@@ -7,6 +7,7 @@ mod http;
 mod replies;
 mod scrape;
 mod socket;
+mod stages;
 mod steps;
 mod topics;
 
@@ -111,6 +112,10 @@ pub fn plan(
     };
     let groups =
         compiler.groups(top.need("groups", "{ users: { users: 10, steps: [connect: /] } }")?)?;
+    if let Some(node) = top.get("warmup").filter(|_| groups.iter().any(|it| it.driver.is_some())) {
+        let cause = "Goose gives its timings at the end, so they cannot leave out a warmup";
+        return Err(node.error(cause, "remove it, and warm the server with an earlier run"));
+    }
     let kinds = compiler.kinds(top.at)?;
     let counters = compiler.counters()?;
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
@@ -140,6 +145,7 @@ pub fn plan(
             probes: names(&compiler.probes),
             server: series.map(|selector| (selector.name.clone(), selector.unit)).collect(),
         },
+        warmup_us: compiler.fixed_or(top.get("warmup"), units::duration, 0)?,
         drain_us: compiler.fixed_or(top.get("drain"), units::duration, DEFAULT_DRAIN_US)?,
         max_lag_us: compiler.fixed_or(
             top.get("max_lag"),

@@ -1,0 +1,140 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+
+use super::report::load;
+use super::run::{Load, conclude, drive, warn_before};
+use crate::result::{Comparison, Results};
+use crate::run;
+use crate::scenario::{Choices, Suite};
+use crate::transport::parse_url;
+use crate::verdict::{self, Catalog, Figure, Method};
+
+const MOST_PAIRS: u32 = 12;
+
+#[derive(clap::Args)]
+#[command(
+    override_usage = "chatstorm compare [OPTIONS] OLD.json NEW.json\n       chatstorm compare [OPTIONS] SCENARIO --old URL --new URL",
+    mut_arg("scenario", |arg| arg.index(1).value_name("SCENARIO|OLD.json").help("A scenario to run against both servers, or the old result")),
+    mut_arg("target", |arg| arg.hide(true).conflicts_with_all(["old", "new_result"])),
+    mut_arg("rounds", |arg| arg.help(format!("The most pairs of rounds [default: {MOST_PAIRS}]"))),
+)]
+pub struct Args {
+    #[command(flatten)]
+    load: Load,
+    /// The new result
+    #[arg(index = 2, value_name = "NEW.json", conflicts_with_all = ["old", "new", "variant", "set", "sweep", "threads", "seed", "rounds", "prometheus"])]
+    new_result: Option<PathBuf>,
+    /// The server as it was
+    #[arg(long, value_name = "URL", requires = "new")]
+    old: Option<String>,
+    /// The server as it is now
+    #[arg(long, value_name = "URL", requires = "old")]
+    new: Option<String>,
+    #[command(flatten)]
+    criteria: Criteria,
+}
+
+/// What counts as worse.
+#[derive(clap::Args)]
+pub struct Criteria {
+    /// In a comparison, the change that is too small to matter
+    #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = percentage)]
+    tolerance: f64,
+    /// Compare this figure, of which more is worse; may be repeated [default: the p50 and p99 of the main latencies]
+    #[arg(long, value_name = "NAME")]
+    figure: Vec<String>,
+}
+
+fn percentage(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').parse::<f64>().ok();
+    match number.filter(|number| (0.0..1e6).contains(number)) {
+        Some(share) if share > 0.0 && share < 1.0 && !text.contains('%') => {
+            Err("that may be a share or a percentage; write it with a sign, such as 10% or 0.5%")
+        }
+        Some(percent) => Ok(percent / 100.0),
+        None => Err("write a percentage, such as 10%"),
+    }
+}
+
+impl Criteria {
+    /// Each figure must be one that some catalog has.
+    pub fn method(&self, catalogs: &[&Catalog], most_pairs: Option<u32>) -> Result<Method> {
+        for name in &self.figure {
+            let parsed = catalogs.iter().map(|catalog| Figure::parse(name, catalog));
+            parsed.reduce(Result::or).transpose().map_err(|why| anyhow!("--figure: {why}"))?;
+        }
+        Ok(Method { tolerance: self.tolerance, figures: self.figure.clone(), most_pairs })
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        let percent = (self.tolerance * 1e8).round() / 1e6;
+        let figures = self.figure.iter().flat_map(|name| ["--figure".to_owned(), name.clone()]);
+        ["--tolerance".to_owned(), format!("{percent}%")].into_iter().chain(figures).collect()
+    }
+}
+
+pub fn catalogs(suite: &Suite) -> Vec<&Catalog> {
+    suite.plans().map(|plan| &plan.catalog).collect()
+}
+
+/// Judges `new` against results that were measured earlier.
+pub fn against_stored(old: Results, new: &mut Results, method: &Method, with_gates: bool) {
+    let mut comparison = verdict::compare(&old.runs, new, method);
+    comparison.notes.extend(verdict::differences(&old, new));
+    let mut old_runs = old.runs;
+    old_runs.retain(|old| new.runs.iter().any(|new| new.is_round_of(old)));
+    verdict::judge_comparison(new, Comparison { with_gates, old_runs, ..comparison });
+}
+
+/// A result that can be one side of a comparison.
+pub fn load_side(path: &Path) -> Result<Results> {
+    let (_, results) = load(path)?;
+    if results.capacity.is_some() {
+        bail!("{} is a capacity search; compare results of `chatstorm run`", path.display());
+    }
+    Ok(results)
+}
+
+pub fn main(args: Args) -> Result<u8> {
+    match (&args.new_result, &args.old, &args.new) {
+        (Some(new), ..) => stored(&args, Path::new(args.load.selection.name()), new),
+        (None, Some(old), Some(new)) => live(&args, old, new),
+        _ => bail!(
+            "there is only one side; give two results, or a scenario with --old URL and --new URL"
+        ),
+    }
+}
+
+fn stored(args: &Args, old_path: &Path, new_path: &Path) -> Result<u8> {
+    let (old, mut new) = (load_side(old_path)?, load_side(new_path)?);
+    let runs = new.runs.iter().map(|run| (run.variant.as_str(), &run.params));
+    verdict::check_baseline(&old, (&new.scenario, &new.load), runs)?;
+    let method = args.criteria.method(&[&Catalog::of(&old), &Catalog::of(&new)], None)?;
+    let output = args.load.output(&new.scenario)?;
+    // The rounds that an interrupted run did finish are as good as any.
+    new.verdict = Default::default();
+    against_stored(old, &mut new, &method, false);
+    let paths = [old_path, new_path].map(|path| path.display().to_string());
+    new.command =
+        [&["chatstorm".into(), "compare".into()], &paths[..], &args.criteria.arguments()].concat();
+    Ok(conclude(&new, &output, None))
+}
+
+fn live(args: &Args, old: &str, new: &str) -> Result<u8> {
+    let selection = &args.load.selection;
+    let (scenario, choices) = (selection.scenario()?, selection.choices()?);
+    let aimed = |flag: &str, url: &str| -> Result<Suite> {
+        let target = Some(parse_url(url).map_err(|why| anyhow!("{flag}: {why}"))?);
+        Ok(scenario.plan(&Choices { target, ..choices.clone() })?)
+    };
+    let suites = [&aimed("--old", old)?, &aimed("--new", new)?];
+    let own = ["--old", old, "--new", new].map(str::to_owned);
+    let options =
+        args.load.options("compare", &[&own[..], &args.criteria.arguments()].concat(), MOST_PAIRS);
+    let method = args.criteria.method(&catalogs(suites[1]), Some(options.rounds))?;
+    warn_before(suites[1], &options)?;
+    drive(&args.load, &suites[1].name, async |interrupt, observer| {
+        run::alternate(suites, &method, &options, interrupt, observer).await
+    })
+}

@@ -1,0 +1,179 @@
+//! The figures so far, for Prometheus to scrape while the load runs.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use indexmap::IndexMap;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+
+use crate::result::{Distribution, ErrorKind, Run};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The run that has just ended stays, so that its last figures are scraped.
+const RUNS_SHOWN: usize = 2;
+
+struct Live {
+    run: Run,
+    users: u64,
+}
+
+/// A metric's values, each with its own label if it has one.
+type Values = Vec<(Option<(&'static str, String)>, u64)>;
+type Metric = (&'static str, &'static str, MetricType, fn(&Live) -> Values);
+
+const METRICS: [Metric; 10] = [
+    ("users", "Users running or connected", Gauge, |it| vec![(None, it.users)]),
+    ("connections", "Chat connections opened", Counter, |it| {
+        vec![(None, it.run.traffic.connections)]
+    }),
+    ("requests", "HTTP requests sent", Counter, |it| vec![(None, it.run.traffic.requests)]),
+    ("drops", "Connections that dropped and were tried again", Counter, |it| {
+        vec![(None, it.run.reconnects.drops)]
+    }),
+    ("frames", "Frames, as the users saw them", Counter, |it| {
+        labelled(
+            "direction",
+            [("in", it.run.traffic.frames_in), ("out", it.run.traffic.frames_out)],
+        )
+    }),
+    ("bytes", "Bytes of frames and HTTP bodies", Counter, |it| {
+        labelled("direction", [("in", it.run.traffic.bytes_in), ("out", it.run.traffic.bytes_out)])
+    }),
+    ("errors", "Failed steps", Counter, |it| {
+        labelled("kind", ErrorKind::ALL.map(|kind| (kind, it.run.errors.of_kind(kind))))
+    }),
+    ("delivered", "Stamps that reached a listener", Counter, |it| {
+        labelled("kind", it.run.audits().map(|(kind, audit)| (kind, audit.delivered)))
+    }),
+    ("lost", "Deliveries owed for longer than the drain", Gauge, |it| {
+        labelled("kind", it.run.audits().map(|(kind, audit)| (kind, audit.lost)))
+    }),
+    ("faults", "Deliveries that were repeated, out of order or leaked", Counter, |it| {
+        let wrong = it
+            .run
+            .audits()
+            .map(|(kind, it)| (kind, it.duplicated + it.reordered + it.misdelivered));
+        labelled("kind", wrong)
+    }),
+];
+
+fn labelled<T: ToString>(
+    label: &'static str,
+    values: impl IntoIterator<Item = (T, u64)>,
+) -> Values {
+    values.into_iter().map(|(name, value)| (Some((label, name.to_string())), value)).collect()
+}
+
+/// By the label of the run.
+#[derive(Clone, Default)]
+pub struct Exporter(Arc<Mutex<IndexMap<String, Live>>>);
+
+impl Exporter {
+    pub fn show(&self, label: &str, run: &Run, users: u64) {
+        let mut runs = self.0.lock().expect("never poisoned");
+        runs.shift_remove(label);
+        runs.insert(label.to_owned(), Live { run: run.clone(), users });
+        if runs.len() > RUNS_SHOWN {
+            runs.shift_remove_index(0);
+        }
+    }
+
+    fn page(&self) -> String {
+        let (mut registry, mut page) = (Registry::with_prefix("chatstorm"), String::new());
+        registry.register_collector(Box::new(self.clone()));
+        text::encode(&mut page, &registry).expect("writing to memory cannot fail");
+        page
+    }
+
+    /// Answers `/metrics` for as long as the local runtime lasts.
+    pub async fn serve(self, listener: TcpListener) {
+        loop {
+            let Ok((stream, _)) = listener.accept().await else {
+                // Out of descriptors, most likely: the users need them more.
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                continue;
+            };
+            let exporter = self.clone();
+            let answer = service_fn(move |request: hyper::Request<_>| {
+                let response = match request.uri().path() {
+                    "/metrics" => Response::builder()
+                        .header("content-type", OPEN_METRICS)
+                        .body(exporter.page()),
+                    _ => Response::builder()
+                        .status(StatusCode::NOT_FOUND)
+                        .body("See /metrics\n".into()),
+                };
+                std::future::ready(Ok::<_, Infallible>(response.expect("the header is valid")))
+            });
+            let exchange = http1::Builder::new()
+                .keep_alive(false)
+                .serve_connection(TokioIo::new(stream), answer);
+            tokio::task::spawn_local(tokio::time::timeout(SCRAPE_TIMEOUT, exchange));
+        }
+    }
+}
+
+impl fmt::Debug for Exporter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Exporter")
+    }
+}
+
+impl Collector for Exporter {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let runs = self.0.lock().expect("never poisoned");
+        for (name, help, kind, values) in METRICS {
+            let mut metric = encoder.encode_descriptor(name, help, None, kind)?;
+            for (run, live) in runs.iter() {
+                for (label, value) in values(live) {
+                    let labels: Vec<_> = [("run", run.clone())].into_iter().chain(label).collect();
+                    let mut series = metric.encode_family(&labels)?;
+                    match kind {
+                        Counter => series.encode_counter::<NoLabelSet, _, u64>(&value, None)?,
+                        _ => series.encode_gauge(&(value as i64))?,
+                    }
+                }
+            }
+        }
+        let help = "Timed from when each thing was due";
+        let mut metric =
+            encoder.encode_descriptor("latency_seconds", help, None, MetricType::Histogram)?;
+        for (run, live) in runs.iter() {
+            for (name, it) in &live.run.latency {
+                let labels = [("run", run.as_str()), ("latency", name)];
+                let mut series = metric.encode_family(&labels)?;
+                series.encode_histogram::<NoLabelSet>(
+                    it.sum_us as f64 / 1e6,
+                    it.count,
+                    &buckets(it),
+                    None,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Upper bounds in seconds, from 100 µs to 70 s, each with the samples above the bound before it.
+fn buckets(latency: &Distribution) -> Vec<(f64, u64)> {
+    let bounds =
+        (1..7).flat_map(|power| [10, 15, 20, 30, 50, 70].map(|digits| digits * 10u64.pow(power)));
+    let bounds_us: Vec<u64> = bounds.collect();
+    let mut counts = vec![0; bounds_us.len() + 1];
+    for bucket in latency.samples().histogram().iter_recorded() {
+        let us = bucket.value_iterated_to().min(latency.max_us);
+        counts[bounds_us.partition_point(|bound| *bound < us)] += bucket.count_at_value();
+    }
+    bounds_us.iter().map(|us| *us as f64 / 1e6).chain([f64::INFINITY]).zip(counts).collect()
+}

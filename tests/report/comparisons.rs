@@ -1,0 +1,206 @@
+//! The statistics of a comparison, held by seeded simulations, and its rules.
+
+use chatstorm::result::*;
+use chatstorm::verdict::{Method, compare, is_settled};
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+
+use crate::made::{MS, error, latency, results, sound};
+
+const TRIES: u64 = 400;
+const FIGURES: [&str; 4] = ["duration", "users", "traffic.frames_in", "traffic.requests"];
+
+/// A machine whose speed drifts, and which now and then makes one round up to three times as slow.
+struct Noise {
+    random: SmallRng,
+    drift: f64,
+    burst_chance: f64,
+}
+
+impl Noise {
+    /// The first figure is `slower` times its usual size.
+    fn round(&mut self, round: u32, slower: f64) -> Run {
+        let mut normal = || self.random.sample::<f64, _>(StandardNormal);
+        self.drift += 0.02 * normal();
+        let own: [f64; 4] = std::array::from_fn(|_| 0.025 * normal());
+        let burst = if self.random.random_bool(self.burst_chance) {
+            self.random.random_range(1.0..3.0)
+        } else {
+            1.0
+        };
+        let [first, users, frames_in, requests] =
+            own.map(|own| (1e6 * burst * (self.drift + own).exp()) as u64);
+        let traffic = Traffic { frames_in, requests, ..Traffic::default() };
+        Run { round, duration_us: (first as f64 * slower) as u64, users, traffic, ..Run::default() }
+    }
+}
+
+fn method(most_pairs: Option<u32>) -> Method {
+    Method { tolerance: 0.1, figures: FIGURES.map(String::from).into(), most_pairs }
+}
+
+/// The answer of each try, and after how many pairs it came.
+fn alternating(slower: f64, burst_chance: f64, method: &Method) -> Vec<(Answer, u32)> {
+    let one = |seed| {
+        let mut noise = Noise { random: SmallRng::seed_from_u64(seed), drift: 0.0, burst_chance };
+        let (mut old, mut new) = (Vec::new(), Results::default());
+        for round in 0.. {
+            for is_new in [round % 2 == 1, round % 2 == 0] {
+                let run = noise.round(round, if is_new { slower } else { 1.0 });
+                if is_new { new.runs.push(run) } else { old.push(run) }
+            }
+            let look = method.looks_after(round + 1).then(|| compare(&old, &new, method));
+            if let Some(look) =
+                look.filter(|it| is_settled(it) || Some(round + 1) == method.most_pairs)
+            {
+                return (look.answer, round + 1);
+            }
+        }
+        unreachable!()
+    };
+    (0..TRIES).map(one).collect()
+}
+
+fn times(tries: &[(Answer, u32)], answer: Answer) -> u64 {
+    tries.iter().filter(|(given, _)| *given == answer).count() as u64
+}
+
+#[test]
+fn a_server_is_not_worse_than_itself_on_a_noisy_machine() {
+    let tries = alternating(1.0, 0.25, &method(Some(12)));
+    assert_eq!([Answer::Worse, Answer::Better].map(|answer| times(&tries, answer)), [0, 0]);
+}
+
+/// With no tolerance to hide behind, only the sharing of the risk keeps this down.
+#[test]
+fn many_figures_and_many_looks_stay_within_the_stated_risk() {
+    for burst_chance in [0.0, 0.25] {
+        let tries = alternating(1.0, burst_chance, &Method { tolerance: 0.0, ..method(Some(12)) });
+        let wrong = times(&tries, Answer::Worse);
+        assert!(wrong <= TRIES / 40, "{wrong}");
+    }
+}
+
+#[test]
+fn a_quarter_slower_is_caught_and_mostly_early() {
+    let tries = alternating(1.25, 0.05, &method(Some(12)));
+    let (caught, early) =
+        (times(&tries, Answer::Worse), tries.iter().filter(|it| it.1 < 12).count());
+    assert!(caught >= TRIES * 19 / 20 && early as u64 > TRIES / 2, "{caught}, {early}");
+    assert_eq!(times(&tries, Answer::NoChange), 0);
+}
+
+#[test]
+fn a_quiet_machine_tells_no_change_from_better() {
+    for (slower, answer) in [(1.0, Answer::NoChange), (0.7, Answer::Better)] {
+        let right = times(&alternating(slower, 0.0, &method(Some(20))), answer);
+        assert!(right >= TRIES * 9 / 10, "{answer:?}: {right}");
+    }
+}
+
+#[test]
+fn intervals_of_stored_rounds_hold_the_true_ratio_as_often_as_they_say() {
+    for (old_rounds, new_rounds) in [(5, 5), (3, 8), (1, 3)] {
+        let misses = |seed: &u64| {
+            let mut noise =
+                Noise { random: SmallRng::seed_from_u64(*seed), drift: 0.0, burst_chance: 0.0 };
+            let mut side = |rounds, slower| -> Vec<Run> {
+                (0..rounds).map(|round| (noise.drift = 0.0, noise.round(round, slower)).1).collect()
+            };
+            let (old, runs) = (side(old_rounds, 1.0), side(new_rounds, 1.25));
+            let figures =
+                compare(&old, &Results { runs, ..Results::default() }, &method(None)).figures;
+            let outside = |(it, truth): (&Change, f64)| {
+                it.interval.is_none_or(|(low, high)| truth < low || high < truth)
+            };
+            figures.iter().zip([1.25, 1.0, 1.0, 1.0]).any(outside)
+        };
+        let missed = (0..TRIES).filter(misses).count() as u64;
+        assert!(missed <= TRIES * 7 / 100, "{old_rounds} against {new_rounds}: {missed}");
+    }
+}
+
+/// Each round's deliveries all take that many milliseconds.
+fn rounds(ms: &[u64]) -> Results {
+    let round = |(round, ms): (u32, &u64)| {
+        let mut run = Run { round, ..sound("default") };
+        run.latency = [("delivery", ms * MS), ("connect", MS)]
+            .map(|(name, us)| (name.into(), latency(&[(us, 1000)])))
+            .into();
+        run
+    };
+    results((0..).zip(ms).map(round).collect(), &[])
+}
+
+fn usual(old: &Results, new: &Results, most_pairs: Option<u32>) -> Comparison {
+    compare(&old.runs, new, &Method { figures: Vec::new(), ..method(most_pairs) })
+}
+
+#[test]
+fn one_round_on_each_side_proves_nothing_however_many_samples_it_has() {
+    let comparison = usual(&rounds(&[10]), &rounds(&[20]), None);
+    assert_eq!(comparison.answer, Answer::CannotTell);
+    let figures: Vec<_> = comparison
+        .figures
+        .iter()
+        .map(|it| (&*it.figure, it.ratio.map(f64::round), it.interval))
+        .collect();
+    assert_eq!(figures, [("delivery.p50", Some(2.0), None), ("delivery.p99", Some(2.0), None)]);
+}
+
+#[test]
+fn pairs_cancel_a_drift_that_separate_runs_cannot() {
+    let (old, new) = (rounds(&[100, 200, 400, 800]), rounds(&[130, 260, 521, 1039]));
+    assert_eq!(usual(&old, &new, Some(4)).answer, Answer::Worse);
+    assert_eq!(usual(&old, &new, None).answer, Answer::CannotTell);
+}
+
+#[test]
+fn any_new_fault_is_worse_though_all_is_faster_and_an_old_one_is_not() {
+    type Spoil = fn(&mut Run);
+    let faults: [(&str, Spoil); 5] = [
+        ("delivery.lost", |run| run.delivery.lost = 1),
+        ("kinds.typing.duplicated", |run| run.kinds[0].duplicated = 1),
+        ("counters.votes.behind", |run| run.counters[0].behind = 1),
+        ("errors.closed", |run| run.errors.add(&error(ErrorKind::Closed, ""))),
+        ("runs stopped by a gate", |run| run.stopped_by = Some(GateOutcome::default())),
+    ];
+    for (name, fault) in faults {
+        let (mut old, mut new) = (rounds(&[20; 4]), rounds(&[10; 4]));
+        old.runs[0].errors.add(&error(ErrorKind::Timeout, ""));
+        fault(&mut new.runs[2]);
+        let comparison = usual(&old, &new, Some(12));
+        assert_eq!((comparison.answer, &*comparison.figures[0].figure), (Answer::Worse, name));
+        assert!(!is_settled(&comparison), "the old side may yet have it too");
+
+        fault(&mut old.runs[2]);
+        assert_eq!(usual(&old, &new, Some(12)).answer, Answer::Better, "{name}");
+    }
+}
+
+#[test]
+fn loss_that_grows_is_worse() {
+    let (mut old, mut new) = (rounds(&[10; 4]), rounds(&[10; 4]));
+    old.runs.iter_mut().zip([10, 11, 9, 10]).for_each(|(run, lost)| run.delivery.lost = lost);
+    new.runs.iter_mut().for_each(|run| run.delivery.lost = 100);
+    assert_eq!(usual(&old, &new, None).answer, Answer::Worse);
+}
+
+#[test]
+fn a_round_in_which_the_generator_fell_behind_is_left_out_with_its_pair() {
+    let (old, mut new) = (rounds(&[10; 5]), rounds(&[900, 10, 10, 10, 10]));
+    let lag =
+        |run: &mut Run| (run.verdict, run.generator.lag_p99_us) = (Verdict::Invalid, 900 * MS);
+    lag(&mut new.runs[0]);
+    let comparison = usual(&old, &new, Some(5));
+    assert_eq!((comparison.answer, comparison.figures[0].old.len()), (Answer::NoChange, 4));
+    assert!(
+        comparison.notes[0].starts_with("Left out 1 of 5 new rounds")
+            && comparison.invalid.is_empty()
+    );
+
+    new.runs[..3].iter_mut().for_each(lag);
+    let comparison = usual(&old, &new, Some(5));
+    assert_eq!((comparison.answer, comparison.invalid.len()), (Answer::CannotTell, 1));
+}
