@@ -26,6 +26,7 @@ impl Plan {
 
     /// Returns the steps that it cut short, or that may be once their values are known.
     pub fn shorten(&mut self) -> Vec<Place> {
+        self.warmup_us = 0;
         let mut places = Vec::new();
         for group in &mut self.groups {
             let group = Arc::get_mut(group).expect("not yet shared");

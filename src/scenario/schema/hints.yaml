@@ -8,6 +8,8 @@ scenario:
   protocol: [What connections speak., protocol]
   variants: [Params by name. Each variant runs in turn., variants]
   gates: ["Comparisons that must hold, such as delivery.p99 < 250ms.", gates]
+  stop_unless: [Gates that stop the run as soon as one fails., gates]
+  warmup: [Samples that end this early are left out of percentiles., duration]
   headlines: [Figures for the top of the report by label., optional_mapping]
   sweep: [One param and the values to run it at., optional_mapping]
   drain: [How long a silence ends the wait for what is still owed., duration]
@@ -19,6 +21,8 @@ group:
   ramp: [The time over which the users start., duration]
   arrive: ["A rate of new users, such as 500/s.", rate]
   for: [How long users keep arriving., duration]
+  stages: ["How the load changes, such as { ramp: 30s, to: 500/s }.", stages]
+  spacing: [Whether users come evenly or at random., spacing]
   data: [A CSV file with a row for each user., text]
   cycle: [Use the rows again when there are too few., flag]
   headers: [Headers for all of the group's requests., optional_mapping]
@@ -143,6 +147,11 @@ shapes:
   gates: { type: [array, string, "null"], items: { type: string } }
   protocol: { anyOf: [$ref: "#/definitions/protocol_name", *template] }
   http_connections: { anyOf: [enum: [shared, per_user], *template] }
+  spacing: { anyOf: [enum: [even, poisson], *template] }
+  stages:
+    type: array
+    minItems: 1
+    items: { type: object, propertyNames: { enum: [ramp, hold, spike, to] } }
   groups: { type: object, minProperties: 1, additionalProperties: { $ref: "#/definitions/group" } }
   steps: { type: array, minItems: 1, items: &step { $ref: "#/definitions/step" } }
   named_steps: { type: object, additionalProperties: { $ref: "#/definitions/steps" } }
