@@ -1,13 +1,14 @@
 """Measures chatstorm beside its peers, in alternating rounds. Exit 1 means a missed goal."""
 
 import argparse
+import functools
 import statistics
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import commands, delivery, requests, tools
+from . import commands, delivery, hub, requests, tools
 
 
 class Row(NamedTuple):
@@ -29,6 +30,20 @@ ROWS = {
     "check": Row("ms to validate", commands.check, {"k6": 3}),
     "start": Row("ms to the first connection", commands.start, {"k6": 3}),
 }
+for protocol in ("socketio", "phoenix", "actioncable", "signalr", "graphql-ws", "stomp", "mqtt", "nats", "sse"):
+    measure = functools.partial(hub.cpu, hub.Load(protocol=protocol))
+    ROWS[protocol] = Row("CPU us per delivery", measure, {"node": 3, "bare": 1 / 1.3})
+for name, unit, load in (
+    ("tls", "delivery", hub.Load(mode="tls")),
+    ("deflate", "delivery", hub.Load(mode="deflate", users=200)),
+    ("megabyte", "delivery", hub.Load(users=10, size=1_000_000, interval_ms=100)),
+    ("rooms", "delivery", hub.Load(job="rooms", users=6000, room_size=3, interval_ms=1000)),
+    ("send", "send", hub.Load(job="send")),
+    ("ask", "question and answer", hub.Load(job="ask", interval_ms=100)),
+):
+    ROWS[name] = Row(f"CPU us per {unit}", functools.partial(hub.cpu, load), {"node": 0})
+for name, crowd in (("100-users", delivery.Load(100, 100, 1, 20)), ("18000-users", delivery.Load(18_000, 8, 1, 400))):
+    ROWS[name] = Row("CPU us per delivery", functools.partial(delivery.cpu, crowd), {"node": 0})
 
 
 def compare(name: str, rounds: int, peers: list[str] | None) -> bool:

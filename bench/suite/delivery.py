@@ -81,8 +81,12 @@ def observe(tool: str, load: Load) -> Seen:
 STEADY = Load(listeners=1000, rounds=60, burst=1, interval_ms=50)
 
 
+def cpu(load: Load, tool: str) -> float:
+    return observe(tool, load).cpu_us_per_delivery
+
+
 def steady(tool: str) -> float:
-    return observe(tool, STEADY).cpu_us_per_delivery
+    return cpu(STEADY, tool)
 
 
 def median(tool: str) -> float:
@@ -91,7 +95,7 @@ def median(tool: str) -> float:
 
 def burst(tool: str) -> float:
     # k6 needs longer to catch up between bursts.
-    return observe(tool, Load(1000, 6, 50, 1500 if tool == "k6" else 400)).cpu_us_per_delivery
+    return cpu(Load(1000, 6, 50, 1500 if tool == "k6" else 400), tool)
 
 
 def memory(tool: str) -> float:
