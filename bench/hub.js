@@ -116,7 +116,7 @@ const perMessageDeflate = mode === 'deflate' && { threshold: 0 };
 new WebSocketServer({ server, perMessageDeflate }).on('connection', (socket, request) => {
   socket.on('error', () => {}).on('close', () => subscribers.delete(socket));
   /** @type {Subscribe} */
-  const subscribe = (wrap) => subscribers.set(socket, (json) => socket.send(wrap(json)));
+  const subscribe = (wrap) => void subscribers.set(socket, (json) => socket.send(wrap(json)));
   const dialect = DIALECTS[protocol];
   if (dialect) {
     if (dialect.hello) socket.send(dialect.hello, { binary: protocol === 'nats' });

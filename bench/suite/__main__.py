@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import commands, delivery, hub, requests, tools
+from . import commands, delivery, growth, hub, requests, tools
 
 
 class Row(NamedTuple):
@@ -44,6 +44,14 @@ for name, unit, load in (
     ROWS[name] = Row(f"CPU us per {unit}", functools.partial(hub.cpu, load), {"node": 0})
 for name, crowd in (("100-users", delivery.Load(100, 100, 1, 20)), ("18000-users", delivery.Load(18_000, 8, 1, 400))):
     ROWS[name] = Row("CPU us per delivery", functools.partial(delivery.cpu, crowd), {"node": 0})
+# chatstorm beside itself at a tenth of the size. Rounds differ by about a fifth.
+ROWS |= {
+    "more-users": Row("CPU us per delivery", growth.users, {"tenth": 1 / 1.2}),
+    "more-messages": Row("CPU us per delivery", growth.messages, {"tenth": 1 / 1.2}),
+    "more-rooms": Row("CPU us per delivery", growth.rooms, {"tenth": 1 / 1.2}),
+    "longer": Row("KiB resident at the end", growth.duration, {"tenth": 1 / 1.2}),
+    "two-threads": Row("CPU us per delivery", growth.threads, {"one": 1}),
+}
 
 
 def compare(name: str, rounds: int, peers: list[str] | None) -> bool:

@@ -19,6 +19,7 @@ class Load(NamedTuple):
     rounds: int
     burst: int
     interval_ms: int
+    flags: tuple[str, ...] = ()
 
 
 class Seen(NamedTuple):
@@ -35,7 +36,7 @@ def command(tool: str, url: str, load: Load, out: str) -> tools.Command:
     if tool == "k6":
         return tools.k6("broadcast.k6.js")
     sizes = {"listeners": load.listeners, "rounds": load.rounds, "burst": load.burst}
-    return tools.chatstorm("broadcast.yaml", url, out, **sizes, interval=f"{load.interval_ms}ms")
+    return [*tools.chatstorm("broadcast.yaml", url, out, **sizes, interval=f"{load.interval_ms}ms"), *load.flags]
 
 
 def observe(tool: str, load: Load) -> Seen:

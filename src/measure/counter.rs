@@ -1,5 +1,6 @@
 //! Counters: a number that users bump and watch, with no stamp to tell one bump from another.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
 
@@ -17,6 +18,8 @@ pub struct Tally {
     withdrawn: AtomicU64,
     first_sent_us: AtomicU64,
     highest_before: AtomicI64,
+    /// The `from` that a watcher was given.
+    given: OnceLock<i64>,
 }
 
 impl Default for Tally {
@@ -26,6 +29,7 @@ impl Default for Tally {
             withdrawn: AtomicU64::new(0),
             first_sent_us: AtomicU64::new(u64::MAX),
             highest_before: AtomicI64::new(NOTHING_SEEN),
+            given: OnceLock::new(),
         }
     }
 }
@@ -73,8 +77,13 @@ impl Tally {
         self.bumps.iter().take_while(|(_, bump)| bump.due_us < at_us).count()
     }
 
-    /// The highest value seen before the first bump, or else 0.
+    /// What it counted from, for the result.
     pub fn from(&self) -> i64 {
+        self.given.get().copied().unwrap_or_else(|| self.stood_at())
+    }
+
+    /// The highest value seen before the first bump, or else 0.
+    fn stood_at(&self) -> i64 {
         Some(self.highest_before.load(SeqCst)).filter(|seen| *seen != NOTHING_SEEN).unwrap_or(0)
     }
 }
@@ -101,11 +110,12 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(tally: &Tally, from: Option<i64>) -> Self {
+        from.into_iter().for_each(|from| _ = tally.given.set(from));
         Self { from, last: None, next: 0, reached: 0, first_timed: tally.attempts(), owed: None }
     }
 
     pub fn from(&self, tally: &Tally) -> i64 {
-        self.from.unwrap_or_else(|| tally.from())
+        self.from.unwrap_or_else(|| tally.stood_at())
     }
 
     /// Calls `sample` with the latency of each bump that this value shows for the first time.

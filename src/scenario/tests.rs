@@ -143,3 +143,10 @@ fn the_estimate_waits_at_barriers_for_the_slowest_group() {
       b: { users: 1, ramp: 3s, steps: [barrier: go] }";
     assert_eq!(plan_with(text, &[]).unwrap().stages[0].plans[0].estimated_us(), 5_000_000);
 }
+
+#[test]
+fn a_step_that_the_params_switch_off_may_belong_to_another_protocol() {
+    let steps = "- connect: /\n- { subscribe: a, if: false }\n- { emit: b, if: false }";
+    let suite = plan_with(&with_steps(steps), &[]).unwrap();
+    assert_eq!(suite.stages[0].plans[0].groups[0].steps.len(), 1);
+}

@@ -65,6 +65,17 @@ fn watchers_who_end_low_are_behind_and_those_who_end_high_are_ahead() {
 }
 
 #[test]
+fn from_says_where_a_silent_counter_stands() {
+    let server = Server::ws(
+        "let total = 70; on.connect = to => to.json({ type: 'tally' });
+        on.message = () => { total++; all().forEach(to => to.json({ total })) }",
+    );
+    let scenario = VOTERS.replace("at: $.total", "at: $.total\n            from: 70");
+    assert_eq!(Chatstorm::run(&scenario, &server).passes().counters["votes"].from, 70);
+    assert_eq!(Chatstorm::run(VOTERS, &server).fails().counters["votes"].ahead, 20);
+}
+
+#[test]
 fn a_list_counts_by_its_length() {
     let server = Server::ws(
         "const total = []; on.connect = to => to.json({ type: 'tally', total });

@@ -6,6 +6,7 @@ mod compare;
 mod counters;
 mod debug;
 mod goose;
+mod hostile;
 mod http;
 mod import;
 mod language;

@@ -72,6 +72,8 @@ pub struct Progress {
     /// Inside `background`, `react`, `probe` or `reconnect`, which outlive their place in the steps.
     pub detached: bool,
     pub in_background: bool,
+    /// Inside a step that the params switch off, which may be meant for another protocol.
+    pub ruled_out: bool,
 }
 
 impl Compiler<'_> {

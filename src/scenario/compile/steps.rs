@@ -162,9 +162,11 @@ impl Compiler<'_> {
         let (kinds, wants) = (self.names.kinds.len(), self.group.wants.len());
         let (counters, probes) = (self.counters.len(), self.probes.len());
         let (runs_programs, gathers) = (self.runs_programs, self.group.gathers);
+        let was_ruled_out = std::mem::replace(&mut self.group.ruled_out, true);
         if written.keyword != "barrier" {
             compile(self, written)?;
         }
+        self.group.ruled_out = was_ruled_out;
         self.names.kinds.truncate(kinds);
         self.group.wants.truncate(wants);
         self.counters.truncate(counters);

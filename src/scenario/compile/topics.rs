@@ -12,7 +12,7 @@ use crate::scenario::yaml::Node;
 
 impl Compiler<'_> {
     pub(super) fn need_ability(&self, ability: &str, node: &Node) -> Checked<()> {
-        if self.protocol.abilities.contains(&ability) {
+        if self.protocol.abilities.contains(&ability) || self.group.ruled_out {
             return Ok(());
         }
         let able = PROTOCOLS.iter().filter(|spec| spec.abilities.contains(&ability));
