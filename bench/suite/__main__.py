@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from . import commands, delivery, growth, hub, requests, tools
+from . import commands, delivery, files, growth, hub, requests, tools
 
 
 class Row(NamedTuple):
@@ -25,6 +25,7 @@ ROWS = {
     "burst": Row("CPU us per delivery", delivery.burst, {"node": 4, "k6": 60, "floor": 0}),
     "memory": Row("KiB per listener", delivery.memory, {"node": 2, "k6": 12}),
     "http": Row("CPU us per request", requests.cpu, {"goose": 2, "k6": 7, "wrk": 1 / 1.5}),
+    "goose": Row("CPU us per request", requests.through_goose, {"goose": 0}),
     "timer": Row("us late at p99", commands.lateness, {}, limit=300),
     "latency": Row("us reported as the median", delivery.median, {"kernel": 1 / 1.1, "node": 0, "k6": 0}),
     "check": Row("ms to validate", commands.check, {"k6": 3}),
@@ -51,6 +52,11 @@ ROWS |= {
     "more-rooms": Row("CPU us per delivery", growth.rooms, {"tenth": 1 / 1.2}),
     "longer": Row("KiB resident at the end", growth.duration, {"tenth": 1 / 1.2}),
     "two-threads": Row("CPU us per delivery", growth.threads, {"one": 1}),
+    "check-data": Row("ms", files.check, {"tenth": 1 / 12}),
+    "import": Row("ms", files.recording, {"tenth": 1 / 12}),
+    "fixture": Row("ms", files.fixture, {"tenth": 1 / 12}),
+    "report": Row("ms", files.report, {"minute": 1 / 2}),
+    "compare": Row("ms", files.compare, {"minute": 1 / 2}),
 }
 
 
