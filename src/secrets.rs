@@ -59,8 +59,12 @@ pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String
         }
         if !value.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
             let json = serde_json::Value::from(value).to_string();
-            hide(&json[1..json.len() - 1]);
-            hide(&ascii_only(&json[1..json.len() - 1]));
+            let json = &json[1..json.len() - 1];
+            // As JavaScript, Python, PHP and Go write it.
+            hide(json);
+            hide(&ascii_only(json));
+            hide(&ascii_only(json).replace('/', "\\/"));
+            hide(&json.replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"));
             hide(&utf8_percent_encode(value, URL_UNSAFE).to_string());
             hide(&url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>());
         }
@@ -82,7 +86,6 @@ pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String
     masked
 }
 
-/// JSON as Python and PHP write it by default.
 fn ascii_only(json: &str) -> String {
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
@@ -99,6 +102,7 @@ mod tests {
     fn known_values_are_masked_in_every_spelling() {
         let text = r#"a "b" 語 | a \"b\" 語 | a \"b\" \u8a9e | a%20%22b%22%20%E8%AA%9E | ok"#;
         assert_eq!(mask(text, ["a \"b\" 語"]), "*** | *** | *** | *** | ok");
+        assert_eq!(mask(r"a\/b&c | a/b\u0026c", ["a/b&c"]), "*** | ***");
     }
 
     #[test]

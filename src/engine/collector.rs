@@ -149,7 +149,8 @@ impl Collector {
     }
 
     fn audits(&self) -> bool {
-        !self.shared.plan.kinds.is_empty() || !self.shared.plan.counters.is_empty()
+        let plan = &self.shared.plan;
+        !plan.kinds.is_empty() || !plan.counters.is_empty() || plan.reconnects()
     }
 
     fn ending(&self, reported_us: u64) -> Option<Ending> {

@@ -32,7 +32,7 @@ pub struct Standing {
     /// The most users that were running or connected at once during the slice.
     pub users: u64,
     pub steps_ended_us: Option<u64>,
-    /// Whether a watcher is behind. Known only during the drain.
+    /// Whether a watcher is behind, or a user is reconnecting. Known only during the drain.
     pub is_behind: Option<bool>,
     pub last_arrival_us: u64,
     pub last_progress_us: u64,

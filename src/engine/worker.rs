@@ -167,8 +167,12 @@ impl Worker {
         let (present, most) = self.present.get();
         self.present.set((present, present));
         let is_behind = || {
-            !self.shared.tallies.is_empty()
-                && self.users.borrow().values().any(|user| user.is_behind(None))
+            (!self.shared.tallies.is_empty() || self.shared.plan.reconnects())
+                && self
+                    .users
+                    .borrow()
+                    .values()
+                    .any(|user| user.is_behind(None) || user.is_recovering.get())
         };
         let standing = Standing {
             at_us,
@@ -235,12 +239,12 @@ impl Worker {
         }
     }
 
-    /// One user's secret may turn up in another's example, or in its own after it has a new one.
-    pub fn remember_secret(&self, value: &str) {
+    /// One user's saved value may turn up in another's example, or in its own after it has a new
+    /// one. Examples are first cases, so the first values are the ones to keep.
+    pub fn remember_saved(&self, is_secret: bool, texts: impl FnOnce() -> Vec<String>) {
         let mut secrets = self.secrets.borrow_mut();
-        // Examples are first cases, so the first secrets are the ones to keep.
-        if secrets.len() < MAX_SECRETS {
-            secrets.insert(value.into());
+        if secrets.len() < if is_secret { MAX_SECRETS } else { MAX_SECRETS / 8 } {
+            secrets.extend(texts().into_iter().map(Box::from));
         }
     }
 }

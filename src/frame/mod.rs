@@ -25,6 +25,8 @@ pub type Unwrap = for<'a> fn(&'a str) -> Option<Content<'a>>;
 
 pub struct Frame<'a> {
     pub bytes: &'a [u8],
+    /// It answers a step, so no `expect` takes it, and it is no echo of what that step sent.
+    pub is_acknowledgement: bool,
     unwrap: Unwrap,
     content: OnceCell<Option<Content<'a>>>,
 }
@@ -40,7 +42,11 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn wrapped(bytes: &'a [u8], unwrap: Unwrap) -> Self {
-        Self { bytes, unwrap, content: OnceCell::new() }
+        Self { bytes, is_acknowledgement: false, unwrap, content: OnceCell::new() }
+    }
+
+    pub fn acknowledgement(bytes: &'a [u8], unwrap: Unwrap) -> Self {
+        Self { is_acknowledgement: true, ..Self::wrapped(bytes, unwrap) }
     }
 
     pub fn content(&self) -> Option<&Content<'a>> {

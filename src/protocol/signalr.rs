@@ -120,7 +120,7 @@ impl SignalR {
                 if let Some(error) = error {
                     link.acknowledged(id, Err(refused(&*error)));
                 } else {
-                    link.frame(&frame);
+                    link.frame(&Frame::acknowledgement(frame.bytes, unwrap));
                     link.acknowledged(id, Ok(&frame));
                 }
             }

@@ -109,7 +109,7 @@ impl Settled {
                 let text = leaf.as_str().map_or_else(|| leaf.to_string(), str::to_owned);
                 if is_secret_name(name) && !leaf.is_boolean() && !text.is_empty() {
                     *leaf = MASK.into();
-                } else if leaf.is_string() {
+                } else if mask(&text) != text {
                     *leaf = mask(&text).into();
                 }
             });

@@ -326,3 +326,34 @@ fn the_bundled_broadcast_scenario_measures_a_relay() {
     let run = Chatstorm::new(arguments).finish().run();
     assert_eq!(run.delivery, Delivery { expected: 4020, delivered: 4020, ..PERFECT });
 }
+
+#[test]
+fn what_comes_while_disconnect_waits_is_no_leak() {
+    let script =
+        "on.message = (from, text, n) => n > 0 && others(from).forEach(to => to.send(text))";
+    let scenario = r#"
+        drain: 1500ms
+        groups:
+          speaker: { users: 1, steps: [connect: /, barrier: a, send: "{{ stamp('r') }}", barrier: b, { every: 100ms, times: 15, steps: [send: "{{ stamp('r') }}"] }] }
+          leaver: { users: 1, steps: [connect: /, listen: r, barrier: a, barrier: b, disconnect] }
+    "#;
+    let delivery = Chatstorm::run(scenario, &Server::ws(script)).fails().delivery;
+    assert_eq!((delivery.lost, delivery.misdelivered), (1, 0));
+}
+
+#[test]
+fn listening_twice_with_different_matches_counts_both() {
+    let scenario = r#"
+        groups:
+          a:
+            users: 2
+            steps:
+              - connect: /
+              - { listen: r, match: { type: message } }
+              - { listen: r, match: { type: typing } }
+              - barrier: go
+              - for_each: [message, typing]
+                steps: [send: { type: "{{ item }}", text: "{{ stamp('r') }}" }]
+    "#;
+    assert_eq!(Chatstorm::run(scenario, &Server::ws("")).passes().delivery.delivered, 4);
+}

@@ -85,3 +85,33 @@ fn a_user_carries_on_where_it_was_and_giving_up_is_one_error() {
         run.errors
     );
 }
+
+#[test]
+fn a_server_that_dies_for_good_fails_though_users_are_still_trying() {
+    let scenario = "drain: 300ms\ngroups: { a: { users: 4, reconnect: true, steps: [connect: /, barrier: b, send: x, wait: 500ms] } }";
+    let server = Server::ws("on.message = (from, text, n) => n == 3 && process.exit()");
+    let run = Chatstorm::run(scenario, &server).fails();
+    assert_eq!((run.errors.total, run.reconnects.gave_up), (4, 4));
+}
+
+#[test]
+fn a_drop_during_set_up_or_an_acknowledgement_is_one_clean_reconnect() {
+    let clean = Reconnects { total: 1, drops: 1, recovered: 1, ..Reconnects::default() };
+    let user = |steps| {
+        format!("groups: {{ a: {{ users: 1, reconnect: true, steps: [connect: /, {steps}] }} }}")
+    };
+    let server =
+        Server::ws("on.message = (from, text, n) => n ? from.send(text) : from.close(1012)");
+    assert_eq!(
+        Chatstorm::run(&user("send: join, expect: join, listen: a"), &server).passes().reconnects,
+        clean
+    );
+
+    let script = "let n = 0; io.on('connection', socket => socket.on('ask', ack => n++ ? ack() : socket.conn.close()))";
+    let scenario = format!(
+        "protocol: socketio\n{}",
+        user("{ emit: ask, ack: true }, { emit: ask, ack: true, name: second }")
+    );
+    let run = Chatstorm::run(&scenario, &Server::node("socketio.js", script)).passes();
+    assert_eq!((run.reconnects, run.latency["second"].count), (clean, 1));
+}

@@ -5,10 +5,10 @@ use crate::support::{Chatstorm, Server};
 #[test]
 fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
     let server = Server::ws(
-        "on.request = (request, body, response) => {
+        "let logins = 0; on.request = (request, body, response) => {
             if (request.url.startsWith('/login')) {
                 response.setHeader('Set-Cookie', 'sid=cookie-SECRET');
-                return { a: 'saved-SECRET', access_token: 'unsaved-SECRET' };
+                return { a: `saved-SECRET-${logins++ % 2}`, access_token: 'unsaved-SECRET' };
             }
             response.statusCode = 500;
             const basic = Buffer.from(request.headers.authorization.slice(6), 'base64').toString();
@@ -17,7 +17,7 @@ fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
         on.message = (from, text) => { others(from).forEach(to => { to.send(text); to.send(text) }) }",
     );
     let scenario = r#"
-        params: { password: default-SECRET, db: "mysql://root:dsn-SECRET@db/x", copy: "{{ env.API }}", nested: { key: deep-SECRET } }
+        params: { password: default-SECRET, db: "mysql://root:dsn-SECRET@db/x", copy: "{{ env.API }}", nested: { key: deep-SECRET }, n: "{{ env.N | int }}" }
         drain: 500ms
         groups:
           a:
@@ -38,6 +38,7 @@ fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
     let target = server.url().replace("//", "//ann:url-SECRET@");
     let outcome = Chatstorm::scenario(scenario)
         .args(["--target", &target, "--set", "password=set-SECRET"])
+        .env("N", "4821337799")
         .env("API", "env SECRET")
         .file("users.csv", "pin\ncell/SECRET\ncell/SECRET\n")
         .exits(1);
@@ -47,9 +48,11 @@ fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
         .unwrap()
         .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap());
     for text in files.chain([outcome.stdout.clone(), outcome.stderr.clone()]) {
-        let leak = text
-            .lines()
-            .find(|line| line.contains("SECRET") || line.contains("YW5uOnVybC1TRUNSRVQ"));
+        let leak = text.lines().find(|line| {
+            line.contains("SECRET")
+                || line.contains("4821337799")
+                || line.contains("YW5uOnVybC1TRUNSRVQ")
+        });
         assert_eq!(leak, None);
     }
 }

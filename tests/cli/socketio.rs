@@ -12,7 +12,7 @@ fn server() -> Server {
             socket.on('join', (room, ack) => { socket.join(room); socket.emit('joined', { room }); ack({ ok: true, id: 7 }) });
             socket.on('say', message => socket.to(message.room).emit('said', message));
             socket.on('count', (...args) => args.pop()({ count: args.length }));
-            socket.on('refuse', (text, ack) => ack({ ok: false }));
+            socket.on('refuse', (text, ack) => ack({ ok: false, text }));
         })",
     )
 }
@@ -74,4 +74,18 @@ fn a_refused_login_a_missing_ack_and_a_refusing_ack_are_named() {
         );
         assert!(run.errors.groups[0].example.contains(words), "{:?}", run.errors);
     }
+}
+
+#[test]
+fn a_sender_that_leaves_at_once_loses_nothing_on_a_busy_server() {
+    let script = "io.on('connection', from => from.on('stall', () => block(300)).on('say', text => from.broadcast.emit('said', text)))";
+    let scenario = r#"
+        protocol: socketio
+        drain: 2s
+        groups:
+          listener: { users: 1, steps: [connect: /, listen: a, barrier: go] }
+          speaker: { users: 1, steps: [connect: /, barrier: go, emit: stall, wait: 50ms, { emit: say, data: "{{ stamp('a') }}" }] }
+    "#;
+    let run = Chatstorm::run(scenario, &Server::node("socketio.js", script)).passes();
+    assert_eq!(run.delivery.delivered, 1);
 }

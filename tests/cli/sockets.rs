@@ -120,3 +120,51 @@ fn a_sender_that_closes_at_once_with_frames_unread_loses_none_of_its_own() {
     Chatstorm::run(&users(3, "connect: /, { repeat: 500, steps: [send: hi] }"), &server).passes();
     assert_eq!(server.get("/"), 1500);
 }
+
+#[test]
+fn a_failed_round_takes_its_connection_with_it_and_the_next_round_connects() {
+    let steps = "{ repeat: 5, steps: [connect: /, send: hi, { expect: hi, name: echo, timeout: 1s }, disconnect] }";
+    for first in ["0", "from.close(1011)"] {
+        let server =
+            Server::ws(&format!("on.message = (from, text, n) => n ? from.send(text) : {first}"));
+        let run = Chatstorm::run(&users(1, steps), &server).fails();
+        assert_eq!((run.errors.total, run.traffic.connections, run.traffic.frames_in), (1, 5, 4));
+    }
+}
+
+#[test]
+fn loops_end_quietly_with_a_connection_that_was_allowed_or_asked_to_close() {
+    let closing = Server::ws("on.message = from => from.close(1011)");
+    let sending = "{ repeat: 1000, steps: [send: hi, wait: 10ms] }";
+    let waiting =
+        "send: hi, { repeat: forever, until: false, steps: [{ expect: end, optional: true }] }";
+    for steps in [sending, waiting] {
+        let run = Chatstorm::run(
+            &users(2, &format!("{{ connect: /, may_close: true }}, {steps}")),
+            &closing,
+        )
+        .passes();
+        assert!(run.traffic.frames_out < 1000);
+    }
+    let steps = "connect: /, background: [{ repeat: forever, steps: [expect: ping] }], wait: 100ms, disconnect, wait: 100ms";
+    Chatstorm::run(&users(2, steps), &Server::ws("")).passes();
+}
+
+#[test]
+fn frames_are_kept_for_later_expects_and_dropping_some_is_not_the_servers_fault() {
+    let flood = |frames| {
+        Server::ws(&format!(
+            "on.connect = to => {{ for (let n = 0; n < {frames}; n++) to.send(`m ${{n}} ${{'x'.repeat(200)}}`); to.send('end') }}"
+        ))
+    };
+    let steps = r#"connect: /, expect: end, { repeat: 1500, steps: [{ expect: "m {{ round }} ", timeout: 1ms }] }"#;
+    Chatstorm::run(&users(1, steps), &flood(1500)).passes();
+    assert!(
+        Chatstorm::run(&users(1, steps), &flood(4500))
+            .exits(3)
+            .run()
+            .errors
+            .of_kind(ErrorKind::Generator)
+            > 0
+    );
+}

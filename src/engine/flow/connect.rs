@@ -60,6 +60,9 @@ impl Flow {
         };
         self.worker().recorder.borrow_mut().part.traffic.connections += 1;
         self.record(connect.latency, self.due_us, ready_us);
+        if self.locals.round.is_some() && !self.opened.contains(&connect.slot) {
+            self.opened.push(connect.slot);
+        }
         self.resume(ready_us);
         Ok(())
     }

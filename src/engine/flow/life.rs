@@ -61,6 +61,7 @@ impl Flow {
         user.flows.update(|flows| flows - 1);
         user.update_presence();
         if user.has_left.get() || user.flows.get() == 0 && !user.is_listening() {
+            self.recovered().await;
             self.wait_for_what_is_owed(None).await;
             user.leave().await;
         }
@@ -108,7 +109,8 @@ impl Flow {
 
     pub(super) async fn disconnect(&mut self, on: Option<Slot>) {
         // Closing the last connection ends everything that came by any.
-        let scope = on.filter(|_| self.user.connections(None).len() > 1);
+        let scope =
+            on.filter(|slot| self.user.connections(None).iter().any(|other| other.slot != *slot));
         self.user.unlisten_all(scope);
         self.user.stop_watching(scope);
         self.wait_for_what_is_owed(scope).await;

@@ -22,9 +22,26 @@ impl Flow {
         coop::consume_budget().await;
         let outer = self.locals.round;
         self.locals.round = round.or(outer);
+        let opened_outside = std::mem::take(&mut self.opened);
         let outcome = self.run(steps).await;
         self.locals.round = outer;
+        let opened = std::mem::replace(&mut self.opened, opened_outside);
+        let goes_on = self.role != Role::Recovery
+            && !self.user.has_left.get()
+            && self.worker().shared.ending().is_none();
         match outcome {
+            // The next round connects afresh, so this one's connections end with it.
+            Err(ref halt)
+                if goes_on
+                    && opened.iter().any(|slot| {
+                        matches!(halt, Halt::Round) || self.user.has_lost(Some(*slot))
+                    }) =>
+            {
+                for slot in opened {
+                    Box::pin(self.disconnect(Some(slot))).await;
+                }
+                Ok(false)
+            }
             Err(Halt::Round) if self.role != Role::Recovery => Ok(false),
             outcome => outcome.map(|()| true),
         }

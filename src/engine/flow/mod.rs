@@ -29,7 +29,7 @@ use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::{ErrorKind, Mark};
 use crate::scenario::plan::LatencyId;
-use crate::scenario::step::{Action, Reply, Step};
+use crate::scenario::step::{Action, Reply, Slot, Step};
 use crate::scenario::template::{Setting, is_true};
 
 /// The names that a step has from the steps around it.
@@ -94,6 +94,8 @@ pub struct Flow {
     setback: Option<Box<Failure>>,
     /// Whether the last step that failed did so by a timeout.
     timed_out: bool,
+    /// The connections that the round under way has opened.
+    opened: Vec<Slot>,
 }
 
 impl Flow {
@@ -109,6 +111,7 @@ impl Flow {
             place: None,
             setback: None,
             timed_out: false,
+            opened: Vec::new(),
         }
     }
 

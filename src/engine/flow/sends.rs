@@ -51,8 +51,6 @@ impl Flow {
                 }
                 Ok(connection)
             }
-            // A flow beside the main one ends with its connection.
-            _ if matches!(self.role, Role::Background | Role::Beside) => Err(Halt::Flow),
             _ => Err(self.gone(Some(slot), "the connection is closed")),
         }
     }
@@ -147,6 +145,13 @@ impl Flow {
             Some(Ok(answer)) => {
                 let (kept, at_us) = answer?;
                 self.accept(reply, &kept.frame(), None, self.due_us, at_us)
+            }
+            // The user carries on once it is back. What it sent is in doubt.
+            Some(Err(Ended)) if self.user.is_recovering.get() && self.role != Role::Recovery => {
+                self.settle_sending(false);
+                self.recovered().await;
+                self.due_us = self.now_us();
+                if self.user.has_lost(Some(connection.slot)) { Err(Halt::Flow) } else { Ok(()) }
             }
             Some(Err(Ended)) => Err(self.gone(
                 Some(connection.slot),

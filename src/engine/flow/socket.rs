@@ -15,7 +15,8 @@ impl Flow {
     /// What it means for a step that its connection has gone. A drop is one error, not one more for
     /// each step after it.
     pub(super) fn gone(&self, on: Option<Slot>, what: &str) -> Halt {
-        match self.user.has_lost(on) {
+        // A flow beside the main one ends with its connection, also when the user closed that.
+        match self.user.has_lost(on) || matches!(self.role, Role::Background | Role::Beside) {
             true => Halt::Flow,
             false => Failure::new(ErrorKind::Closed, what).into(),
         }
@@ -46,6 +47,7 @@ impl Flow {
         );
         let found = match earlier {
             Some(found) => Some(Ok(found)),
+            None if self.user.has_lost(expect.on) => return Err(Halt::Flow),
             None => self.wait_for(wish, expect.timeout_us).await,
         };
         match found {
@@ -60,13 +62,17 @@ impl Flow {
                 expect.on,
                 &format!("the connection closed before a frame matched {pattern}"),
             )),
+            None if since_us == 0 && self.user.inbox.borrow().overflowed => {
+                let why = format!(
+                    "more frames waited for `expect` than a user keeps, and one that matched {pattern} may have been dropped; fix more of the pattern's fields, or use `react`"
+                );
+                Err(Failure::new(ErrorKind::Generator, why).into())
+            }
             None => {
-                let dropped =
-                    if self.user.inbox.borrow().overflowed { ", of those still kept," } else { "" };
                 let latency = expect.reply.latency.map(|latency| (latency, asked_due_us));
                 Err(self.time_out(
                     latency,
-                    format!("no frame{dropped} matched {pattern}"),
+                    format!("no frame matched {pattern}"),
                     expect.timeout_us,
                 ))
             }
@@ -81,8 +87,8 @@ impl Flow {
     ) -> Option<Result<(KeptFrame, u64), Ended>> {
         let (user, id, on) = (&self.user, self.worker().new_id(), wish.on);
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
-        let was_connected = !user.connections(on).is_empty() || user.has_lost(on);
-        user.inbox.borrow_mut().start_waiting(id, wish, waker);
+        let was_connected = !user.connections(on).is_empty() || user.is_recovering.get();
+        user.inbox.borrow_mut().start_waiting(id, wish, self.role == Role::Recovery, waker);
         let found = poll_fn(|_| match user.inbox.borrow_mut().found(id) {
             Some(found) => Poll::Ready(Ok(found)),
             None if user.is_recovering.get() && self.role != Role::Recovery => Poll::Pending,

@@ -75,6 +75,8 @@ pub struct Audit {
     pub member: Member,
     /// Filter `n` is at index `n - 1`.
     filters: Vec<Filter>,
+    /// Where a channel was listened to with several filters, those before the latest.
+    earlier_filters: Vec<(u32, u16)>,
     /// In a run where some users reconnect.
     pub outage: Option<Box<Outage>>,
     /// For examples, should these turn out to be leaks.
@@ -89,6 +91,7 @@ impl Audit {
         Self {
             member: Member::new(user),
             filters: Vec::new(),
+            earlier_filters: Vec::new(),
             outage: times_outages.then(Box::default),
             strays: Vec::new(),
             listens_in_vain: false,
@@ -129,6 +132,7 @@ impl Audit {
                         .member
                         .filter(stamp.stream)
                         .map_or(filter.decode.is_some(), |its| its == id)
+                        || self.earlier_filters.contains(&(stamp.stream, id))
                     {
                         stamps.push(stamp);
                     }
@@ -162,7 +166,16 @@ impl User {
         audit.listens_in_vain = shared.plan.kinds.is_empty();
         audit.member.reserve(channels.len() * shared.plan.kinds.len());
         for stream in channels.iter().flat_map(|channel| self.worker.streams(channel)) {
-            if audit.member.listen(&shared.ledger, stream, id) {
+            let earlier =
+                audit.member.filter(stream).filter(|earlier| ![id, PLAIN].contains(earlier));
+            let is_new = audit.member.listen(&shared.ledger, stream, id);
+            audit
+                .earlier_filters
+                .retain(|it| it.0 != stream || !is_new && id != PLAIN && it.1 != id);
+            if !is_new && id != PLAIN {
+                audit.earlier_filters.extend(earlier.map(|earlier| (stream, earlier)));
+            }
+            if is_new {
                 audit.strays.retain(|(stamp, _)| stamp.stream != stream);
                 audit.outage.iter_mut().for_each(|outage| outage.start_over());
             }
@@ -172,6 +185,7 @@ impl User {
     pub fn unlisten(&self, channels: &[String]) {
         self.unlisten_streams(
             channels.iter().flat_map(|channel| self.worker.streams(channel)).collect(),
+            self.worker.clock.now_us(),
         );
     }
 
@@ -186,14 +200,15 @@ impl User {
             .map(|(stream, _)| stream)
             .collect();
         drop(audit);
-        self.unlisten_streams(streams);
+        // It has told the server nothing, so what comes until it closes is no leak.
+        self.unlisten_streams(streams, u64::MAX / 2);
     }
 
-    fn unlisten_streams(&self, streams: Vec<u32>) {
-        let (audit, now_us) = (&mut *self.audit.borrow_mut(), self.worker.clock.now_us());
+    fn unlisten_streams(&self, streams: Vec<u32>, left_us: u64) {
+        let audit = &mut *self.audit.borrow_mut();
         streams
             .into_iter()
-            .for_each(|stream| audit.member.unlisten(&self.worker.shared.ledger, stream, now_us));
+            .for_each(|stream| audit.member.unlisten(&self.worker.shared.ledger, stream, left_us));
         audit.outage.iter_mut().for_each(|outage| outage.start_over());
     }
 
@@ -217,6 +232,10 @@ impl User {
             audit.narrow(&shared.stamper, frame, from, &mut stamps);
         }
         for stamp in &stamps {
+            // A refusal may quote what it refuses.
+            if frame.is_acknowledgement && stamp.sender == self.id {
+                continue;
+            }
             let (arrival, kind) = (audit.member.receive(stamp), shared.ledger.kind(stamp.stream));
             let latency_us = at_us.saturating_sub(stamp.due_us);
             let is_delivery = matches!(arrival, Arrival::Delivered { .. });

@@ -8,8 +8,9 @@ use crate::frame::{Frame, KeptFrame, Pattern};
 use crate::scenario::plan::Want;
 use crate::scenario::step::Slot;
 
-const MAX_FRAMES: usize = 1024;
-const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 1 << 20;
+/// However large they are.
+const FEWEST_FRAMES: usize = 4;
 
 pub struct Kept {
     pub frame: KeptFrame,
@@ -37,6 +38,7 @@ impl Wish {
 struct Waiting {
     id: u64,
     wish: Wish,
+    reconnects: bool,
     waker: Waker,
     found: Option<(KeptFrame, u64)>,
 }
@@ -67,19 +69,26 @@ impl Inbox {
         wants: &[Want],
         steps_started: u32,
     ) {
-        let waiting = self
-            .waiting
-            .iter_mut()
-            .find(|it| it.found.is_none() && it.wish.fits(frame, from, at_us));
-        let taken = waiting.is_some();
-        if let Some(waiting) = waiting {
-            waiting.found = Some((frame.keep(), at_us));
-            waiting.waker.wake_by_ref();
+        let mut taken = frame.is_acknowledgement;
+        // Reconnecting repeats steps, and one frame must serve the step that was cut off as well.
+        for reconnects in [false, true].into_iter().filter(|_| !frame.is_acknowledgement) {
+            let fits = |it: &&mut Waiting| {
+                it.reconnects == reconnects
+                    && it.found.is_none()
+                    && it.wish.fits(frame, from, at_us)
+            };
+            if let Some(waiting) = self.waiting.iter_mut().find(fits) {
+                waiting.found = Some((frame.keep(), at_us));
+                waiting.waker.wake_by_ref();
+                taken = true;
+            }
         }
         if is_wanted(wants, steps_started, frame, taken) {
             self.bytes += frame.bytes.len();
             self.kept.push_back(Kept { frame: frame.keep(), from, at_us, taken });
-            while self.kept.len() > MAX_FRAMES || self.bytes > MAX_BYTES && self.kept.len() > 1 {
+            while self.bytes + self.kept.len() * size_of::<Kept>() > MAX_BYTES
+                && self.kept.len() > FEWEST_FRAMES
+            {
                 self.bytes -=
                     self.kept.pop_front().map_or(0, |oldest| oldest.frame.frame().bytes.len());
                 self.overflowed = true;
@@ -124,9 +133,9 @@ impl Inbox {
         self.tidy(&[], 0);
     }
 
-    pub fn start_waiting(&mut self, id: u64, wish: Wish, waker: Waker) {
+    pub fn start_waiting(&mut self, id: u64, wish: Wish, reconnects: bool, waker: Waker) {
         self.waiting.reserve_exact(1);
-        self.waiting.push(Waiting { id, wish, waker, found: None });
+        self.waiting.push(Waiting { id, wish, reconnects, waker, found: None });
     }
 
     pub fn found(&mut self, id: u64) -> Option<(KeptFrame, u64)> {

@@ -31,6 +31,7 @@ use super::worker::Worker;
 use crate::failure::Failure;
 use crate::frame::Frame;
 use crate::protocol::Memory;
+use crate::result::ErrorKind;
 use crate::scenario::plan::Group;
 use crate::scenario::step::{Place, Slot};
 use crate::transport::http;
@@ -38,11 +39,11 @@ use crate::transport::http;
 /// One of a user's connections, by its slot.
 #[derive(Clone, Default)]
 pub enum Seat {
-    /// Never opened, or closed with the user's consent.
+    /// Never opened, closed by the user, or about to be opened again.
     #[default]
     Empty,
     Taken(Rc<Connection>),
-    /// It dropped, and that was counted as an error.
+    /// It dropped, which was one error unless `may_close` allowed it.
     Lost,
 }
 
@@ -177,7 +178,7 @@ impl User {
             .collect()
     }
 
-    /// Whether a connection that a step could have waited on was lost, and counted as an error.
+    /// Whether a connection that a step could have waited on was lost.
     pub fn has_lost(&self, only: Option<Slot>) -> bool {
         match only {
             Some(slot) => matches!(self.seat(slot), Seat::Lost),
@@ -213,7 +214,7 @@ impl User {
         let is_error = !reconnects && !connection.may_close;
         if was_seated {
             self.seats.borrow_mut()[usize::from(connection.slot)] =
-                if is_error { Seat::Lost } else { Seat::Empty };
+                if reconnects { Seat::Empty } else { Seat::Lost };
         }
         if is_error {
             self.error(&connection.place, &failure);
@@ -266,6 +267,12 @@ impl User {
     /// Records what is only known when its part is over.
     pub fn settle(&self, now_us: u64) {
         self.has_left.set(true);
+        if self.is_recovering.get() && self.worker.shared.in_flight_from_us() == u64::MAX {
+            self.worker.recorder.borrow_mut().part.reconnects.gave_up += 1;
+            let failure =
+                Failure::new(ErrorKind::Closed, "it had not reconnected when the run ended");
+            self.error(&format!("{}: reconnect", self.group.name).into(), &failure);
+        }
         self.settle_audit(now_us);
         self.settle_watchers();
     }

@@ -13,7 +13,7 @@ use crate::frame::Frame;
 use crate::result::ErrorKind;
 use crate::scenario::plan::Saved;
 use crate::scenario::step::{Save, Source};
-use crate::scenario::template::{text_of, texts_in};
+use crate::scenario::template::texts_in;
 use crate::secrets;
 
 fn extract(source: &Source, frame: &Frame, headers: Option<&HeaderMap>) -> Option<Value> {
@@ -44,8 +44,15 @@ impl User {
     }
 
     pub fn set(&self, slot: usize, value: Value) {
-        if self.group.saved[slot].is_secret {
-            self.worker.remember_secret(&text_of(&value));
+        let Saved { name, is_secret, .. } = &self.group.saved[slot];
+        // A plain number, such as an id, would mask every count and time that it happens to be in.
+        if *is_secret || !value.is_number() {
+            let worth = |text: &String| {
+                secrets::worth_masking(name, text) && (*is_secret || text.parse::<f64>().is_err())
+            };
+            self.worker.remember_saved(*is_secret, || {
+                texts_in(&value).into_iter().filter(worth).collect()
+            });
         }
         self.trace(|| Event::Saved { name: &self.group.saved[slot].name, value: &value });
         self.saved.borrow_mut()[slot] = Some(value);

@@ -29,6 +29,8 @@ struct SocketIo {
     max_bytes: u64,
     polling: Option<Box<Polling>>,
     gathering: Option<Box<Gathering>>,
+    /// Whether nothing acknowledges the last event that was sent.
+    may_be_in_flight: bool,
 }
 
 /// An event or an acknowledgement whose binary attachments are still coming.
@@ -58,6 +60,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
         max_bytes: opening.options.max_frame_bytes,
         polling: opening.options.polling.then(Box::default),
         gathering: None,
+        may_be_in_flight: false,
     }))
 }
 
@@ -161,7 +164,11 @@ impl SocketIo {
 
     #[inline]
     fn deliver(&self, is_ack: bool, id: Option<u64>, bytes: &[u8], link: &mut dyn Link) {
-        let frame = Frame::wrapped(bytes, if is_ack { unwrap_ack } else { unwrap_event });
+        let frame = if is_ack {
+            Frame::acknowledgement(bytes, unwrap_ack)
+        } else {
+            Frame::wrapped(bytes, unwrap_event)
+        };
         link.frame(&frame);
         match id {
             Some(id) if is_ack => link.acknowledged(id, Ok(&frame)),
@@ -213,6 +220,7 @@ impl Protocol for SocketIo {
             Some(_) => ("51-", r#",{"_placeholder":true,"num":0}"#),
             None => ("2", ""),
         };
+        self.may_be_in_flight = !ticket.wants_ack;
         let id = if ticket.wants_ack { ticket.id.to_string() } else { String::new() };
         let (prefix, name) = (&self.prefix, quoted(name));
         let comma = if arguments.is_empty() { "" } else { "," };
@@ -230,8 +238,12 @@ impl Protocol for SocketIo {
         self.heartbeat.beat(link.now_us())
     }
 
+    /// The server drops the events that it reads together with a disconnect, so after one that may
+    /// still be on its way, only the transport closes.
     fn leave(&mut self, link: &mut dyn Link) {
-        link.write(Packet::Text(&format!("41{}", self.prefix)));
+        if !self.may_be_in_flight {
+            link.write(Packet::Text(&format!("41{}", self.prefix)));
+        }
     }
 }
 

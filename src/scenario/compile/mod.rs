@@ -67,6 +67,8 @@ struct Compiler<'a> {
     tables: &'a mut Tables,
     latencies: IndexMap<String, Owner>,
     counters: IndexMap<String, CounterUse>,
+    /// Steps that are named like a built-in latency.
+    borrowed_names: Vec<(LatencyId, Position)>,
     probes: Vec<Measured>,
     /// How many users meet at each.
     barriers: IndexMap<String, u64>,
@@ -96,6 +98,7 @@ pub fn plan(
         tables,
         latencies: Plan::BUILT_IN.iter().map(|name| (name.to_string(), Owner::Engine)).collect(),
         counters: IndexMap::new(),
+        borrowed_names: Vec::new(),
         probes: Vec::new(),
         barriers: IndexMap::new(),
         barrier_order: Vec::new(),
@@ -117,6 +120,15 @@ pub fn plan(
         return Err(node.error(cause, "remove it, and warm the server with an earlier run"));
     }
     let kinds = compiler.kinds(top.at)?;
+    let reconnects = groups.iter().any(|group| group.reconnect.is_some());
+    for &(id, at) in &compiler.borrowed_names {
+        if id == Plan::ECHO && !kinds.is_empty()
+            || [Plan::RECOVERY, Plan::OUTAGE].contains(&id) && reconnects
+        {
+            let cause = format!("`{}` already names another latency", Plan::BUILT_IN[id]);
+            return Err(at.error(cause, "choose another name"));
+        }
+    }
     let counters = compiler.counters()?;
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
 
@@ -233,7 +245,10 @@ impl Compiler<'_> {
         let id = entry.index();
         match *entry.or_insert(owner) {
             first if first == owner => Ok(id),
-            Owner::Engine if owner == Owner::Step && id <= Plan::HTTP => Ok(id),
+            Owner::Engine if owner == Owner::Step && id < Plan::BUILT_IN.len() => {
+                self.borrowed_names.push((id, at));
+                Ok(id)
+            }
             _ => Err(
                 at.error(format!("`{name}` already names another latency"), "choose another name")
             ),

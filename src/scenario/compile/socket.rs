@@ -146,7 +146,7 @@ impl Compiler<'_> {
         let sieve = match pattern {
             Some(Setting::Fixed(pattern)) => Some(pattern.clone()),
             Some(Setting::Computed(template, read)) => {
-                template.fixed_entries().and_then(|fixed| read(&fixed).ok())
+                template.fixed_part().and_then(|fixed| read(&fixed).ok())
             }
             None => None,
         };

@@ -197,8 +197,16 @@ impl Template {
         !self.any(&|_| true)
     }
 
-    /// A mapping without the entries that depend on the user.
-    pub fn fixed_entries(&self) -> Option<Value> {
+    /// What any value of it has: a mapping's fixed entries, or text's longest fixed stretch.
+    pub fn fixed_part(&self) -> Option<Value> {
+        let Self::Text(parts) = self else { return self.fixed_entries() };
+        let literals = parts
+            .iter()
+            .filter_map(|part| if let Part::Literal(text) = part { Some(text) } else { None });
+        literals.max_by_key(|text| text.len()).map(Value::from)
+    }
+
+    fn fixed_entries(&self) -> Option<Value> {
         let Self::Map(entries) = self else { return self.as_constant().cloned() };
         let fixed =
             |(key, value): &(Self, Self)| key.as_constant().cloned().zip(value.fixed_entries());
