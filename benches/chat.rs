@@ -51,17 +51,19 @@ fn like_serialisation(criterion: &mut Criterion) {
 
 /// One user's badges, by how many rooms the user is in.
 fn unread_counting(criterion: &mut Criterion) {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let mut group = criterion.benchmark_group("unread");
     for rooms in [10, 50, 500] {
         let sizes = [("users", USERS), ("hall", 0), ("rooms", 2_000), ("messages", 100_000)];
         let folder = company(&[&sizes[..], &[("rooms_per_user", rooms)]].concat());
-        let mut db = db::connect(&folder.path().join(db::FILE)).unwrap();
+        let path = folder.path().join(db::FILE);
+        let db = Db::open(&path).unwrap();
         for (name, design) in unread::DESIGNS {
-            design.install(&db).unwrap();
+            design.install(&db::connect(&path).unwrap()).unwrap();
             let (mut users, queries) = ((0..USERS).cycle(), Counter::default());
             let mut badges = || {
-                let snapshot = db.transaction().unwrap();
-                design.badges(&snapshot, users.next().unwrap(), &queries).unwrap()
+                let user = users.next().unwrap();
+                runtime.block_on(unread::badges(*design, &db, user, &queries)).unwrap()
             };
             group.bench_function(BenchmarkId::new(*name, rooms), |bench| bench.iter(&mut badges));
         }

@@ -39,11 +39,13 @@ groups:
       - timed: connect_to_badges
         steps:
           - connect: /ws
+            timeout: 1m
           - expect: { type: hello }
             save: { my_rooms: $.rooms }
           - listen: "{{ my_rooms }}"
           - get: /badges
             name: badges
+            timeout: 1m
   posters:
     users: "{{ posters }}"
     headers: { X-User: "{{ user.id }}" }
@@ -57,6 +59,7 @@ groups:
           - set: { room: "{{ zipf(my_rooms) }}" }
           - post: "/rooms/{{ room }}/messages"
             name: post
+            timeout: 1m
             json: { text: "Good morning {{ stamp(room) }}" }
 headlines:
   queries run: server.queries.total

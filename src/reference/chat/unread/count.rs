@@ -1,14 +1,13 @@
 //! One `COUNT` for each of the user's rooms.
 
-use prometheus_client::metrics::counter::Counter;
 use rusqlite::{Connection, Result};
 
-use super::{Badges, Design, UserId, count_each};
+use super::{Candidate, Design, Queries, UserId};
 
 pub struct Count;
 
 impl Design for Count {
-    fn badges(&self, db: &Connection, user: UserId, queries: &Counter) -> Result<Badges> {
-        count_each(db, "SELECT room, last_read FROM members WHERE user = ?", user, queries)
+    fn rooms(&self, db: &Connection, user: UserId) -> Result<Vec<Candidate>> {
+        db.all("SELECT room, NULL FROM members WHERE user = ?", [user])
     }
 }

@@ -16,7 +16,7 @@ use prometheus_client::metrics::counter::Counter;
 use rusqlite::{Connection, Result};
 use serde_json::{Value, json};
 
-use super::db::Queries;
+use super::db::{Db, Queries};
 use super::rooms::require_user;
 use super::user::User;
 use super::{Answer, MessageId, RoomId, Shared, UserId};
@@ -30,10 +30,13 @@ pub const DESIGNS: &[(&str, &dyn Design)] = &[
 /// Only the rooms that have something unread.
 pub type Badges = BTreeMap<RoomId, u32>;
 
+/// A room, and its badge if the design knows it without a `COUNT`.
+type Candidate = (RoomId, Option<u32>);
+
 /// The hooks run in the transaction of the change that they follow.
 pub trait Design: Send + Sync {
-    /// Adds each query that it runs to `queries`.
-    fn badges(&self, db: &Connection, user: UserId, queries: &Counter) -> Result<Badges>;
+    /// The user's rooms that may have something unread, in one query.
+    fn rooms(&self, db: &Connection, user: UserId) -> Result<Vec<Candidate>>;
 
     fn install(&self, _db: &Connection) -> Result<()> {
         Ok(())
@@ -53,15 +56,24 @@ pub trait Design: Send + Sync {
     }
 }
 
-/// Runs `rooms_sql` for a user's `(room, last_read)` pairs, then one `COUNT` for each.
-fn count_each(db: &Connection, rooms_sql: &str, user: UserId, queries: &Counter) -> Result<Badges> {
+/// Each query is a trip of its own through the pool, as it would be to a database server.
+pub async fn badges(
+    design: &'static dyn Design,
+    db: &Db,
+    user: UserId,
+    queries: &Counter,
+) -> Answer<Badges> {
     queries.inc();
-    let rooms: Vec<(RoomId, MessageId)> = db.all(rooms_sql, [user])?;
-    let mut count = db.prepare_cached("SELECT count(*) FROM messages WHERE room = ? AND id > ?")?;
+    let rooms = db.read(move |db| require_user(db, user).and(Ok(design.rooms(db, user)?))).await?;
     let mut badges = Badges::new();
-    for (room, last_read) in rooms {
-        queries.inc();
-        let unread = count.query_row([room, last_read], |row| row.get(0))?;
+    for (room, known) in rooms {
+        let unread = match known {
+            Some(unread) => unread,
+            None => {
+                queries.inc();
+                db.read(move |db| Ok(count_unread(db, user, room)?)).await?
+            }
+        };
         if unread > 0 {
             badges.insert(room, unread);
         }
@@ -69,15 +81,17 @@ fn count_each(db: &Connection, rooms_sql: &str, user: UserId, queries: &Counter)
     Ok(badges)
 }
 
+fn count_unread(db: &Connection, user: UserId, room: RoomId) -> Result<u32> {
+    let sql = "SELECT count(*) FROM messages
+        WHERE room = ?2 AND id > (SELECT last_read FROM members WHERE user = ?1 AND room = ?2)";
+    db.prepare_cached(sql)?.query_row([user, room], |row| row.get(0))
+}
+
 pub(super) fn routes() -> Router<Shared> {
     Router::new().route("/badges", get(show))
 }
 
 async fn show(State(chat): State<Shared>, User(user): User) -> Answer<Json<Value>> {
-    let (design, queries) = (chat.config.unread, chat.counters.unread_queries.clone());
-    let count = move |db: &Connection| {
-        require_user(db, user)?;
-        Ok(design.badges(db, user, &queries)?)
-    };
-    Ok(Json(json!({ "unread": chat.db.read(count).await? })))
+    let queries = &chat.counters.unread_queries;
+    Ok(Json(json!({ "unread": badges(chat.config.unread, &chat.db, user, queries).await? })))
 }

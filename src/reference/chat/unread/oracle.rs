@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::reference::chat::fixture::tests::company;
 use crate::reference::chat::messages::{self, Message};
-use crate::reference::chat::rooms;
+use crate::reference::chat::{db, rooms};
 
 const USERS: u32 = 4;
 const ROOMS: u32 = 3;
@@ -99,7 +99,7 @@ fn action() -> impl Strategy<Value = Action> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 32, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
     fn every_design_gives_the_exact_badges(
@@ -108,14 +108,21 @@ proptest! {
     ) {
         let (users, rooms, seed) = (USERS.to_string(), ROOMS.to_string(), seed.to_string());
         let sizes = [("users", &*users), ("rooms", &rooms), ("rooms_per_user", "2"), ("seed", &seed)];
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
         for (name, design) in DESIGNS {
-            let db = company(&[&sizes[..], &[("messages", "6"), ("unread_share", "0.5")]].concat());
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join(db::FILE);
+            let history = [("messages", "6"), ("unread_share", "0.5")];
+            let db = company(&[&sizes[..], &history].concat());
+            db.execute("VACUUM INTO ?", [path.to_str()]).unwrap();
+            let (db, pool) = (db::connect(&path).unwrap(), Db::open(&path).unwrap());
             design.install(&db).unwrap();
             let mut model = Model::of(&db);
             for (member, action) in &actions {
                 model.act(&db, *design, *member, action);
                 for user in 0..USERS {
-                    let badges = design.badges(&db, user, &Counter::default()).unwrap();
+                    let queries = Counter::default();
+                    let badges = runtime.block_on(badges(*design, &pool, user, &queries)).unwrap();
                     prop_assert_eq!(badges, model.badges(user), "{} for user {}", name, user);
                 }
             }

@@ -1,9 +1,8 @@
 //! A table of counts: one query to read, but every post writes a row for each member.
 
-use prometheus_client::metrics::counter::Counter;
 use rusqlite::{Connection, Result};
 
-use super::{Badges, Design, MessageId, Queries, RoomId, UserId};
+use super::{Candidate, Design, MessageId, Queries, RoomId, UserId};
 
 pub struct Summary;
 
@@ -12,10 +11,9 @@ const RECOUNT: &str = "INSERT INTO unread_counts SELECT user, room,
     FROM members";
 
 impl Design for Summary {
-    fn badges(&self, db: &Connection, user: UserId, queries: &Counter) -> Result<Badges> {
-        queries.inc();
+    fn rooms(&self, db: &Connection, user: UserId) -> Result<Vec<Candidate>> {
         let sql = "SELECT room, unread FROM unread_counts WHERE user = ? AND unread > 0";
-        Ok(db.all::<(RoomId, u32)>(sql, [user])?.into_iter().collect())
+        db.all(sql, [user])
     }
 
     fn install(&self, db: &Connection) -> Result<()> {
