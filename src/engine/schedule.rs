@@ -47,9 +47,9 @@ fn spread_us(index: u64, users: u64, over_us: u64) -> u64 {
     (u128::from(index) * u128::from(over_us) / u128::from(users)) as u64
 }
 
-/// How many rounds of `every` fit in a length of time.
-pub fn rounds(length_us: u64, interval_us: u64) -> u64 {
-    length_us.div_ceil(interval_us)
+/// How many rounds of `every` start within a length of time, when the first is at `offset_us`.
+pub fn rounds(length_us: u64, interval_us: u64, offset_us: u64) -> u64 {
+    length_us.saturating_sub(offset_us).div_ceil(interval_us)
 }
 
 /// The pause before a reconnect attempt, counted from 0: it doubles up to the longest, and `jitter`,
@@ -116,7 +116,13 @@ mod tests {
 
     #[test]
     fn rounds_are_those_that_start_before_the_end() {
-        assert_eq!([0, 1000, 1001].map(|length| rounds(length, 100)), [0, 10, 11]);
+        assert_eq!([0, 1000, 1001].map(|length| rounds(length, 100, 0)), [0, 10, 11]);
+        assert_eq!([0, 1000, 1001].map(|length| rounds(length, 100, 99)), [0, 10, 10]);
+    }
+
+    #[test]
+    fn users_slower_than_the_loop_is_long_still_add_up_to_their_rate() {
+        assert_eq!((0..100).map(|offset| rounds(30, 100, offset)).sum::<u64>(), 30);
     }
 
     #[test]

@@ -49,15 +49,15 @@ impl Flow {
 
     pub(super) async fn every(&mut self, every: &Every) -> Outcome {
         let interval_us = every.interval_us.get(self)?;
-        let rounds = match &every.limit {
-            Limit::Times(times) => times.get(self)?,
-            Limit::For(length) => schedule::rounds(length.get(self)?, interval_us),
-            Limit::None => u64::MAX,
-        };
         let offset_us = if every.together {
             0
         } else {
             self.user.random.borrow_mut().random_range(0..interval_us)
+        };
+        let rounds = match &every.limit {
+            Limit::Times(times) => times.get(self)?,
+            Limit::For(length) => schedule::rounds(length.get(self)?, interval_us, offset_us),
+            Limit::None => u64::MAX,
         };
         let first_us = self.due_us + offset_us;
         for round in 0..rounds {
