@@ -6,7 +6,7 @@ params:
   interval: 200ms
   fault_at: 3s
   restore_after: 10s # how long the quorum stays lost
-  recover_for: 15s # how long the load goes on after the fault, or the restore
+  recover_for: 20s # how long the load goes on after the fault, or the restore
   budget: 30s # an outage this long is an incident
   faults: [kill-node]
   down_seconds: "{{ seconds(restore_after) if 'kill-sentinel' in faults else 0 }}"

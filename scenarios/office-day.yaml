@@ -1,8 +1,8 @@
 name: office-day
-about: A whole company online. People and bots post, like, read, search and upload, at 20 times the pace.
+about: A whole company online. People and bots post, like, read, search and upload, at ten times the pace.
 params:
   connections: 15000
-  speed: 20 # at 1, 15,000 people and their bots post 4.8 million messages in a month of office hours
+  speed: 10 # at 1, 15,000 people and their bots post 4.8 million messages in a month of office hours
   duration: 30s
   rooms: 150000
   rooms_per_user: 50

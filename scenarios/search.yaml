@@ -54,7 +54,7 @@ groups:
               - get: "/search?q={{ probe }}"
 headlines:
   hits found: server.hits.total
-  search p99: search.p99
+  search p50: search.p50
   post-to-searchable p99: post_to_searchable.p99
 gates:
   - probes.post_to_searchable.shown > 0

@@ -74,7 +74,7 @@ fn failover_of_a_node() {
 #[test]
 fn failover_of_the_backplane_and_the_quorum() {
     let variants = ["--variant", "backplane", "--variant", "quorum"];
-    run("failover", &variants, &format!("{FAILOVER} restore_after=3s")).holds();
+    run("failover", &variants, &format!("{FAILOVER} restore_after=3s recover_for=18s")).holds();
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use redis::aio::MultiplexedConnection;
 use redis::sentinel::Sentinel;
 use redis::{AsyncConnectionConfig, Client, Cmd, FromRedisValue};
@@ -51,12 +51,13 @@ impl Link {
 
     /// Never retries, as a command whose reply was lost may have run.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
-        let mut connection = self.connect().await.context("cannot reach Redis")?;
+        let mut connection =
+            self.connect().await.map_err(|why| anyhow!("cannot reach Redis: {why}"))?;
         let reply = command.query_async(&mut connection).await;
         if reply.is_err() {
             *self.connection.lock().await = None;
         }
-        reply.context("Redis failed")
+        reply.map_err(|why| anyhow!("Redis failed: {why}"))
     }
 
     async fn connect(&self) -> Result<MultiplexedConnection> {

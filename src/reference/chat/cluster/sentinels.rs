@@ -17,10 +17,11 @@ use crate::reference::refusal::Refusal;
 
 const PRIMARY: &str = "chat";
 const QUORUM: usize = 2;
-/// How long the primary must be silent before a Sentinel takes it for dead.
-const DOWN_AFTER_MS: u32 = 1_000;
+/// How long the primary must be silent before a Sentinel takes it for dead. A restarted Sentinel
+/// will not promote a replica that has been cut off for ten times this.
+const DOWN_AFTER_MS: u32 = 2_000;
 /// An election that fails is tried again after twice this.
-const FAILOVER_TIMEOUT_MS: u32 = 3_000;
+const FAILOVER_TIMEOUT_MS: u32 = 2_000;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Server {
