@@ -16,6 +16,8 @@ use super::values::{Key, Offer, SEGMENT, Values, WORD};
 const IN_FRAME: u8 = 1;
 const IN_LIST: u8 = 2;
 const IN_TEXT: u8 = 4;
+/// From one reply, of which a long list may take half.
+const MAX_SAVED: usize = 200;
 const MAX_PATH_BYTES: usize = 300;
 const MAX_CONTEXT_BYTES: usize = 80;
 /// Each costs a search from the reply's start.
@@ -29,8 +31,8 @@ pub struct Reply<'a> {
     pub subject: &'a str,
     /// For a frame: the pattern that tells it from the others, if there is one.
     pub frame: Option<Option<Value>>,
-    /// Whether it has a value that is sent later.
-    pub is_useful: bool,
+    /// How many of its values are sent later.
+    pub offered: usize,
 }
 
 impl Reply<'_> {
@@ -42,8 +44,9 @@ impl Reply<'_> {
         doubt: u8,
         found: impl FnOnce() -> (Value, String, bool),
     ) {
+        let has_room = self.offered < if doubt == IN_LIST { MAX_SAVED / 2 } else { MAX_SAVED };
         let doubt = doubt + if self.frame.is_some() { IN_FRAME } else { 0 };
-        if self.values.wants(&key, doubt) {
+        if has_room && self.values.wants(&key, doubt) {
             let (source, landmark, is_number) = found();
             let pattern = self.frame.clone().map(|known| known.unwrap_or(escape(&landmark).into()));
             let (step, name) = (self.step, names::snake(name));
@@ -51,7 +54,7 @@ impl Reply<'_> {
                 &key,
                 Offer { step, name, source, pattern, is_number, doubt, saved_as: None },
             );
-            self.is_useful = true;
+            self.offered += 1;
         }
     }
 

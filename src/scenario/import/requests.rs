@@ -16,6 +16,8 @@ use super::write::{MAX_KEY_BYTES, structured};
 
 /// A recorded reply that took longer gets a timeout of its own.
 const SLOW_MS: f64 = 5000.0;
+/// A larger one is an upload, and would crowd the other steps out of the file.
+const MAX_BODY_BYTES: usize = 2 << 20;
 const FORM: &str = "application/x-www-form-urlencoded";
 
 /// What the connection, the cookie jar, the browser's cache or its tracing would send by itself.
@@ -49,10 +51,10 @@ impl Script<'_> {
         };
         self.drafts.last_mut().expect("its step").end_ms = entry.at_ms() + entry.length_ms.max(0.0);
         let saves = self.reply(&subject).is_some_and(|mut reply| {
+            reply.headers(&response.headers);
             let text = response.content.text();
             reply.body(&text, serde_json::from_str(&text).ok().as_ref());
-            reply.headers(&response.headers);
-            reply.is_useful
+            reply.offered > 0
         });
         let leads_to = leads_to.filter(|to| !saves && to.origin() == url.origin());
         self.redirect = leads_to.map(|to| (self.steps_added, to, subject));
@@ -90,6 +92,9 @@ impl Script<'_> {
         let (text, params) = (request.body.text(), &request.body.params);
         let declared =
             request.headers.all("content-type").next().unwrap_or(&request.body.mime_type);
+        if text.len() > MAX_BODY_BYTES {
+            return Some(("random_bytes", text.len().into()));
+        }
         if let Some(json) = structured(&text) {
             return Some(("json", self.values.json("", &json)));
         }

@@ -109,13 +109,7 @@ impl<'a> Script<'a> {
     /// The reply to the step that was added last.
     pub fn reply<'b>(&'b mut self, subject: &'b str) -> Option<Reply<'b>> {
         let (values, step) = (&mut self.values, self.drafts.len() - 1);
-        values.is_rehearsed.then_some(Reply {
-            values,
-            step,
-            subject,
-            frame: None,
-            is_useful: false,
-        })
+        values.is_rehearsed.then_some(Reply { values, step, subject, frame: None, offered: 0 })
     }
 
     pub fn latency(&mut self, name: String) -> Option<String> {

@@ -165,7 +165,7 @@ impl Script<'_> {
         let mut reply = self.reply(words.split('_').next().unwrap_or_default()).expect("rehearsed");
         reply.frame = Some(pattern);
         reply.body(text, json.as_ref());
-        if !reply.is_useful && role == Role::Awaits {
+        if reply.offered == 0 && role == Role::Awaits {
             self.drafts.pop();
         }
     }

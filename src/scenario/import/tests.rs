@@ -261,6 +261,20 @@ fn a_redirect_is_followed_afresh_and_never_to_another_site() {
 }
 
 #[test]
+fn a_long_list_leaves_room_for_the_cursor_after_it_and_a_huge_body_is_an_upload() {
+    let ids: Vec<String> = (0..300).map(|at| format!("message-{at}")).collect();
+    let page = json!({ "ids": ids, "next": "page-two-0001" }).to_string();
+    let entries = [
+        exchange(0, "PUT http://h/file", &"x".repeat(3 << 20), &page),
+        exchange(1, "POST http://h/read", &page, ""),
+    ];
+    let steps = steps(&entries);
+    assert_eq!(steps[1], "random_bytes: 3145728");
+    assert_eq!(steps[2].matches("$.ids[").count(), 100);
+    assert!(steps[4].ends_with(r#"message-299], next: "{{ next }}" }"#), "{}", steps[4]);
+}
+
+#[test]
 fn a_binary_frame_is_sent_as_bytes() {
     let mut entry = socket(0, "ws://h/", &[(1, ">AAH/")]);
     entry["_webSocketMessages"][0]["opcode"] = json!(2.0);

@@ -13,13 +13,15 @@ use crate::scenario::{self, yaml};
 const MAX_DEPTH: usize = yaml::MAX_DEPTH - 12;
 /// YAML allows a key 1,024 characters, and one of these may take ten.
 pub const MAX_KEY_BYTES: usize = 100;
+/// More could be too many values for one scenario, and is kept as text.
+const MAX_STRUCTURED_BYTES: usize = 256 << 10;
 /// Room for the params, and for edits.
 const SPARE_BYTES: usize = 1 << 20;
 const INDENT: &str = "      ";
 
 /// JSON that the scenario can hold as a mapping or a list, and send as it was.
 pub fn structured(text: &str) -> Option<Value> {
-    let json = serde_json::from_str(text).ok();
+    let json = (text.len() <= MAX_STRUCTURED_BYTES).then(|| serde_json::from_str(text).ok())?;
     json.filter(|json: &Value| (json.is_object() || json.is_array()) && is_faithful(json, 0))
 }
 
