@@ -44,7 +44,7 @@ pub struct Load {
     /// Where to write result.json, report.html and the files for CI [default: a new folder under reports/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Worker threads [default: one for each core]
+    /// Worker threads [default: one for each core, or half as many for a target URL on this machine]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Makes waits, offsets and choices repeatable [default: random, and stored in the result]
@@ -83,11 +83,7 @@ impl Load {
         );
         command.extend(self.allow_exec.then(|| "--allow-exec".to_owned()));
         command.extend(["--seed".to_owned(), seed.to_string()]);
-        let threads = self
-            .threads
-            .or(std::thread::available_parallelism().ok())
-            .map_or(1, usize::from)
-            .min(MAX_THREADS);
+        let threads = self.threads.map(|threads| threads.get().min(MAX_THREADS));
         Options {
             threads,
             seed,

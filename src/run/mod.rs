@@ -30,12 +30,23 @@ use crate::scenario::{Plan, Stage, Suite};
 use crate::verdict::{judge, judge_run};
 
 pub struct Options {
-    pub threads: usize,
+    /// None leaves it to [`Options::threads`].
+    pub threads: Option<usize>,
     pub seed: u64,
     pub rounds: u32,
     pub allow_exec: bool,
     /// The arguments that repeat the run, not yet masked.
     pub command: Vec<String>,
+}
+
+impl Options {
+    /// A worker for each core. Where the user's own server is on this machine it is left half of
+    /// them, since workers that compete with it slow it down and cost more for each frame.
+    fn threads(&self, plan: &Plan) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let shares_cores = matches!(&plan.target, Target::Url(url) if is_local(url));
+        self.threads.unwrap_or(if shares_cores { cores.div_ceil(2) } else { cores })
+    }
 }
 
 /// Set to the signal's number when the user asks to stop.
@@ -204,9 +215,10 @@ async fn measure(
     let local_target = target.as_ref().is_some_and(is_local);
     // Rounds that shared their waits and choices would agree more than repeats really do.
     let seed = options.seed.wrapping_add(u64::from(round).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let setup = Setup { target: target.clone(), threads: options.threads, seed };
+    let threads = options.threads(plan);
+    let setup = Setup { target: target.clone(), threads, seed };
     let engine = Engine::new(plan.clone(), setup).traced(observer.tracer(plan));
-    let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), options.threads)?;
+    let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), threads)?;
     let clock = engine.clock();
     let running =
         engine.run(async { _ = interrupt.wait().await }, |progress| observer.progress(progress));

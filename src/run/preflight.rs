@@ -30,7 +30,7 @@ pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
     let limit = limits::raise_descriptor_limit()?;
     let needed = suite
         .plans()
-        .map(|plan| limits::descriptors_needed(plan, options.threads))
+        .map(|plan| limits::descriptors_needed(plan, options.threads(plan)))
         .max()
         .unwrap_or(0);
     if needed > limit {

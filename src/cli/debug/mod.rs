@@ -72,8 +72,13 @@ impl Observer for &Args {
 
 pub fn main(args: Args) -> Result<u8> {
     let (suite, seed) = (args.suite()?, args.seed.unwrap_or_else(rand::random));
-    let options =
-        Options { threads: 1, seed, rounds: 1, allow_exec: args.allow_exec, command: Vec::new() };
+    let options = Options {
+        threads: Some(1),
+        seed,
+        rounds: 1,
+        allow_exec: args.allow_exec,
+        command: Vec::new(),
+    };
     run::preflight(&suite, &options)?;
     let (results, signal) = until_signalled(async |interrupt| {
         run::execute(&suite, &options, interrupt, &mut &args).await
