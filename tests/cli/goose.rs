@@ -113,6 +113,6 @@ fn the_support_desk_answers_each_room_that_it_opens() {
         run.gates,
         run.errors
     );
-    assert_eq!(run.delivery.published, 20 + run.latency["answer"].count);
+    assert_eq!(run.delivery.published, run.traffic.frames_out);
     assert!(run.latency["list_page"].count > run.latency["answer"].count, "it pages");
 }

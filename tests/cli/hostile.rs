@@ -37,8 +37,7 @@ const FOR_EVER: &str = "const pour = bytes => { while (to.writable && to.write(b
 
 #[test]
 fn before_the_upgrade_or_the_reply() {
-    let trickle =
-        "to.write('HTTP/1.1 200 OK\\r\\nX: '); setInterval(() => to.writable && to.write('a'), 20)";
+    let trickle = "to.once('data', () => { to.write('HTTP/1.1 200 OK\\r\\nX: '); setInterval(() => to.writable && to.write('a'), 20) })";
     let endless_head =
         format!("{FOR_EVER} to.write('HTTP/1.1 200 OK\\r\\nX: '); pour(Buffer.alloc(9999, 97))");
     for (script, upgrade, request) in [
