@@ -41,7 +41,7 @@ pub struct Criteria {
     /// In a comparison, the change that is too small to matter
     #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = percentage)]
     tolerance: f64,
-    /// Compare this figure, of which more is worse; may be repeated [default: the p50 and p99 of the main latencies]
+    /// Compare this figure, of which more is worse; may be repeated [default: the p10, p50 and p99 of the main latencies]
     #[arg(long, value_name = "NAME")]
     figure: Vec<String>,
 }

@@ -9,13 +9,16 @@ use crate::result::{Answer, Change, Comparison, ErrorKind, Results, Run, Unit, V
 const CONFIDENCE: f64 = 0.95;
 const TRIM: f64 = 0.2;
 const FIRST_LOOK: u32 = 4;
+/// Noise only adds time, so a low percentile shows a slower server through bursts that hide it in
+/// the others.
+const PERCENTILES: [&str; 3] = ["p10", "p50", "p99"];
 /// Latencies that mostly time the set-up of what a scenario is about.
 const SET_UP: [&str; 2] = ["connect", "http"];
 
 #[derive(Clone, Debug)]
 pub struct Method {
     pub tolerance: f64,
-    /// Empty means the p50 and p99 of the main latencies.
+    /// Empty means the p10, p50 and p99 of the main latencies.
     pub figures: Vec<String>,
     /// For rounds in pairs, how many there may be. None for runs that were made apart.
     pub most_pairs: Option<u32>,
@@ -106,7 +109,7 @@ impl Sides<'_> {
         if !names.iter().all(|name| is_aside(name)) {
             names.retain(|name| !is_aside(name));
         }
-        names.iter().flat_map(|name| [format!("{name}.p50"), format!("{name}.p99")]).collect()
+        names.iter().flat_map(|name| PERCENTILES.map(|it| format!("{name}.{it}"))).collect()
     }
 }
 

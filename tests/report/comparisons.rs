@@ -146,7 +146,10 @@ fn one_round_on_each_side_proves_nothing_however_many_samples_it_has() {
         .iter()
         .map(|it| (&*it.figure, it.ratio.map(f64::round), it.interval))
         .collect();
-    assert_eq!(figures, [("delivery.p50", Some(2.0), None), ("delivery.p99", Some(2.0), None)]);
+    assert_eq!(
+        figures,
+        ["delivery.p10", "delivery.p50", "delivery.p99"].map(|name| (name, Some(2.0), None))
+    );
 }
 
 #[test]
