@@ -123,6 +123,11 @@ impl Member {
         self.find(stream).ok().map(|index| self.subscriptions[index].filter)
     }
 
+    pub fn is_owed_on(&self, ledger: &Ledger, stream: StreamId) -> bool {
+        self.find(stream)
+            .is_ok_and(|index| self.subscriptions[index].is_owed(ledger.published(stream)))
+    }
+
     /// Whether anything is still to come through the filters that `through` accepts.
     pub fn is_owed(&self, ledger: &Ledger, through: impl Fn(u16) -> bool) -> bool {
         self.subscriptions

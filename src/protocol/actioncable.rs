@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::heartbeat::Heartbeat;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
-    foreign, login_refused, refused, text_field,
+    foreign, login_refused, not_subscribed, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -141,6 +141,15 @@ impl Protocol for ActionCable {
                 self.subscribe(topic, fields(Some(("channel", topic)), data)?, ticket.id, link);
                 return Ok(Sent::AsAsked);
             }
+            Request::Unsubscribe { topic, data } => {
+                let identifier = fields(Some(("channel", topic)), data)?;
+                let known = self.subscriptions.iter().position(|it| *it.identifier == identifier);
+                self.subscriptions.remove(known.ok_or_else(not_subscribed)?);
+                link.write(Packet::Text(
+                    &json!({ "command": "unsubscribe", "identifier": identifier }).to_string(),
+                ));
+                return Ok(Sent::AsAsked);
+            }
             Request::Publish { topic, event, data } => (Some(topic), event, data),
             Request::Event { name, arguments, .. } => {
                 let data = &arguments[1..arguments.len() - 1];
@@ -150,14 +159,9 @@ impl Protocol for ActionCable {
         };
         let latest =
             self.subscriptions.iter().rfind(|it| channel.is_none_or(|name| *it.channel == *name));
-        let unknown = || {
-            Failure::scenario(
-                "Action Cable takes actions only on a subscription; `subscribe` first",
-            )
-        };
         let command = json!({
             "command": "message",
-            "identifier": latest.ok_or_else(unknown)?.identifier,
+            "identifier": latest.ok_or_else(not_subscribed)?.identifier,
             "data": fields(action.map(|action| ("action", action)), data)?,
         });
         link.write(Packet::Text(&command.to_string()));

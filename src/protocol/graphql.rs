@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::heartbeat::Heartbeat;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign, quoted,
-    refused, text_field,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign, id_of,
+    not_subscribed, quoted, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -22,6 +22,8 @@ const STREAM: &str = "s";
 struct GraphQl {
     /// `connection_init`, until it is sent.
     greeting: Option<Box<str>>,
+    /// The [`id_of`] each one's query and variables, and its own.
+    subscriptions: Vec<(u64, u64)>,
     heartbeat: Heartbeat,
 }
 
@@ -29,7 +31,11 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.offer("graphql-transport-ws");
     let greeting = json!({ "type": "connection_init", "payload": opening.auth_fields()? });
     let heartbeat = opening.options.heartbeat_us.map_or(Heartbeat::NONE, Heartbeat::asking);
-    Ok(Box::new(GraphQl { greeting: Some(greeting.to_string().into()), heartbeat }))
+    Ok(Box::new(GraphQl {
+        greeting: Some(greeting.to_string().into()),
+        subscriptions: Vec::new(),
+        heartbeat,
+    }))
 }
 
 fn unwrap(text: &str) -> Option<Content<'_>> {
@@ -102,8 +108,21 @@ impl Protocol for GraphQl {
         Ticket { id, .. }: Ticket,
         link: &mut dyn Link,
     ) -> Result<Sent, Failure> {
+        let key =
+            |query: &str, variables: Option<Payload>| id_of((query, variables.map(Payload::bytes)));
         let (prefix, query, variables) = match request {
-            Request::Subscribe { topic, data, .. } => (STREAM, topic, data),
+            Request::Subscribe { topic, data, .. } => {
+                self.subscriptions.reserve_exact(1);
+                self.subscriptions.push((key(topic, data), id));
+                (STREAM, topic, data)
+            }
+            Request::Unsubscribe { topic, data } => {
+                let known =
+                    self.subscriptions.iter().rposition(|(its, _)| *its == key(topic, data));
+                let (_, id) = self.subscriptions.remove(known.ok_or_else(not_subscribed)?);
+                link.write(Packet::Text(&format!(r#"{{"id":"{STREAM}{id}","type":"complete"}}"#)));
+                return Ok(Sent::AsAsked);
+            }
             Request::Publish { topic, data, .. } => ("", topic, data),
             _ => unreachable!("not among its abilities"),
         };
@@ -115,7 +134,7 @@ impl Protocol for GraphQl {
         link.write(Packet::Text(&format!(
             r#"{{"id":"{prefix}{id}","type":"subscribe","payload":{payload}}}"#
         )));
-        Ok(Sent::Refusable(id))
+        Ok(if prefix == STREAM { Sent::Refusable(id) } else { Sent::AlwaysAnswered })
     }
 
     fn deadline_us(&self) -> Option<u64> {

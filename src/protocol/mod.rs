@@ -16,7 +16,9 @@ mod websocket;
 mod yjs;
 
 use std::borrow::Cow;
+use std::hash::{BuildHasher, Hash};
 
+use rustc_hash::FxBuildHasher;
 use serde_json::Value;
 
 pub use self::opening::{Carrier, Exchange, Memory, Opening, Options};
@@ -105,6 +107,11 @@ pub enum Request<'a> {
         data: Option<Payload<'a>>,
         qos: u8,
     },
+    /// With the `data` that it was subscribed with.
+    Unsubscribe {
+        topic: &'a str,
+        data: Option<Payload<'a>>,
+    },
     Publish {
         topic: &'a str,
         event: Option<&'a str>,
@@ -128,6 +135,8 @@ pub enum Sent {
     AsAsked,
     /// A refusal under this id, though nothing need come if all is well.
     Refusable(u64),
+    /// An acknowledgement or a refusal, whether or not the ticket wants one.
+    AlwaysAnswered,
 }
 
 /// What a protocol can do to its connection and its user.
@@ -186,6 +195,11 @@ pub trait Protocol {
     }
 }
 
+/// An id that a later request can work out again, so that none has to be kept.
+fn id_of(what: impl Hash) -> u64 {
+    FxBuildHasher.hash_one(what)
+}
+
 /// Text as a JSON string.
 fn quoted(text: &str) -> String {
     Value::from(text).to_string()
@@ -222,6 +236,10 @@ fn refused(words: impl AsRef<[u8]>) -> Failure {
 
 fn ended(words: impl AsRef<[u8]>) -> Failure {
     saying(ErrorKind::Closed, "the server ended the session", words)
+}
+
+fn not_subscribed() -> Failure {
+    Failure::scenario("this connection has no such subscription; `subscribe` first")
 }
 
 fn foreign(protocol: &str, bytes: impl AsRef<[u8]>) -> Failure {

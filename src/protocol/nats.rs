@@ -1,16 +1,14 @@
 //! The NATS client protocol. It acknowledges nothing, but answers a PING only after all before it.
 
 use std::collections::VecDeque;
-use std::hash::BuildHasher;
 
-use rustc_hash::FxBuildHasher;
 use serde_json::json;
 
 use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
-    foreign, login_refused, refused,
+    foreign, id_of, login_refused, refused,
 };
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -53,7 +51,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
 
 /// An error names what was done and the subject, but not the request. No ticket has such an id.
 fn key(verb: &str, subject: &str) -> u64 {
-    FxBuildHasher.hash_one((verb, subject)) | 1 << 63
+    id_of((verb, subject)) | 1 << 63
 }
 
 /// The number that ends a line, and what is before it.
@@ -156,6 +154,11 @@ impl Protocol for Nats {
                 let key = key("Subscription", topic);
                 (topic, key, format!("SUB {topic} {}\r\n", key as u32).into_bytes())
             }
+            Request::Unsubscribe { topic, .. } => (
+                topic,
+                UNASKED,
+                format!("UNSUB {}\r\n", key("Subscription", topic) as u32).into_bytes(),
+            ),
             Request::Publish { topic, data, .. } => {
                 let body = data.map_or(&[][..], Payload::bytes);
                 let head = format!("PUB {topic} {}\r\n", body.len());

@@ -5,7 +5,7 @@ use data_encoding::BASE64_NOPAD;
 use super::heartbeat::Heartbeat;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED,
-    foreign, quoted, refused, saying, text_field,
+    foreign, not_subscribed, quoted, refused, saying, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -150,6 +150,7 @@ impl Protocol for Phoenix {
                 self.joined.push((topic.into(), id));
                 (Some(topic), "phx_join", data)
             }
+            Request::Unsubscribe { topic, .. } => (Some(topic), "phx_leave", None),
             Request::Publish { topic, event, data } => {
                 (Some(topic), event.unwrap_or("message"), data)
             }
@@ -161,12 +162,13 @@ impl Protocol for Phoenix {
             Request::Frame(_) => unreachable!("not among its abilities"),
         };
         let channel = self.joined.iter().rfind(|(known, _)| topic.is_none_or(|it| **known == *it));
-        let unjoined =
-            || Failure::scenario("Phoenix takes events only on a joined topic; `subscribe` first");
-        let (topic, join) = channel.ok_or_else(unjoined)?;
+        let &(ref topic, join) = channel.ok_or_else(not_subscribed)?;
         let (topic, event, data) =
             (quoted(topic), quoted(event), data.map_or("{}".into(), Payload::json));
         link.write(Packet::Text(&format!(r#"["{join}","{id}",{topic},{event},{data}]"#)));
+        if let Request::Unsubscribe { .. } = request {
+            self.joined.retain(|(_, its)| *its != join);
+        }
         Ok(match request {
             Request::Subscribe { .. } => Sent::AsAsked,
             _ => Sent::Refusable(id),

@@ -191,7 +191,7 @@ impl Protocol for SignalR {
             ),
             link,
         );
-        Ok(Sent::Refusable(id))
+        Ok(Sent::AlwaysAnswered)
     }
 
     fn deadline_us(&self) -> Option<u64> {

@@ -5,7 +5,7 @@ use memchr::memchr;
 use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign, id_of,
     login_refused, refused,
 };
 use crate::failure::Failure;
@@ -83,6 +83,10 @@ fn destination(topic: &str) -> String {
     let escaped =
         topic.replace('\\', r"\\").replace('\r', r"\r").replace('\n', r"\n").replace(':', r"\c");
     format!("destination:{}{escaped}\n", if topic.starts_with('/') { "" } else { "/topic/" })
+}
+
+fn subscription(topic: &str) -> String {
+    format!("id:{}\n", id_of(topic) as u32)
 }
 
 impl Stomp {
@@ -178,7 +182,10 @@ impl Protocol for Stomp {
     ) -> Result<Sent, Failure> {
         let (head, body) = match request {
             Request::Subscribe { topic, .. } => {
-                (format!("SUBSCRIBE\nid:{id}\n{}", destination(topic)), &[][..])
+                (format!("SUBSCRIBE\n{}{}", subscription(topic), destination(topic)), &[][..])
+            }
+            Request::Unsubscribe { topic, .. } => {
+                (format!("UNSUBSCRIBE\n{}", subscription(topic)), &[][..])
             }
             Request::Publish { topic, data, .. } => {
                 let (kind, body) = match data.unwrap_or(Payload::Text("")) {
@@ -238,7 +245,7 @@ mod tests {
             "write CONNECT\naccept-version:1.2\nheart-beat:10000,10000\nlogin:guest\npasscode:guest\nhost:/\n\n\0",
             "ready",
             "write \n",
-            "write SUBSCRIBE\nid:1\ndestination:/topic/a\\nack\\cclient\nreceipt:1\n\n\0",
+            &format!("write SUBSCRIBE\n{}destination:/topic/a\\nack\\cclient\nreceipt:1\n\n\0", subscription("a\nack:client")),
         ]);
     }
 }

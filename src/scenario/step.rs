@@ -36,6 +36,7 @@ pub enum Action {
     Connect(Connect),
     Send(Send),
     Subscribe(Box<Subscribe>),
+    Unsubscribe(Box<Unsubscribe>),
     Expect(Expect),
     Http(Http),
     Listen(Listen),
@@ -136,6 +137,15 @@ pub struct Subscribe {
     pub reply: Reply,
     /// With no channels, on the topic.
     pub listen: Listen,
+}
+
+#[derive(Clone, Debug)]
+pub struct Unsubscribe {
+    pub on: Slot,
+    pub topic: Template,
+    pub data: Option<Template>,
+    /// With none, the topic.
+    pub channels: Setting<Vec<String>>,
 }
 
 #[derive(Clone, Debug)]

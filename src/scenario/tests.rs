@@ -24,6 +24,9 @@ fn every_bundled_scenario_is_valid_and_goes_by_its_file_name() {
 #[test]
 fn a_bad_step_is_refused_with_its_line_its_cause_and_a_mend() {
     for (steps, line, words) in [
+        ("- connect: /\n- subscribe: a", 7, "one that has: phoenix"),
+        ("- connect: /\n  version: 5", 7, "one that has: mqtt"),
+        ("- connect: /\n- send: a\n  binary: hx", 8, "did you mean `hex`"),
         ("- conect: /", 6, "did you mean `connect`"),
         ("- connect: /\n  timout: 1s", 7, "did you mean `timeout`"),
         ("- connect: /\n  timeout: 5", 7, "with its unit"),

@@ -13,6 +13,7 @@ mod language;
 mod outputs;
 mod probes;
 mod process;
+mod protocols;
 mod reconnect;
 mod secrets;
 mod shapes;
@@ -21,4 +22,6 @@ mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
 mod timing;
+mod tls;
+mod transports;
 mod writing;

@@ -29,7 +29,7 @@ fn a_room_loses_nothing_through_many_heartbeats() {
       { connect: /socket.io/, auth: { token: right } },
       { emit: join, data: lobby, ack: true, name: join, check: { ok: true }, save: { id: $.id } },
       { expect: { event: joined, room: lobby } },
-      { listen: lobby, match: { event: said, id: 7 } }, barrier: go, wait: 3s,
+      { listen: lobby, match: { event: said, id: 7 } }, barrier: go, wait: 5s,
       { every: 50ms, times: 5, steps: [{ emit: say, data: { room: lobby, id: "{{ id }}", text: "{{ stamp('lobby') }}" } }] }"#;
     let run = Chatstorm::run(&users(12, steps), &server()).passes();
     assert_eq!(

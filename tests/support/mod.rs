@@ -1,11 +1,13 @@
 //! Drives the binary as a user would, against servers that the tests start.
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
+mod broker;
 mod server;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+pub use broker::Broker;
 use chatstorm::result::{Results, Run};
 pub use server::{Server, node};
 use tempfile::TempDir;

@@ -117,6 +117,7 @@ fn sent(request: Request) -> String {
             [text(name), text(arguments), attachment.map(readable)]
         }
         Request::Subscribe { topic, data, .. } => [text("SUBSCRIBE"), text(topic), bytes(data)],
+        Request::Unsubscribe { topic, data } => [text("UNSUBSCRIBE"), text(topic), bytes(data)],
         Request::Publish { topic, event, data } => [text(topic), event.and_then(text), bytes(data)],
     };
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")

@@ -25,6 +25,8 @@ use crate::transport::websocket::Message;
 
 /// How long a server gets to answer our close.
 const CLOSE_TIMEOUT_US: u64 = 5_000_000;
+/// How long a user stays to hear a refusal, where nothing comes if all is well.
+const REFUSAL_US: u64 = 250_000;
 
 pub struct Connection {
     pub id: u64,
@@ -118,9 +120,26 @@ impl Connection {
     }
 
     /// For a request whose step does not wait to hear that it was refused.
-    pub fn allow_refusal(&self, id: u64, patience_us: u64, on_refusal: OnRefusal) {
-        let now_us = self.user.worker.clock.now_us();
-        self.io.borrow_mut().wire.requests.allow_refusal(id, now_us, patience_us, on_refusal);
+    pub fn allow_refusal(
+        &self,
+        id: u64,
+        sent: Sent,
+        timeout_us: u64,
+        on_refusal: impl FnOnce() -> OnRefusal,
+    ) {
+        let (id, usual_us) = match sent {
+            Sent::AsAsked => return,
+            Sent::Refusable(id) => (id, REFUSAL_US),
+            Sent::AlwaysAnswered => (id, timeout_us),
+        };
+        let (requests, now_us) =
+            (&mut self.io.borrow_mut().wire.requests, self.user.worker.clock.now_us());
+        requests.allow_refusal(id, now_us, (usual_us, timeout_us), on_refusal());
+    }
+
+    /// Whether closing now could hide a refusal.
+    pub fn is_answer_due(&self) -> bool {
+        self.io.borrow().wire.requests.is_answer_due(self.user.worker.clock.now_us())
     }
 
     pub fn is_flushed(&self) -> bool {

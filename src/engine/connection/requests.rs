@@ -13,6 +13,8 @@ pub type OnRefusal = Box<dyn FnOnce(&Failure)>;
 struct Unawaited {
     id: u64,
     until_us: u64,
+    /// Until then, closing the connection could hide the refusal.
+    due_us: u64,
     on_refusal: OnRefusal,
 }
 
@@ -52,10 +54,25 @@ impl Requests {
     }
 
     /// Keeps `on_refusal` for `patience_us`, and drops those whose time is up.
-    pub fn allow_refusal(&mut self, id: u64, now_us: u64, patience_us: u64, on_refusal: OnRefusal) {
+    pub fn allow_refusal(
+        &mut self,
+        id: u64,
+        now_us: u64,
+        (usual_us, patience_us): (u64, u64),
+        on_refusal: OnRefusal,
+    ) {
         let unawaited = &mut self.open.get_or_insert_default().unawaited;
         while unawaited.pop_front_if(|oldest| oldest.until_us < now_us).is_some() {}
-        unawaited.push_back(Unawaited { id, until_us: now_us + patience_us, on_refusal });
+        unawaited.push_back(Unawaited {
+            id,
+            until_us: now_us + patience_us,
+            due_us: now_us + usual_us,
+            on_refusal,
+        });
+    }
+
+    pub fn is_answer_due(&self, now_us: u64) -> bool {
+        self.open.iter().filter_map(|open| open.unawaited.back()).any(|last| now_us < last.due_us)
     }
 
     /// Nothing more can come.

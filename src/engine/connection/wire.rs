@@ -12,6 +12,7 @@ use crate::engine::timer::Key;
 use crate::failure::Failure;
 use crate::frame::Frame;
 use crate::protocol::{Link, Packet};
+use crate::result::ErrorKind;
 use crate::transport::Stream;
 use crate::transport::websocket::{Deflate, Message, encode};
 
@@ -143,7 +144,12 @@ impl Link for Line<'_> {
         let at_us = self.wire.arrived_us;
         let reply = reply.map(|frame| move || (frame.keep(), at_us));
         if let Some(failure) = self.wire.requests.answer(id, reply) {
-            self.connection.user.error(&self.connection.place, &failure);
+            let Connection { user, place, id, .. } = self.connection;
+            user.error(place, &failure);
+            // A channel that has ended takes what was on its way to it, as a connection does.
+            if failure.kind == ErrorKind::Closed {
+                user.worker.recorder.borrow_mut().journal.dropped_connections.push(*id);
+            }
         }
         self.wire.wake_waiting();
     }

@@ -90,11 +90,19 @@ impl Flow {
         });
     }
 
+    async fn wait_for_what_is_owed(&self, on: Option<Slot>) {
+        let is_answer_due = |user: &User| user.connections(on).iter().any(|it| it.is_answer_due());
+        self.wait_while(on, |user| {
+            user.is_owed_stamps(on) || user.is_behind(on) || is_answer_due(user)
+        })
+        .await;
+    }
+
     /// Waits by the rules of the drain, for as long as anything can still come.
-    async fn wait_for_what_is_owed(&mut self, on: Option<Slot>) {
+    pub(super) async fn wait_while(&self, on: Option<Slot>, is_owed: impl Fn(&User) -> bool) {
         let (user, started_us) = (&self.user, self.now_us());
         let drain_us = user.worker.shared.plan.drain_us;
-        while user.is_owed_stamps(on) || user.is_behind(on) {
+        while is_owed(user) {
             let (now_us, last_us) =
                 (self.now_us(), user.audit.borrow().last_delivery_us.max(started_us));
             if user.has_lost(on)

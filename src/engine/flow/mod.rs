@@ -258,6 +258,7 @@ impl Flow {
             Action::Connect(connect) => Box::pin(self.connect(step, connect)).await?,
             Action::Send(send) => Box::pin(self.send(step, send)).await?,
             Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
+            Action::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
             Action::Expect(expect) => Box::pin(self.expect(expect)).await?,
             Action::Http(http) => Box::pin(self.http(step, http)).await?,
             Action::Every(every) => Box::pin(self.every(every)).await?,

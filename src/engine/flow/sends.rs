@@ -1,4 +1,4 @@
-//! `send`, `emit`, `publish` and `subscribe`: a request, and the wait for what answers it.
+//! `send`, `emit`, `publish`, `subscribe` and `unsubscribe`: a request, and the wait for what answers it.
 
 use std::borrow::Cow;
 use std::pin::pin;
@@ -13,7 +13,9 @@ use crate::engine::user::Seat;
 use crate::failure::Failure;
 use crate::frame::json;
 use crate::protocol::{Payload, Request, Sent};
-use crate::scenario::step::{Binary, Message, Ready, Reply, Send, Slot, Step, Subscribe};
+use crate::scenario::step::{
+    Binary, Message, Ready, Reply, Send, Slot, Step, Subscribe, Unsubscribe,
+};
 use crate::scenario::template::Template;
 
 /// How long a subscription gets to take hold where nothing says that it has.
@@ -71,9 +73,7 @@ impl Flow {
         if let Some(reply) = &send.ack {
             return self.acknowledgement(&connection, id, reply, send.timeout_us).await;
         }
-        if let Sent::Refusable(id) = sent {
-            connection.allow_refusal(id, send.timeout_us, self.on_refusal(step));
-        }
+        connection.allow_refusal(id, sent, send.timeout_us, || self.on_refusal(step));
         if !connection.is_flushed() {
             // Where the connection ends meanwhile, its drop is what counts.
             let deadline_us = self.outgoing_us.1 + send.timeout_us;
@@ -190,6 +190,24 @@ impl Flow {
             }
         }
         self.listen(&subscribe.listen, Some(&topic))
+    }
+
+    /// What was sent before is still owed, so the server is only told once that has come.
+    pub(super) async fn unsubscribe(&mut self, step: &Step, from: &Unsubscribe) -> Outcome {
+        let (topic, data) = (from.topic.text(self)?, self.render(from.data.as_ref())?);
+        let channels = self.channels(&from.channels, Some(&topic))?;
+        self.user.unlisten(&channels);
+        self.wait_while(Some(from.on), |user| user.is_owed_on(&channels)).await;
+        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
+
+        let connection = self.connection(from.on).await?;
+        self.announce(step, None, topic.as_bytes());
+        connection.send(
+            Request::Unsubscribe { topic: &topic, data: data.as_ref().map(payload) },
+            false,
+        )?;
+        self.count_frame_out(topic.len());
+        Ok(())
     }
 
     /// Waits for `ready`, unless the request is refused or the connection ends first.

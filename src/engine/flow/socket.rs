@@ -10,6 +10,7 @@ use crate::failure::Failure;
 use crate::frame::KeptFrame;
 use crate::result::ErrorKind;
 use crate::scenario::step::{Expect, Listen, Slot};
+use crate::scenario::template::Setting;
 
 impl Flow {
     /// What it means for a step that its connection has gone. A drop is one error, not one more for
@@ -22,12 +23,21 @@ impl Flow {
         }
     }
 
-    /// On the `topic` that was subscribed to, unless the step names channels.
-    pub(super) fn listen(&self, listen: &Listen, topic: Option<&str>) -> Outcome {
-        let mut channels = listen.channels.get(self)?;
+    /// Those that a step names, or else its `topic`.
+    pub(super) fn channels(
+        &self,
+        named: &Setting<Vec<String>>,
+        topic: Option<&str>,
+    ) -> Outcome<Vec<String>> {
+        let mut channels = named.get(self)?;
         if channels.is_empty() {
             channels.extend(topic.map(String::from));
         }
+        Ok(channels)
+    }
+
+    pub(super) fn listen(&self, listen: &Listen, topic: Option<&str>) -> Outcome {
+        let channels = self.channels(&listen.channels, topic)?;
         let pattern = listen.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
         let filter =
             Filter { pattern, at: listen.at.clone(), decode: listen.decode, on: listen.on };

@@ -212,6 +212,14 @@ impl User {
         audit.outage.iter_mut().for_each(|outage| outage.start_over());
     }
 
+    pub fn is_owed_on(&self, channels: &[String]) -> bool {
+        let (member, ledger) = (&self.audit.borrow().member, &self.worker.shared.ledger);
+        channels
+            .iter()
+            .flat_map(|channel| self.worker.streams(channel))
+            .any(|stream| member.is_owed_on(ledger, stream))
+    }
+
     pub fn is_owed_stamps(&self, on: Option<Slot>) -> bool {
         let audit = self.audit.borrow();
         audit.member.is_owed(&self.worker.shared.ledger, |id| audit.is_bound(id, on))

@@ -27,6 +27,8 @@ const PUBLISH: u8 = 0x30;
 const PUBACK: u8 = 0x40;
 const SUBSCRIBE: u8 = 0x82;
 const SUBACK: u8 = 0x90;
+const UNSUBSCRIBE: u8 = 0xa2;
+const UNSUBACK: u8 = 0xb0;
 const PINGREQ: u8 = 0xc0;
 const PINGRESP: u8 = 0xd0;
 const DISCONNECT: u8 = 0xe0;
@@ -141,7 +143,8 @@ impl Mqtt {
                 let (id, code) = (body.short()?, body.byte().unwrap_or(0));
                 self.answer(id, code, &body.properties(), link);
             }
-            SUBACK => {
+            UNSUBACK if !self.is_5 => {}
+            SUBACK | UNSUBACK => {
                 let id = body.short()?;
                 let properties = if self.is_5 { body.properties() } else { Properties::default() };
                 self.answer(id, body.byte()?, &properties, link);
@@ -192,6 +195,9 @@ impl Protocol for Mqtt {
         link.write(Packet::Binary(&match request {
             Request::Subscribe { topic, qos, .. } => {
                 packet(SUBSCRIBE, &[&id, properties, &string(topic)?, &[qos]])
+            }
+            Request::Unsubscribe { topic, .. } => {
+                packet(UNSUBSCRIBE, &[&id, properties, &string(topic)?])
             }
             Request::Publish { topic, data, .. } => {
                 let (first, id) =

@@ -69,6 +69,8 @@ impl Yjs {
     fn message(&mut self, mut message: Reader, link: &mut dyn Link) -> Option<Result<(), Failure>> {
         match (message.number()?, message.number()) {
             (SYNC, Some(STEP_1)) => sync(STEP_2, EMPTY_UPDATE, link),
+            // Step 2 is on its way and holds this edit too, in its place after those before it.
+            (SYNC, Some(UPDATE)) if !self.is_synced => {}
             (SYNC, Some(step @ (STEP_2 | UPDATE))) => {
                 let update = message.block()?;
                 if let Some(clocks) = &mut self.clocks {
@@ -137,5 +139,21 @@ impl Protocol for Yjs {
 
     fn remember(&mut self) -> Option<Memory> {
         Some(std::rc::Rc::new(self.clocks.take()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::transcript::Session;
+
+    #[test]
+    fn an_edit_that_overtakes_the_first_sync_is_not_counted_twice() {
+        let mut session = Session::open(&SPEC, |_| {});
+        session.forget();
+        for message in [&b"\0\x02\x01b"[..], b"\0\x01\x02ab", b"\0\x02\x01c"] {
+            session.hear_bytes(message);
+        }
+        session.shows(&["frame ab", "ready", "frame c"]);
     }
 }

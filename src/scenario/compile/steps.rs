@@ -79,6 +79,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
         ],
         |c, step| c.subscribe(step),
     ),
+    ("unsubscribe", &["channel", "data", "on"], |c, step| c.unsubscribe(step)),
     ("expect", &["timeout", "optional", "save", "name", "on"], |c, step| c.expect(step)),
     ("get", HTTP, |c, step| c.http(step)),
     ("post", HTTP, |c, step| c.http(step)),

@@ -1,11 +1,13 @@
-//! `subscribe` and `publish`, and the options that only some protocols have.
+//! `publish`, `subscribe` and `unsubscribe`, and the options that only some protocols have.
 
 use super::Compiler;
 use super::steps::Written;
 use crate::protocol::PROTOCOLS;
 use crate::scenario::error::Checked;
 use crate::scenario::fields::{Fields, same_key};
-use crate::scenario::step::{Action, Binary, Expect, Message, Ready, Reply, Send, Subscribe};
+use crate::scenario::step::{
+    Action, Binary, Expect, Message, Ready, Reply, Send, Subscribe, Unsubscribe,
+};
 use crate::scenario::template::{Setting, Template, is_true};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
@@ -102,6 +104,22 @@ impl Compiler<'_> {
         super::refuse_stamps(&topic, node).map(|()| topic)
     }
 
+    fn channels(&mut self, fields: Fields) -> Checked<Setting<Vec<String>>> {
+        Ok(self
+            .optional(fields.get("channel"), units::names)?
+            .unwrap_or(Setting::Fixed(Vec::new())))
+    }
+
+    pub(super) fn unsubscribe(&mut self, step: Written) -> Checked<Action> {
+        self.need_ability("subscribe", step.value)?;
+        Ok(Action::Unsubscribe(Box::new(Unsubscribe {
+            on: self.sending_slot(step)?,
+            topic: self.topic(step.value)?,
+            data: self.special_template(step.fields, "subscribe.data")?,
+            channels: self.channels(step.fields)?,
+        })))
+    }
+
     pub(super) fn subscribe(&mut self, step: Written) -> Checked<Action> {
         let Written { value, fields, .. } = step;
         self.need_ability("subscribe", value)?;
@@ -123,13 +141,13 @@ impl Compiler<'_> {
                 })
             }
         };
-        let channels = self.optional(fields.get("channel"), units::names)?;
+        let channels = self.channels(fields)?;
         Ok(Action::Subscribe(Box::new(Subscribe {
             topic: self.topic(value)?,
             data: self.special_template(fields, "subscribe.data")?,
             qos: self.qos(fields)?,
             reply: self.reply(fields, false)?,
-            listen: self.listening(step, channels.unwrap_or(Setting::Fixed(Vec::new())))?,
+            listen: self.listening(step, channels)?,
             on,
             timeout_us,
             ready,

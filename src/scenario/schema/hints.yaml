@@ -57,6 +57,7 @@ step:
   emit: [Send the protocol's named event or call., text]
   publish: [Publish to this topic., text]
   subscribe: ["Subscribe to this topic, then listen.", text]
+  unsubscribe: ["Be owed nothing newer on this topic, then leave it.", text]
   expect: [Wait for a frame that holds this text or these fields., pattern]
   get: &http [Make an HTTP request to this path or URL., text]
   post: *http
