@@ -334,7 +334,7 @@ impl Compiler<'_> {
         }
         let service = settings.iter().position(|(key, _)| key == "reference");
         let missing =
-            || node.error("this target names no service", "write a URL, or `{ reference: chat }`");
+            || node.error("this target names no service", "write a URL, or `{ reference: NAME }`");
         let (_, name) = settings.remove(service.ok_or_else(missing)?);
         Ok(Target::Service { name, settings })
     }

@@ -4,7 +4,7 @@ scenario:
   name: [Shown in the report., text]
   about: [One line on what the scenario tests., text]
   params: [Defaults that --set and variants override., optional_mapping]
-  target: ["A URL, or { reference: chat } with its settings."]
+  target: ["A URL, or { reference: NAME } with its settings."]
   protocol: [What connections speak., protocol]
   variants: [Params by name. Each variant runs in turn., variants]
   gates: ["Comparisons that must hold, such as delivery.p99 < 250ms.", gates]
