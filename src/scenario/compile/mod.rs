@@ -4,6 +4,7 @@ mod driven;
 mod flow;
 mod group;
 mod http;
+mod measured;
 mod replies;
 mod scrape;
 mod socket;
@@ -17,6 +18,7 @@ use indexmap::IndexMap;
 use url::Url;
 
 pub use self::group::Tables;
+use self::measured::{CounterUse, Owner};
 pub use self::steps::step_keys;
 use super::error::{Checked, Position};
 use super::fields::Fields;
@@ -25,8 +27,7 @@ use super::plan::{LatencyId, Measured, Plan, Secrets, Target};
 use super::template::{Env, Names, NoUser, Setting, text_of};
 use super::units::{self, Reader};
 use super::yaml::{Entry, Node, Shape};
-use super::{Choices, DELIVERY, ScenarioError};
-use crate::measure::MAX_KINDS;
+use super::{Choices, ScenarioError};
 use crate::protocol::{PROTOCOLS, ProtocolSpec};
 use crate::result::Generator;
 use crate::transport::parse_url;
@@ -43,21 +44,6 @@ pub const MAPPINGS: &[(&str, &[&str], &[&str])] = &[
 ];
 const DEFAULT_DRAIN_US: u64 = 5_000_000;
 const DEFAULT_TIMEOUT_US: u64 = 10_000_000;
-
-/// Who gives a latency its samples. One name cannot serve two of these.
-#[derive(Clone, Copy, PartialEq)]
-enum Owner {
-    Engine,
-    Step,
-    Kind,
-    Counter,
-    Probe,
-}
-
-struct CounterUse {
-    at: Position,
-    watched: bool,
-}
 
 struct Compiler<'a> {
     names: Names,
@@ -235,71 +221,6 @@ impl Compiler<'_> {
         let template = self.names.template(node)?;
         refuse_stamps(&template, node)?;
         Ok(template)
-    }
-
-    fn latency(&mut self, name: &str, owner: Owner, at: Position) -> Checked<LatencyId> {
-        if name != DELIVERY || owner != Owner::Kind {
-            check_figure_name(name, at)?;
-        }
-        let entry = self.latencies.entry(name.to_owned());
-        let id = entry.index();
-        match *entry.or_insert(owner) {
-            first if first == owner => Ok(id),
-            Owner::Engine if owner == Owner::Step && id < Plan::BUILT_IN.len() => {
-                self.borrowed_names.push((id, at));
-                Ok(id)
-            }
-            _ => Err(
-                at.error(format!("`{name}` already names another latency"), "choose another name")
-            ),
-        }
-    }
-
-    /// The latency that a step's `name` gives it.
-    fn named_latency(&mut self, fields: Fields) -> Checked<Option<LatencyId>> {
-        let Some(node) = fields.get("name") else { return Ok(None) };
-        let name = self.fixed(node, units::text)?;
-        self.latency(&name, Owner::Step, node.at).map(Some)
-    }
-
-    fn counter(&mut self, node: &Node, watched: bool) -> Checked<usize> {
-        let name = self.fixed(node, units::text)?;
-        self.latency(&name, Owner::Counter, node.at)?;
-        let entry = self.counters.entry(name);
-        let index = entry.index();
-        entry.or_insert(CounterUse { at: node.at, watched }).watched |= watched;
-        Ok(index)
-    }
-
-    fn counters(&self) -> Checked<Vec<Measured>> {
-        let counter = |(name, CounterUse { at, watched }): (&String, &CounterUse)| match watched {
-            true => Ok(Measured {
-                name: name.clone(),
-                latency: self.latencies.get_index_of(name).expect("added"),
-            }),
-            false => Err(at.error(
-                format!("nobody watches `{name}`"),
-                format!("add `watch: {name}` with `at`, or check the name"),
-            )),
-        };
-        self.counters.iter().map(counter).collect()
-    }
-
-    /// Each kind owns three latencies in a row: its own, `_first` and `_last`.
-    fn kinds(&mut self, at: Position) -> Checked<Vec<Measured>> {
-        let names: indexmap::IndexSet<String> =
-            std::mem::take(&mut self.names.kinds).into_iter().collect();
-        if names.len() > MAX_KINDS {
-            return Err(at.error(format!("there are over {MAX_KINDS} kinds of stamp"), "use fewer"));
-        }
-        let kind = |name: String| {
-            let latency = self.latency(&name, Owner::Kind, at)?;
-            for suffix in ["first", "last"] {
-                self.latency(&format!("{name}_{suffix}"), Owner::Engine, at)?;
-            }
-            Ok(Measured { name, latency })
-        };
-        names.into_iter().map(kind).collect()
     }
 
     fn choose_protocol(&mut self, node: &Node) -> Checked<&'static ProtocolSpec> {
