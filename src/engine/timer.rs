@@ -11,6 +11,10 @@ use std::time::Duration;
 use self::alarm::Alarm;
 use super::Clock;
 
+/// Waking costs more than a send does, so on a dense schedule those that are due within this time
+/// of the last ring share the next.
+const SHORTEST_GAP_US: u64 = 200;
+
 /// A deadline, and a number that keeps equal ones in order.
 pub type Key = (u64, u64);
 
@@ -21,6 +25,7 @@ pub struct Timer {
     issued: Cell<u64>,
     /// When the alarm is set to ring.
     set_for_us: Cell<u64>,
+    rang_us: Cell<u64>,
 }
 
 impl Timer {
@@ -32,6 +37,7 @@ impl Timer {
             sleepers: RefCell::default(),
             issued: Cell::new(0),
             set_for_us: Cell::new(u64::MAX),
+            rang_us: Cell::new(0),
         })
     }
 
@@ -41,6 +47,7 @@ impl Timer {
             self.alarm.ring().await;
             self.set_for_us.set(u64::MAX);
             let (now_us, mut sleepers) = (self.clock.now_us(), self.sleepers.borrow_mut());
+            self.rang_us.set(now_us);
             while let Some(first) = sleepers.first_entry() {
                 if first.key().0 > now_us {
                     self.ring_by(first.key().0);
@@ -52,6 +59,7 @@ impl Timer {
     }
 
     fn ring_by(&self, deadline_us: u64) {
+        let deadline_us = deadline_us.max(self.rang_us.get() + SHORTEST_GAP_US);
         if deadline_us < self.set_for_us.get() {
             self.set_for_us.set(deadline_us);
             self.alarm
