@@ -45,8 +45,7 @@ pub fn lag_explains(gates: &[GateOutcome]) -> bool {
 fn exhausted(run: &Run) -> Option<String> {
     let first = run.errors.groups.iter().find(|group| group.kind == ErrorKind::Generator)?;
     Some(format!(
-        "The generator's machine ran out of a resource, which failed {} of its steps: {}. \
-         Raise that limit, or run fewer users.",
+        "The generator failed {} of its own steps: {}.",
         count(run.errors.of_kind(ErrorKind::Generator)),
         first.example.trim_end_matches('.'),
     ))

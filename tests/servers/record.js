@@ -18,6 +18,12 @@ try {
   const tools = await browser.newPage();
   await tools.goto(`devtools://devtools/bundled/devtools_app.html?panel=network&ws=127.0.0.1:${port}/devtools/page/${targetInfo.targetId}`);
   await tools.locator('.network-log-grid').waitFor({ state: 'attached' });
+  // The panel shows before it records, and would miss the page itself.
+  const isRecording = async () => (await import('./models/logs/logs.js')).NetworkLog.NetworkLog.instance().requests().length > 0;
+  for (let tries = 0; !(await tools.evaluate(isRecording)); tries++) {
+    if (tries === 600) throw new Error('DevTools records nothing');
+    await page.evaluate(() => fetch('data:,ready').then(() => new Promise((resolve) => setTimeout(resolve, 50))));
+  }
 
   await page.bringToFront();
   await page.goto(url);
