@@ -7,4 +7,5 @@ mod pages;
 mod rules;
 mod simulated;
 mod staged;
+mod stored;
 mod verdicts;
