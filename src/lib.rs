@@ -1,6 +1,8 @@
 //! Load tests for chat and sync servers: who got each message, and when.
 
 pub mod cli;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod engine;
 pub mod failure;
 pub mod format;

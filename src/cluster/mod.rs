@@ -1,0 +1,3 @@
+//! One run across several machines.
+
+pub mod kubernetes;
