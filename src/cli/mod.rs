@@ -8,6 +8,9 @@ mod debug;
 mod destination;
 mod import;
 mod init;
+#[cfg(feature = "cluster")]
+#[expect(dead_code)]
+mod kubernetes;
 mod list;
 mod network;
 mod progress;

@@ -1,1 +1,31 @@
-//! Starts the workers of a run on Kubernetes.
+//! The workers of a run on Kubernetes: submitted through a kubeconfig, or written out as YAML.
+
+mod api;
+mod forward;
+mod job;
+mod manifest;
+mod objects;
+mod patch;
+mod trouble;
+
+pub use job::Job;
+pub use manifest::{Coordinator, manifest};
+pub use patch::PodPatch;
+
+/// Where the pods go, and what they are made of.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Of the kubeconfig. None is its current one.
+    pub context: Option<String>,
+    /// None is the context's.
+    pub namespace: Option<String>,
+    /// Its entry point is `chatstorm`.
+    pub image: String,
+    pub redis_image: String,
+    /// What each worker requests, as Kubernetes quantities.
+    pub cpu: String,
+    pub memory: String,
+    /// Workers use their node's network.
+    pub host_network: bool,
+    pub patch: PodPatch,
+}

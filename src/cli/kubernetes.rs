@@ -1,0 +1,62 @@
+//! The arguments that say where a run's pods go, and what they are made of.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::cluster::kubernetes::{PodPatch, Settings};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Kubernetes")]
+pub struct KubernetesArgs {
+    /// The image of this version of chatstorm, as the Dockerfile builds it
+    #[arg(long, default_value = concat!("chatstorm:", env!("CARGO_PKG_VERSION")))]
+    image: String,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// Where the pods go [default: the context's]
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The cores that each worker requests
+    #[arg(long, value_name = "QUANTITY", default_value = "1", value_parser = quantity)]
+    worker_cpu: String,
+    /// The memory that each worker requests
+    #[arg(long, value_name = "QUANTITY", default_value = "512Mi", value_parser = quantity)]
+    worker_memory: String,
+    /// The image of the Redis that the run brings, without --redis
+    #[arg(long, value_name = "IMAGE", default_value = "redis:7.2-alpine")]
+    redis_image: String,
+    /// Put the workers on their nodes' network
+    #[arg(long)]
+    host_network: bool,
+    /// YAML to merge into the pod templates: node selectors, tolerations, pull secrets and so on
+    #[arg(long, value_name = "FILE")]
+    pod_patch: Option<PathBuf>,
+}
+
+impl KubernetesArgs {
+    pub fn settings(&self) -> Result<Settings> {
+        let patch = self.pod_patch.as_ref().map(|path| {
+            let yaml = std::fs::read_to_string(path).map_err(anyhow::Error::new);
+            yaml.and_then(|yaml| PodPatch::parse(&yaml))
+                .with_context(|| format!("--pod-patch {}", path.display()))
+        });
+        Ok(Settings {
+            context: self.context.clone(),
+            namespace: self.namespace.clone(),
+            image: self.image.clone(),
+            redis_image: self.redis_image.clone(),
+            cpu: self.worker_cpu.clone(),
+            memory: self.worker_memory.clone(),
+            host_network: self.host_network,
+            patch: patch.transpose()?.unwrap_or_default(),
+        })
+    }
+}
+
+/// Checked here, since no API server sees a printed manifest until much later.
+fn quantity(text: &str) -> Result<String, &'static str> {
+    let form = regex::Regex::new(r"^([0-9]+\.?[0-9]*|\.[0-9]+)([mkMGT]|[KMGT]i)?$").expect("valid");
+    form.is_match(text).then(|| text.to_owned()).ok_or("write it as 2, 500m, 512Mi or 4Gi")
+}

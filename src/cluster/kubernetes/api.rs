@@ -1,0 +1,78 @@
+//! Requests to the API server, each with a time limit and an error that says what was wanted.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Event, Pod, Secret};
+use kube::api::{Api, Patch, PatchParams};
+use kube::config::KubeConfigOptions;
+use kube::{Client, Config};
+use serde_json::Value;
+
+use super::Settings;
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Namespace {
+    pub name: String,
+    pub jobs: Api<Job>,
+    pub pods: Api<Pod>,
+    pub secrets: Api<Secret>,
+    pub events: Api<Event>,
+}
+
+impl Namespace {
+    /// Reads the kubeconfig, and sends nothing.
+    pub async fn open(settings: &Settings) -> Result<Self> {
+        let options = KubeConfigOptions { context: settings.context.clone(), ..Default::default() };
+        let mut config = match Config::from_kubeconfig(&options).await {
+            Ok(config) => config,
+            Err(error) => match Config::incluster() {
+                Ok(config) if settings.context.is_none() => config,
+                _ => bail!(
+                    "cannot use the kubeconfig: {error}; check KUBECONFIG and \
+                     `kubectl config get-contexts`"
+                ),
+            },
+        };
+        if let Some(namespace) = &settings.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        let name = config.default_namespace.clone();
+        let client = Client::try_from(config).context("cannot log in to Kubernetes")?;
+        Ok(Self {
+            name,
+            jobs: Api::default_namespaced(client.clone()),
+            pods: Api::default_namespaced(client.clone()),
+            secrets: Api::default_namespaced(client.clone()),
+            events: Api::default_namespaced(client),
+        })
+    }
+}
+
+/// `what` completes "cannot …".
+pub async fn ask<T>(what: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
+    let cause = match tokio::time::timeout(TIMEOUT, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => format!("Kubernetes says: {}", status.message),
+        Ok(Err(error @ kube::Error::Service(_))) => {
+            let cause = anyhow!(error).root_cause().to_string();
+            format!("the API server is out of reach ({cause}); check `kubectl cluster-info`")
+        }
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "the API server does not answer; check `kubectl cluster-info`".to_owned(),
+    };
+    bail!("cannot {what}: {cause}")
+}
+
+/// Creates or changes an object. Unlike a plain create, it refuses a misspelt field.
+pub async fn apply<K>(api: &Api<K>, object: &Value) -> Result<K>
+where
+    K: k8s_openapi::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug,
+{
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    let (params, patch) = (PatchParams::apply("chatstorm"), Patch::Apply(object));
+    ask(&format!("create the {} {name}", K::KIND), api.patch(name, &params, &patch)).await
+}

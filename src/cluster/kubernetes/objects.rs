@@ -1,0 +1,171 @@
+//! The Kubernetes objects that a submitted run and a printed one have in common.
+
+use serde_json::{Value, json};
+
+use super::Settings;
+use super::patch::{Role, merge};
+
+pub const REDIS_URL: &str = "CHATSTORM_REDIS";
+pub const REDIS_PASSWORD: &str = "CHATSTORM_REDIS_PASSWORD";
+pub const RUN_ID: &str = "CHATSTORM_RUN_ID";
+pub const REDIS_PORT: u16 = 6379;
+pub const RUN_LABEL: &str = "app.kubernetes.io/instance";
+pub const ROLE_LABEL: &str = "app.kubernetes.io/component";
+/// Not root, and the Dockerfile's.
+pub const USER: u32 = 65532;
+/// With our prefix and suffixes, and an index, a name must fit a host name's 63 characters.
+const LONGEST_TITLE: usize = 28;
+
+/// Makes the objects of one run.
+#[derive(Clone, Debug)]
+pub struct Objects {
+    pub settings: Settings,
+    /// What every object's name starts with, and its label.
+    pub name: String,
+}
+
+impl Objects {
+    pub fn new(settings: &Settings, title: &str) -> Self {
+        let title = title.to_ascii_lowercase();
+        let words = title.split(|letter: char| !letter.is_ascii_alphanumeric());
+        let mut title = Vec::from_iter(words.filter(|word| !word.is_empty())).join("-");
+        title.truncate(LONGEST_TITLE);
+        let name = format!("chatstorm-{title}").trim_end_matches('-').to_owned();
+        Self { settings: settings.clone(), name }
+    }
+
+    pub fn name_of(&self, role: Role) -> String {
+        format!("{}-{}", self.name, role.name())
+    }
+
+    pub fn labels(&self, role: Option<Role>) -> Value {
+        let mut labels = json!({ "app.kubernetes.io/name": "chatstorm", RUN_LABEL: self.name });
+        merge(&mut labels, json!({ ROLE_LABEL: role.map(Role::name) }));
+        labels
+    }
+
+    /// Named for its role, or for the run if it has none.
+    pub fn object(&self, version: &str, kind: &str, role: Option<Role>, body: Value) -> Value {
+        let name = role.map_or_else(|| self.name.clone(), |role| self.name_of(role));
+        let mut object = json!({ "apiVersion": version, "kind": kind, "metadata": {} });
+        let namespace = &self.settings.namespace;
+        let metadata = json!({ "name": name, "namespace": namespace, "labels": self.labels(role) });
+        merge(&mut object["metadata"], metadata);
+        merge(&mut object, body);
+        object
+    }
+
+    /// A pod that the "restricted" security standard admits, and that nothing restarts or moves.
+    pub fn template(&self, role: Role, spec: Value) -> Value {
+        let mut template = json!({
+            "metadata": {
+                "labels": self.labels(Some(role)),
+                "annotations": {
+                    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+                    "karpenter.sh/do-not-disrupt": "true",
+                },
+            },
+            "spec": {
+                "restartPolicy": "Never",
+                "terminationGracePeriodSeconds": 10,
+                "automountServiceAccountToken": false,
+                // A Service's variables could clash with ours, or with a scenario's.
+                "enableServiceLinks": false,
+                "securityContext": {
+                    "runAsNonRoot": true,
+                    "runAsUser": USER,
+                    "seccompProfile": { "type": "RuntimeDefault" },
+                },
+            },
+        });
+        merge(&mut template["spec"], spec);
+        self.settings.patch.apply(role, &mut template);
+        template
+    }
+
+    pub fn container(&self, role: Role, body: Value) -> Value {
+        let mut container = json!({ "name": role.name(), "image": self.settings.image });
+        merge(&mut container, body);
+        container["terminationMessagePolicy"] = "FallbackToLogsOnError".into();
+        container["securityContext"] =
+            json!({ "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] } });
+        container
+    }
+
+    pub fn workers(&self, workers: u32, env: &[Value]) -> Value {
+        let Settings { cpu, memory, host_network, .. } = &self.settings;
+        // No CPU limit: throttling would pause a worker, and the pause would pass for latency.
+        let resources = json!({ "requests": { "cpu": cpu, "memory": memory } });
+        let worker = json!({ "args": ["worker"], "env": env, "resources": resources });
+        let mut pod = json!({
+            "containers": [self.container(Role::Worker, worker)],
+            "topologySpreadConstraints": [{
+                "maxSkew": 1,
+                "topologyKey": "kubernetes.io/hostname",
+                "whenUnsatisfiable": "ScheduleAnyway",
+                "labelSelector": { "matchLabels": self.labels(Some(Role::Worker)) },
+            }],
+        });
+        let ports = json!({ "name": "net.ipv4.ip_local_port_range", "value": "1024 65535" });
+        let network = match host_network {
+            true => json!({ "hostNetwork": true, "dnsPolicy": "ClusterFirstWithHostNet" }),
+            false => json!({ "securityContext": { "sysctls": [ports] } }),
+        };
+        merge(&mut pod, network);
+        let spec = json!({
+            "completionMode": "Indexed",
+            "completions": workers,
+            "parallelism": workers,
+            // With `backoffLimit: 0`, one failure would kill the others before they report.
+            "backoffLimitPerIndex": 0,
+            "podReplacementPolicy": "Failed",
+            "template": self.template(Role::Worker, pod),
+        });
+        self.object("batch/v1", "Job", Some(Role::Worker), json!({ "spec": spec }))
+    }
+
+    /// A Redis that keeps nothing on disk. Its password, if any, is in the run's Secret.
+    pub fn redis_container(&self, has_password: bool) -> Value {
+        let mut args = Vec::from(["--save", "", "--protected-mode", "no"].map(String::from));
+        let mut env = Vec::new();
+        if has_password {
+            args.extend(["--requirepass".to_owned(), format!("$({REDIS_PASSWORD})")]);
+            env.push(self.secret_variable(REDIS_PASSWORD));
+        }
+        let redis = json!({
+            "image": self.settings.redis_image,
+            "command": ["redis-server"],
+            "args": args,
+            "env": env,
+            "resources": { "requests": { "cpu": "250m", "memory": "128Mi" } },
+            "readinessProbe": { "tcpSocket": { "port": REDIS_PORT }, "periodSeconds": 1 },
+        });
+        self.container(Role::Redis, redis)
+    }
+
+    pub fn secret_variable(&self, name: &str) -> Value {
+        json!({ "name": name, "valueFrom": { "secretKeyRef": { "name": self.name, "key": name } } })
+    }
+}
+
+pub fn variable(name: &str, value: &str) -> Value {
+    json!({ "name": name, "value": unexpanded(value) })
+}
+
+/// In arguments and variables, the kubelet expands `$(NAME)` and turns `$$` into `$`.
+pub fn unexpanded(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_title_gives_a_valid_name() {
+        let name = |title: &str| Objects::new(&Settings::default(), title).name;
+        assert_eq!(name("Büro_Day.v2 "), "chatstorm-b-ro-day-v2");
+        assert_eq!(name("語"), "chatstorm");
+        assert_eq!(name(&"abc ".repeat(40)), format!("chatstorm{}", "-abc".repeat(7)));
+    }
+}
