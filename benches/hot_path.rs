@@ -11,7 +11,7 @@ use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, 
 use minijinja::Value;
 use rand::rngs::Xoshiro256PlusPlus;
 
-const STAMP: Stamp = Stamp { stream: 0, number: 7, sender: 3, back: 1, due_us: 1_234_567 };
+const STAMP: Stamp<u64> = Stamp { stream: 0, number: 7, sender: 3, back: 1, due_us: 1_234_567 };
 const MESSAGES: usize = 10_000;
 
 fn stamp_search(c: &mut Criterion) {

@@ -6,21 +6,27 @@ use indexmap::IndexMap;
 use minijinja::Value;
 use tokio::sync::SetOnce;
 
+/// What users have shared, each with its id.
+pub type Shares = Vec<(u32, Value)>;
+
 pub struct Barrier {
-    /// How many users are still to come, and what those who came have shared, by user id.
-    gathering: Mutex<(u64, Vec<(u32, Value)>)>,
+    /// How many of this machine's users are still to come, and the shares of those who came.
+    gathering: Mutex<(u64, Shares)>,
+    /// Whether users of other machines come too, so that it does not open by itself.
+    is_spread: bool,
     released: SetOnce<Release>,
 }
 
 pub struct Release {
+    /// It may lie a little ahead.
     pub at_us: u64,
     /// For each key that users shared, the list of their values.
     pub shared: Value,
 }
 
 impl Barrier {
-    pub fn new(users: u64) -> Self {
-        Self { gathering: Mutex::new((users, Vec::new())), released: SetOnce::new() }
+    pub fn new(users: u64, is_spread: bool) -> Self {
+        Self { gathering: Mutex::new((users, Vec::new())), is_spread, released: SetOnce::new() }
     }
 
     /// One user has come, or has failed and never will.
@@ -28,17 +34,26 @@ impl Barrier {
         let (missing, shares) = &mut *self.gathering.lock().expect("never poisoned");
         shares.extend(share);
         *missing -= 1;
-        if *missing > 0 {
-            return;
+        if *missing == 0 && !self.is_spread {
+            self.open(std::mem::take(shares), now_us);
         }
+    }
+
+    /// None until all of this machine's users have come.
+    pub fn take_shares(&self) -> Option<Shares> {
+        let (missing, shares) = &mut *self.gathering.lock().expect("never poisoned");
+        (*missing == 0).then(|| std::mem::take(shares))
+    }
+
+    pub fn open(&self, mut shares: Shares, at_us: u64) {
         shares.sort_by_key(|(user, _)| *user);
         let mut lists = IndexMap::<String, Vec<Value>>::new();
-        for (_, share) in std::mem::take(shares) {
+        for (_, share) in shares {
             for key in share.try_iter().into_iter().flatten() {
                 lists.entry(key.to_string()).or_default().extend(share.get_item(&key));
             }
         }
-        let _ = self.released.set(Release { at_us: now_us, shared: Value::from_pairs(lists) });
+        let _ = self.released.set(Release { at_us, shared: Value::from_pairs(lists) });
     }
 
     pub async fn wait(&self) -> &Release {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::ending::{Drain, Ending, MAX_DRAINS};
-use super::limits::Usage;
 use super::shared::Shared;
-use super::slice::{Slice, Standing};
+use super::slice::{Figures, Standing};
+use super::spread::{Balance, Tallied};
 use super::{examples, notable};
 use crate::format;
-use crate::measure::{Book, Latencies};
-use crate::result::{Interval, Mark, Precision, Run, Samples, Timeline, Verdict};
+use crate::measure::{Book, Journal, Latencies};
+use crate::result::{Delivery, Interval, Mark, Precision, Run, Samples, Timeline, Verdict};
 use crate::scenario::{DELIVERY, Plan};
 use crate::verdict::reason_to_stop;
 
@@ -43,16 +43,20 @@ pub struct Collector {
     totals: Latencies,
     /// The interval of the timeline that is being filled: a time within it, and what it holds.
     open: (u64, Interval, Latencies),
-    book: Book,
-    standings: Vec<Standing>,
+    pub book: Book,
+    /// Of each thread, or of each machine.
+    pub standings: Vec<Standing>,
+    /// Of each machine. Where there are any, the book holds only a sample.
+    pub balances: Vec<Balance>,
+    /// False once a machine is lost: what it was owed, or had numbered, only looks lost.
+    pub is_whole: bool,
     secrets: Vec<String>,
-    usage_before: Usage,
     /// When progress was last shown, and the frames and requests by then.
     shown: (u64, u64),
 }
 
 impl Collector {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(shared: Arc<Shared>, sources: usize) -> Self {
         let plan = &shared.plan;
         Self {
             run: Run::default(),
@@ -63,9 +67,10 @@ impl Collector {
                 Latencies::new(plan.latencies.len(), Precision::Interval),
             ),
             book: Book::new(plan.kinds.len()),
-            standings: vec![Standing::default(); shared.setup.threads],
+            standings: vec![Standing::default(); sources],
+            balances: Vec::new(),
+            is_whole: true,
             secrets: Vec::new(),
-            usage_before: Usage::so_far(),
             shown: (0, 0),
             shared,
         }
@@ -74,7 +79,9 @@ impl Collector {
     /// Returns progress when it is time to show some.
     pub fn add(
         &mut self,
-        Slice { worker, standing, part, latencies, journal, marks, secrets }: Slice,
+        source: usize,
+        Figures { standing, part, latencies, marks, secrets }: Figures,
+        journal: Journal,
     ) -> Option<Progress> {
         // A slice is cut just after the tick that ends it; only the last is cut in mid-interval.
         let is_last = !part.generator.lag.is_empty();
@@ -85,12 +92,13 @@ impl Collector {
             self.close_interval();
             self.open.0 = within_us;
         }
-        self.standings[worker] = standing;
+        self.standings[source] = standing;
+        let all = Standing::of_all(&self.standings);
         let (_, interval, recent) = &mut self.open;
         interval.traffic.merge(&part.traffic);
         interval.errors += part.errors.total;
         interval.drops += part.reconnects.drops;
-        interval.users = interval.users.max(self.standings.iter().map(|it| it.users).sum());
+        interval.users = interval.users.max(all.users);
         let is_warm = within_us >= self.shared.plan.warmup_us;
         for (id, samples) in &latencies {
             if is_warm {
@@ -98,34 +106,37 @@ impl Collector {
             }
             recent.get(*id).add(samples);
         }
-        let Shared { plan, ledger, .. } = &*self.shared;
-        self.book.enter(ledger, journal, standing.at_us, |kind, first_us, last_us| {
-            for (id, us) in (plan.kinds[kind].latency + 1..).zip([first_us, last_us]) {
-                if is_warm {
-                    self.totals.record(id, us);
-                }
-                recent.record(id, us);
-            }
-        });
-        if !is_warm {
-            self.book.forget_slowest();
-        }
+        self.enter(journal, standing.at_us, is_warm);
         self.run.merge(&part);
         self.secrets.extend(secrets);
         marks.into_iter().for_each(|mark| self.mark(mark));
 
-        let reported_us = self.standings.iter().map(|it| it.at_us).min().unwrap_or(0);
-        self.book.tidy(reported_us);
-        if let Some(ending) = self.ending(reported_us) {
+        self.book.tidy(all.at_us);
+        if let Some(ending) = self.ending(all) {
             self.shared.stop(ending);
         }
-        let progress =
-            (reported_us >= self.shown.0 + PROGRESS_US).then(|| self.progress(reported_us))?;
+        let progress = (all.at_us >= self.shown.0 + PROGRESS_US).then(|| self.progress(all))?;
         if self.shared.ending().is_none() {
             self.run.stopped_by = reason_to_stop(&progress.so_far, &self.shared.plan.gates);
             self.run.stopped_by.iter().for_each(|_| self.shared.stop(Ending::Stopped));
         }
         Some(progress)
+    }
+
+    pub fn enter(&mut self, journal: Journal, at_us: u64, is_warm: bool) {
+        let Shared { plan, ledger, .. } = &*self.shared;
+        self.book.enter(ledger, journal, at_us, |complete, first_us, last_us| {
+            let latency = plan.kinds[ledger.kind(complete.stamp.stream)].latency;
+            for (id, us) in (latency + 1..).zip([first_us, last_us]) {
+                if is_warm {
+                    self.totals.get(id).record(us, complete.stands_for.into());
+                }
+                self.open.2.get(id).record(us, complete.stands_for.into());
+            }
+        });
+        if !is_warm {
+            self.book.forget_slowest();
+        }
     }
 
     fn close_interval(&mut self) {
@@ -144,34 +155,37 @@ impl Collector {
         }
     }
 
-    fn steps_ended_us(&self) -> Option<u64> {
-        self.standings.iter().try_fold(0, |latest, it| Some(it.steps_ended_us?.max(latest)))
-    }
-
     fn audits(&self) -> bool {
         let plan = &self.shared.plan;
         !plan.kinds.is_empty() || !plan.counters.is_empty() || plan.reconnects()
     }
 
-    fn ending(&self, reported_us: u64) -> Option<Ending> {
-        let steps_ended_us = self.steps_ended_us()?;
+    fn ending(&self, all: Standing) -> Option<Ending> {
+        let steps_ended_us = all.steps_ended_us?;
         self.shared.start_draining();
         if !self.audits() {
             return Some(Ending::Complete);
         }
-        let delivered: u64 = self.run.kinds.values().map(|kind| kind.delivered).sum();
-        let latest = |of: fn(&Standing) -> u64| self.standings.iter().map(of).max().unwrap_or(0);
         let drain = Drain {
             steps_ended_us,
-            is_owed: self.book.expected() > delivered
-                || self.standings.iter().any(|it| it.is_behind != Some(false)),
-            last_arrival_us: latest(|it| it.last_arrival_us),
-            last_progress_us: latest(|it| it.last_progress_us),
+            is_owed: self.book.is_owed() || all.is_behind != Some(false),
+            last_arrival_us: all.last_arrival_us,
+            last_progress_us: all.last_progress_us,
         };
-        drain.ending(self.shared.plan.drain_us, reported_us)
+        drain.ending(self.shared.plan.drain_us, all.heard_us)
     }
 
-    fn progress(&mut self, at_us: u64) -> Progress {
+    /// Each kind's audit, and how many pairs are left out of it as still on their way.
+    fn settled(&self, in_flight_from_us: u64) -> (IndexMap<String, Delivery>, u64) {
+        let mut kinds: Vec<_> = self.run.kinds.values().copied().collect();
+        let in_flight = match &self.balances[..] {
+            [] => self.book.settle(&self.shared.ledger, &mut kinds, in_flight_from_us),
+            balances => Balance::settle(balances, &mut kinds),
+        };
+        (self.run.kinds.keys().cloned().zip(kinds).collect(), in_flight)
+    }
+
+    fn progress(&mut self, Standing { at_us, users, .. }: Standing) -> Progress {
         let traffic = &self.run.traffic;
         let events = traffic.frames_in + traffic.frames_out + traffic.requests;
         let (before_us, before) = std::mem::replace(&mut self.shown, (at_us, events));
@@ -181,7 +195,7 @@ impl Collector {
             self.totals.used().max_by_key(|(id, samples)| (*id != Plan::CONNECT, samples.count()));
         Progress {
             elapsed_us: at_us,
-            users: self.standings.iter().map(|it| it.users).sum(),
+            users,
             per_second: (events - before) * 1_000_000 / (at_us - before_us),
             p99: busiest
                 .map(|(id, samples)| (plan.latencies[id].clone(), samples.quantile_us(0.99))),
@@ -193,10 +207,8 @@ impl Collector {
     }
 
     fn so_far(&self, at_us: u64) -> Run {
-        let Shared { plan, ledger, .. } = &*self.shared;
-        let mut kinds: Vec<_> = self.run.kinds.values().copied().collect();
-        self.book.settle(ledger, &mut kinds, at_us.saturating_sub(plan.drain_us));
-        let mut kinds: IndexMap<_, _> = self.run.kinds.keys().cloned().zip(kinds).collect();
+        let plan = &self.shared.plan;
+        let (mut kinds, _) = self.settled(at_us.saturating_sub(plan.drain_us));
         let sampled = self.totals.used();
         Run {
             variant: plan.variant.clone(),
@@ -220,17 +232,23 @@ impl Collector {
             self.mark(Mark { at_us: warmup_us, text: "The warmup ends".to_owned() });
         }
         let (ending, stopped_us) = self.shared.ending().expect("the workers have stopped");
-        let duration_us = self.steps_ended_us().filter(|_| !self.audits()).unwrap_or(stopped_us);
-        let (Shared { plan, ledger, tallies, .. }, mut run) = (&*self.shared, self.run);
+        let steps_ended_us = Standing::of_all(&self.standings).steps_ended_us;
+        let duration_us = steps_ended_us.filter(|_| !self.audits()).unwrap_or(stopped_us);
+        let (kinds, in_flight) = self.settled(self.shared.in_flight_from_us());
+        let (Shared { plan, tallies, .. }, mut run) = (&*self.shared, Run { kinds, ..self.run });
 
-        let mut kinds: Vec<_> = run.kinds.values().copied().collect();
-        let in_flight = self.book.settle(ledger, &mut kinds, self.shared.in_flight_from_us());
-        run.kinds.values_mut().zip(kinds).for_each(|(kind, settled)| *kind = settled);
-        for (counter, tally) in run.counters.values_mut().zip(tallies) {
+        let tallied = Balance::tallied(&self.balances).unwrap_or_else(|| Tallied::of(tallies));
+        for (counter, tally) in run.counters.values_mut().zip(tallied) {
             (counter.sent, counter.unconfirmed, counter.from) =
-                (tally.sent(), tally.unconfirmed(), tally.from());
+                (tally.sent, tally.unconfirmed, tally.from);
         }
-        examples::add_missing(&mut run, &self.book, &self.shared);
+        let has_loss = self.is_whole && run.kinds.values().any(|kind| kind.lost > 0);
+        let lost_until_us = if has_loss { self.shared.in_flight_from_us() } else { 0 };
+        let missing = self.book.unfinished();
+        let missing =
+            missing.filter(|it| it.unconfirmed || it.published.stamp.due_us < lost_until_us);
+        examples::add_missing(&mut run, missing, &self.shared);
+        self.balances.into_iter().flat_map(|it| it.examples).for_each(|it| run.add_fault(it));
         examples::mask(&mut run, plan, &self.secrets);
         run.delivery = run.kinds.shift_remove(DELIVERY).unwrap_or_default();
 
@@ -243,14 +261,11 @@ impl Collector {
             Ending::OutOfTime => run.notes.push(format!(
                 "Messages were still arriving {MAX_DRAINS} drains after the last step, so some that count as lost may only be late. Raise `drain` to wait longer."
             )),
-            Ending::Complete | Ending::Silence | Ending::Stopped => {}
+            Ending::Complete | Ending::Silence | Ending::Stopped | Ending::Broken => {}
         }
-        let usage = Usage::so_far();
-        run.generator.cpu_us = usage.cpu_us - self.usage_before.cpu_us;
-        run.generator.peak_rss_bytes = usage.peak_rss_bytes;
         run.generator.lag_p99_us = run.generator.lag_at(0.99);
         run.generator.max_lag_us = plan.max_lag_us;
-        run.generator.threads = self.shared.setup.threads;
+        run.generator.threads = run.generator.lag.len();
         run.timeline.marks.sort_by_key(|mark| mark.at_us);
         Run {
             variant: plan.variant.clone(),
@@ -262,7 +277,7 @@ impl Collector {
             duration_us,
             started_at: notable::wall_time(&self.shared, 0),
             warmup_us,
-            traces: notable::traces(&self.book, &self.shared, &self.secrets),
+            traces: notable::traces(&self.book, &self.shared, lost_until_us, &self.secrets),
             ..run
         }
     }

@@ -1,11 +1,13 @@
 //! When a run is over, once every user's steps have ended.
 
+use serde::{Deserialize, Serialize};
+
 /// How long stamps must have stopped coming, so that late repeats and leaks are counted too.
 const SETTLE_US: u64 = 250_000;
 /// The whole wait, in drains.
 pub const MAX_DRAINS: u64 = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Ending {
     /// Nothing is owed.
     Complete,
@@ -16,6 +18,8 @@ pub enum Ending {
     Interrupted,
     /// A gate of `stop_unless` failed.
     Stopped,
+    /// One of its machines, or the link between them, was lost.
+    Broken,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

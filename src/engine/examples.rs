@@ -2,7 +2,7 @@
 
 use super::shared::Shared;
 use crate::format;
-use crate::measure::{Book, Stamp, Unfinished};
+use crate::measure::{Stamp, Unfinished};
 use crate::result::{Fault, FaultExample, Run};
 use crate::scenario::Plan;
 
@@ -48,11 +48,11 @@ pub fn of_arrival(
 }
 
 /// Adds the earliest lost and unconfirmed stamps, which no listener could report.
-pub fn add_missing(run: &mut Run, book: &Book, shared: &Shared) {
-    let in_flight_from_us = shared.in_flight_from_us();
-    let missing = book
-        .unfinished()
-        .filter(|it| it.unconfirmed || it.published.stamp.due_us < in_flight_from_us);
+pub fn add_missing<'a>(
+    run: &mut Run,
+    missing: impl Iterator<Item = Unfinished<'a>>,
+    shared: &Shared,
+) {
     let mut earliest: Vec<Unfinished> = Vec::new();
     for new in missing {
         let sort =
@@ -87,10 +87,7 @@ pub fn add_missing(run: &mut Run, book: &Book, shared: &Shared) {
             of: of.to_owned(),
             story: format!("{} {what}.", describe(shared, stamp)),
             frame: Some(
-                published
-                    .frame
-                    .as_deref()
-                    .map_or_else(|| shared.stamper.write(stamp), str::to_owned),
+                published.frame.as_deref().map_or_else(|| shared.write(stamp), str::to_owned),
             ),
             mend: mend.map(str::to_owned),
         });

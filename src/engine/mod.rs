@@ -2,6 +2,7 @@
 //!
 //! Workers share only [`shared::Shared`]. Ten times a second each sends a [`slice::Slice`] of what
 //! it measured to the [`collector::Collector`], which builds the result and decides when to stop.
+//! A run may also be [`spread`] over machines.
 
 mod barrier;
 mod collector;
@@ -16,6 +17,8 @@ pub mod remote;
 mod schedule;
 mod shared;
 mod slice;
+pub mod spread;
+mod threads;
 mod timer;
 mod trace;
 mod user;
@@ -25,14 +28,15 @@ use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 
-use tokio::sync::mpsc;
 use url::Url;
 
 use self::collector::Collector;
 pub use self::collector::Progress;
-use self::ending::Ending;
+pub use self::ending::Ending;
+use self::limits::Usage;
 pub use self::shared::Clock;
 use self::shared::Shared;
+use self::threads::Threads;
 pub use self::trace::{Event, Trace, Tracer};
 use crate::result::Run;
 use crate::scenario::Plan;
@@ -43,18 +47,26 @@ pub struct Setup {
     pub seed: u64,
 }
 
+impl Setup {
+    /// Fits the threads to this many users, and does now what would hold one up in mid-run.
+    pub fn prepared(mut self, plan: &Plan, users: u64) -> Self {
+        self.threads = self.threads.clamp(1, users.max(1) as usize);
+        let mut targets = self.target.iter().chain(&plan.more_targets);
+        if targets.any(|target| matches!(target.scheme(), "wss" | "https")) {
+            plan.network.tls.prepare();
+        }
+        self
+    }
+}
+
 /// A run that is ready to start.
 pub struct Engine {
     shared: Arc<Shared>,
 }
 
 impl Engine {
-    pub fn new(plan: Arc<Plan>, mut setup: Setup) -> Self {
-        setup.threads = setup.threads.clamp(1, plan.users().max(1) as usize);
-        let mut targets = setup.target.iter().chain(&plan.more_targets);
-        if targets.any(|target| matches!(target.scheme(), "wss" | "https")) {
-            plan.network.tls.prepare();
-        }
+    pub fn new(plan: Arc<Plan>, setup: Setup) -> Self {
+        let setup = setup.prepared(&plan, plan.users());
         Self { shared: Arc::new(Shared::new(plan, setup)) }
     }
 
@@ -82,33 +94,25 @@ impl Engine {
         interrupt: impl Future<Output = ()>,
         mut show: impl FnMut(&Progress),
     ) -> io::Result<Run> {
-        let shared = self.shared;
-        let mut collector = Collector::new(shared.clone());
-        let (sender, mut slices) = mpsc::unbounded_channel();
-        let workers = (0..shared.setup.threads)
-            .map(|index| worker::spawn(index, shared.clone(), sender.clone()));
-        let workers = workers
-            .collect::<io::Result<Vec<_>>>()
-            .inspect_err(|_| shared.stop(Ending::Interrupted))?;
-        drop(sender);
-
+        let (shared, usage_before) = (self.shared, Usage::so_far());
+        let mut collector = Collector::new(shared.clone(), shared.setup.threads);
+        let mut threads = Threads::start(&shared)?;
         let mut interrupt = pin!(interrupt);
         loop {
             let slice = tokio::select! {
-                slice = slices.recv() => slice,
+                slice = threads.next_slice() => slice,
                 () = &mut interrupt, if shared.ending().is_none() => {
                     shared.stop(Ending::Interrupted);
                     continue;
                 }
             };
-            match slice {
-                Some(slice) => collector.add(slice).inspect(&mut show),
-                None => break,
-            };
+            let Some(slice) = slice else { break };
+            collector.add(slice.worker, slice.figures, slice.journal).inspect(&mut show);
         }
-        for worker in workers {
-            worker.join().map_err(|_| io::Error::other("a worker thread panicked"))??;
-        }
-        Ok(collector.finish())
+        threads.join()?;
+        let (mut run, usage) = (collector.finish(), Usage::so_far());
+        run.generator.cpu_us = usage.cpu_us - usage_before.cpu_us;
+        run.generator.peak_rss_bytes = usage.peak_rss_bytes;
+        Ok(run)
     }
 }

@@ -7,7 +7,7 @@ use super::shared::Shared;
 use crate::measure::{Book, Followed};
 use crate::result::{Trace, Traces, Who};
 
-pub fn traces(book: &Book, shared: &Shared, saved: &[String]) -> Traces {
+pub fn traces(book: &Book, shared: &Shared, lost_until_us: u64, saved: &[String]) -> Traces {
     let who = |id: u32| {
         let id = u64::from(id);
         let group = shared.plan.groups.iter().rfind(|group| group.first_id <= id);
@@ -17,7 +17,7 @@ pub fn traces(book: &Book, shared: &Shared, saved: &[String]) -> Traces {
     let trace = |it: Followed| Trace {
         kind: kind_name(shared, &it.stamp).to_owned(),
         channel: shared.plan.secrets.mask(&shared.ledger.channel(it.stamp.stream), saved),
-        stamp: shared.stamper.write(&it.stamp),
+        stamp: shared.write(&it.stamp),
         sent_at: wall_time(shared, it.stamp.due_us),
         sender: who(it.stamp.sender),
         receivers: it.receivers.into_iter().map(who).collect(),
@@ -25,7 +25,7 @@ pub fn traces(book: &Book, shared: &Shared, saved: &[String]) -> Traces {
         missing: it.missing,
         latency_us: it.latency_us,
     };
-    let lost = book.first_lost(shared.in_flight_from_us());
+    let lost = book.first_lost(lost_until_us);
     Traces {
         slowest: book.slowest(shared.plan.warmup_us).into_iter().map(trace).collect(),
         lost: lost.into_iter().map(trace).collect(),

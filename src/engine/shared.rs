@@ -9,12 +9,13 @@ use super::Setup;
 use super::barrier::Barrier;
 use super::ending::Ending;
 use super::remote::{self, Mailbox, Remote};
+use super::spread::{Part, Spread};
 use super::trace::Tracer;
-use crate::measure::{Ledger, Stamper, Tally};
+use crate::measure::{Ledger, Stamp, Stamper, Tally};
 use crate::scenario::Plan;
 
 #[derive(Clone, Copy)]
-pub struct Clock(Instant);
+pub struct Clock(pub(super) Instant);
 
 impl Clock {
     #[inline]
@@ -35,6 +36,8 @@ pub struct Shared {
     pub tallies: Vec<Tally>,
     pub barriers: Vec<Barrier>,
     pub tracer: Option<Tracer>,
+    /// On a machine that runs only a part of the users.
+    pub spread: Option<Spread>,
     started_us: OnceLock<u64>,
     mailboxes: Mutex<HashMap<u32, Mailbox>>,
     draining: AtomicBool,
@@ -48,8 +51,9 @@ impl Shared {
             stamper: Stamper::new(rand::random()),
             ledger: Ledger::new(plan.kinds.len()),
             tallies: plan.counters.iter().map(|_| Tally::default()).collect(),
-            barriers: plan.barriers.iter().map(|users| Barrier::new(*users)).collect(),
+            barriers: plan.barriers.iter().map(|users| Barrier::new(*users, false)).collect(),
             tracer: None,
+            spread: None,
             started_us: OnceLock::new(),
             mailboxes: Mutex::default(),
             draining: AtomicBool::new(false),
@@ -58,6 +62,55 @@ impl Shared {
             began: SystemTime::now(),
             plan,
             setup,
+        }
+    }
+
+    /// For a run across machines, which agree on its identity and on when it begins.
+    pub fn agreed(plan: Arc<Plan>, setup: Setup, identity: u64, begins: Instant) -> Self {
+        Self {
+            stamper: Stamper::new(identity),
+            ledger: Ledger::spread(plan.kinds.len()),
+            clock: Clock(begins),
+            began: SystemTime::now() + begins.saturating_duration_since(Instant::now()),
+            started_us: Spread::STARTS_US.into(),
+            ..Self::new(plan, setup)
+        }
+    }
+
+    pub fn for_part(self, part: Part) -> Self {
+        let mut meeting = vec![0; self.barriers.len()];
+        for group in &self.plan.groups {
+            group.barriers.iter().for_each(|barrier| meeting[*barrier] += part.users_of(group));
+        }
+        Self {
+            tallies: self.tallies.iter().map(|_| Tally::told_later()).collect(),
+            barriers: meeting.into_iter().map(|users| Barrier::new(users, true)).collect(),
+            spread: Some(Spread::new(part, self.setup.threads, self.tallies.len())),
+            ..self
+        }
+    }
+
+    pub fn part(&self) -> Part {
+        self.spread.as_ref().map_or(Part::WHOLE, |spread| spread.part)
+    }
+
+    /// The text of one of this machine's stamps.
+    pub fn write(&self, stamp: &Stamp) -> String {
+        self.stamper.write(&stamp.on(self.ledger.name(stamp.stream)))
+    }
+
+    /// Call it before the bump leaves. Returns what [`Self::withdraw`] needs.
+    pub fn bump(&self, counter: usize, due_us: u64) -> usize {
+        match &self.spread {
+            Some(spread) => spread.bump(counter, due_us, self.clock),
+            None => self.tallies[counter].bump(due_us, self.clock.now_us()),
+        }
+    }
+
+    pub fn withdraw(&self, counter: usize, bump: usize) {
+        match &self.spread {
+            Some(spread) => spread.withdraw(counter, bump, self.clock),
+            None => self.tallies[counter].withdraw(bump),
         }
     }
 
@@ -98,10 +151,8 @@ impl Shared {
     /// What was due from this time on had no fair chance to arrive.
     pub fn in_flight_from_us(&self) -> u64 {
         match self.ending() {
-            Some((Ending::Interrupted | Ending::Stopped | Ending::OutOfTime, at_us)) => {
-                at_us.saturating_sub(self.plan.drain_us)
-            }
-            _ => u64::MAX,
+            None | Some((Ending::Complete | Ending::Silence, _)) => u64::MAX,
+            Some((_, at_us)) => at_us.saturating_sub(self.plan.drain_us),
         }
     }
 }

@@ -1,8 +1,10 @@
 //! What a worker records, and the slices in which it hands that over.
 
 use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
+use crate::measure::foreign::Notes;
 use crate::measure::{Journal, Latencies};
 use crate::result::{
     Counter, Delivery, ErrorGroup, ErrorKind, Fault, FaultExample, Lag, Mark, Precision, Probe,
@@ -15,20 +17,29 @@ use crate::scenario::step::Place;
 /// What one worker measured since its last slice.
 pub struct Slice {
     pub worker: usize,
+    pub figures: Figures,
+    pub journal: Journal,
+    pub foreign: Notes,
+}
+
+/// All that is not about single stamps, and so can be added up.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Figures {
     pub standing: Standing,
     /// The counts; its latencies and its timeline are empty.
     pub part: Run,
     pub latencies: Vec<(LatencyId, Sparse)>,
-    pub journal: Journal,
     pub marks: Vec<Mark>,
-    /// Saved values to mask in examples.
+    /// New saved values, to mask in examples.
     pub secrets: Vec<String>,
 }
 
 /// Where a worker stands.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Standing {
     pub at_us: u64,
+    /// It knows of all that was sent before this time.
+    pub heard_us: u64,
     /// The most users that were running or connected at once during the slice.
     pub users: u64,
     pub steps_ended_us: Option<u64>,
@@ -36,6 +47,25 @@ pub struct Standing {
     pub is_behind: Option<bool>,
     pub last_arrival_us: u64,
     pub last_progress_us: u64,
+}
+
+impl Standing {
+    /// Where two stand together.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            at_us: self.at_us.min(other.at_us),
+            heard_us: self.heard_us.min(other.heard_us),
+            users: self.users + other.users,
+            steps_ended_us: self.steps_ended_us.zip(other.steps_ended_us).map(|(a, b)| a.max(b)),
+            is_behind: self.is_behind.zip(other.is_behind).map(|(a, b)| a || b),
+            last_arrival_us: self.last_arrival_us.max(other.last_arrival_us),
+            last_progress_us: self.last_progress_us.max(other.last_progress_us),
+        }
+    }
+
+    pub fn of_all(standings: &[Self]) -> Self {
+        standings.iter().copied().reduce(Self::and).unwrap_or_default()
+    }
 }
 
 pub struct Recorder {
@@ -121,8 +151,7 @@ impl Recorder {
         part.kinds = named(&plan.kinds, &mut self.kinds);
         part.counters = named(&plan.counters, &mut self.counters);
         part.probes = named(&plan.probes, &mut self.probes);
-        Slice {
-            worker,
+        let figures = Figures {
             standing: Standing {
                 last_arrival_us: self.last_arrival_us,
                 last_progress_us: self.last_progress_us,
@@ -130,9 +159,10 @@ impl Recorder {
             },
             part,
             latencies: self.latencies.drain(|id, samples| (id, samples.sparse())),
-            journal: std::mem::take(&mut self.journal),
             marks: std::mem::take(&mut self.marks),
             secrets: Vec::new(),
-        }
+        };
+        let journal = std::mem::take(&mut self.journal);
+        Slice { worker, figures, journal, foreign: Notes::default() }
     }
 }

@@ -5,31 +5,29 @@ use std::io;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
-use tokio::runtime::{Builder, LocalOptions};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::{coop, spawn_local};
 
-use super::ending::Ending;
 use super::flow::Flow;
 use super::shared::Shared;
 use super::slice::{Recorder, Slice, Standing};
+use super::spread::{Hearing, Part};
 use super::timer::Timer;
 use super::trace::Tracer;
 use super::user::User;
 use super::{Clock, schedule};
-use crate::measure::StreamId;
+use crate::measure::{Stamp, StreamId};
 use crate::result::Timeline;
 use crate::scenario::plan::{Group, Start};
 use crate::transport::{Address, Dialer, http};
 
 /// The fixed tick that shows the lag of a worker that only listens.
 const TICK_US: u64 = 25_000;
-const SLICE_US: u64 = Timeline::FIRST_INTERVAL_US;
+pub const SLICE_US: u64 = Timeline::FIRST_INTERVAL_US;
 /// How often each user's outage is looked at.
 const LOOK_US: u64 = 2 * SLICE_US;
 /// How many users of a group with no `ramp` connect at a time, over all workers.
@@ -41,6 +39,8 @@ const MAX_SECRETS: usize = 1 << 16;
 
 pub struct Worker {
     index: usize,
+    /// Which of the run's users are its own.
+    part: Part,
     pub shared: Arc<Shared>,
     pub clock: Clock,
     pub timer: Timer,
@@ -50,6 +50,8 @@ pub struct Worker {
     pub read_buffer: RefCell<Box<[u8]>>,
     pub dialer: Dialer,
     pub http: http::Pool,
+    /// In a run across machines.
+    pub hearing: Option<Box<Hearing>>,
     /// For each target, those of steps whose URL never changes.
     pub addresses: Vec<RefCell<FxHashMap<String, Rc<Address>>>>,
     pub users: RefCell<FxHashMap<u32, Rc<User>>>,
@@ -64,44 +66,16 @@ pub struct Worker {
     steps_ended_us: Cell<u64>,
     issued_ids: Cell<u64>,
     secrets: RefCell<IndexSet<Box<str>>>,
-}
-
-pub fn spawn(
-    index: usize,
-    shared: Arc<Shared>,
-    slices: UnboundedSender<Slice>,
-) -> io::Result<JoinHandle<io::Result<()>>> {
-    /// However one worker ends, the others must not wait for it.
-    struct StopOthers(Arc<Shared>);
-
-    impl Drop for StopOthers {
-        fn drop(&mut self) {
-            self.0.stop(Ending::Interrupted);
-        }
-    }
-
-    std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
-        let _guard = StopOthers(shared.clone());
-        let mut builder = Builder::new_current_thread();
-        if cfg!(not(target_os = "linux")) {
-            builder.enable_time();
-        }
-        let runtime = builder.enable_io().build_local(LocalOptions::default())?;
-        let outcome = runtime.block_on(async {
-            Rc::new(Worker::new(index, shared)?).work(&slices).await;
-            Ok(())
-        });
-        // A name lookup that hangs must not hold the result back.
-        runtime.shutdown_background();
-        outcome
-    })
+    secrets_told: Cell<usize>,
 }
 
 impl Worker {
-    fn new(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
-        let plan = &shared.plan;
+    pub fn new(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
+        let (plan, part) = (&shared.plan, shared.part().divided(index, shared.setup.threads));
         Ok(Self {
             index,
+            part,
+            hearing: shared.spread.as_ref().map(|_| Box::new(Hearing::new(shared.clone(), index))),
             clock: shared.clock,
             timer: Timer::new(shared.clock)?,
             tracer: shared.tracer.clone(),
@@ -115,17 +89,16 @@ impl Worker {
             open_connections: Cell::new(0),
             probes_checked: RefCell::new(vec![false; plan.probes.len()]),
             channels: RefCell::default(),
-            unfinished: Cell::new(
-                plan.users().saturating_sub(index as u64).div_ceil(shared.setup.threads as u64),
-            ),
+            unfinished: Cell::new(part.users(plan)),
             steps_ended_us: Cell::new(0),
             issued_ids: Cell::new(0),
             secrets: RefCell::default(),
+            secrets_told: Cell::new(0),
             shared,
         })
     }
 
-    async fn work(self: Rc<Self>, slices: &UnboundedSender<Slice>) {
+    pub async fn work(self: Rc<Self>, slices: &UnboundedSender<Slice>) {
         let worker = self.clone();
         spawn_local(async move { worker.timer.drive().await });
         for group in &self.shared.plan.groups {
@@ -140,6 +113,7 @@ impl Worker {
                 tick_us += TICK_US;
                 self.recorder.borrow_mut().tick_lag.record(now_us - tick_us, 1);
             }
+            self.hear();
             if self.shared.plan.reconnects() && tick_us / LOOK_US > before_us / LOOK_US {
                 self.users.borrow().values().for_each(|user| user.look_for_outage(now_us));
             }
@@ -149,11 +123,11 @@ impl Worker {
             }
         }
 
+        self.hear();
         let (users, now_us) = (self.users.take(), self.clock.now_us());
         users.values().for_each(|user| user.settle(now_us));
         let mut last = self.slice(now_us);
-        last.part.generator.lag.push(self.recorder.borrow().lag());
-        last.secrets = self.secrets.take().into_iter().map(String::from).collect();
+        last.figures.part.generator.lag.push(self.recorder.borrow().lag());
         let _ = slices.send(last);
 
         users.values().for_each(|user| _ = user.close_connections(None));
@@ -161,6 +135,33 @@ impl Worker {
         while self.open_connections.get() > 0 && self.clock.now_us() < deadline_us {
             self.timer.sleep_until(self.clock.now_us() + 2000).await;
         }
+    }
+
+    /// Judges what has waited for news from other machines.
+    fn hear(&self) {
+        let Some(judged) = self.hearing.as_ref().and_then(|hearing| hearing.hear()) else { return };
+        let (users, recorder) = (self.users.borrow(), &mut *self.recorder.borrow_mut());
+        judged.into_iter().for_each(|judged| users[&judged.user].record_judged(judged, recorder));
+        if !self.shared.tallies.is_empty() {
+            users.values().for_each(|user| user.catch_up_on_counters(recorder));
+        }
+    }
+
+    /// Waits until all that other machines have sent so far has been heard of.
+    pub async fn caught_up(&self) {
+        let now_us = self.clock.now_us();
+        while self.hearing.as_ref().is_some_and(|hearing| hearing.heard_us() <= now_us) {
+            self.timer.sleep_until(self.clock.now_us() + SLICE_US).await;
+        }
+    }
+
+    /// Calls `each` with every stamp in `bytes`.
+    #[inline]
+    pub fn find_stamps(&self, bytes: &[u8], mut each: impl FnMut(Stamp)) {
+        self.shared.stamper.find(bytes, |stamp| match &self.hearing {
+            None => each(stamp.on(stamp.stream as StreamId)),
+            Some(hearing) => each(hearing.translate(&stamp)),
+        });
     }
 
     fn slice(&self, at_us: u64) -> Slice {
@@ -176,6 +177,7 @@ impl Worker {
         };
         let standing = Standing {
             at_us,
+            heard_us: self.hearing.as_ref().map_or(at_us, |hearing| hearing.heard_us()),
             users: most,
             steps_ended_us: (self.unfinished.get() == 0).then(|| self.steps_ended_us.get()),
             is_behind: self.shared.is_draining().then(is_behind),
@@ -183,17 +185,21 @@ impl Worker {
         };
         let mut recorder = self.recorder.borrow_mut();
         recorder.part.traffic.sockets = self.dialer.take_opened();
-        recorder.take(&self.shared.plan, self.index, standing)
+        let mut slice = recorder.take(&self.shared.plan, self.index, standing);
+        let secrets = self.secrets.borrow();
+        let new = &secrets[self.secrets_told.replace(secrets.len())..];
+        slice.figures.secrets = new.iter().map(|secret| secret.to_string()).collect();
+        self.hearing.iter().for_each(|it| slice.foreign = it.listeners().take_notes());
+        slice
     }
 
-    /// Starts this worker's users of a group: those whose id leaves its index as the remainder.
+    /// Starts this worker's users of a group.
     async fn launch(self: Rc<Self>, group: Arc<Group>) {
-        let threads = self.shared.setup.threads as u64;
-        let first = (self.index as u64 + threads - group.first_id % threads) % threads;
-        let places = Arc::new(Semaphore::new(GENTLE_PLACES.div_ceil(threads as usize)));
+        let (first, step) = (self.part.first_of(&group), self.part.count as usize);
+        let places = Arc::new(Semaphore::new(GENTLE_PLACES.div_ceil(step)));
         let start_us = self.shared.started_us();
         let starts = (0..).zip(schedule::starts_us(&group, self.shared.setup.seed));
-        for (index, after_us) in starts.skip(first as usize).step_by(threads as usize) {
+        for (index, after_us) in starts.skip(first as usize).step_by(step) {
             let (due_us, place) = match group.start {
                 Start::Spread(_) => (start_us + after_us, None),
                 Start::Gentle => {
@@ -223,8 +229,8 @@ impl Worker {
 
     /// Unique in the run.
     pub fn new_id(&self) -> u64 {
-        self.issued_ids.replace(self.issued_ids.get() + 1) * self.shared.setup.threads as u64
-            + self.index as u64
+        self.issued_ids.replace(self.issued_ids.get() + 1) * u64::from(self.part.count)
+            + u64::from(self.part.index)
     }
 
     /// A channel's streams, one for each kind of stamp.

@@ -6,80 +6,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::followed::Followed;
 use self::followed::Slowest;
-use super::{Ledger, Stamp};
+use super::journal::{Journal, Published, Sighting};
+use super::{Ledger, StreamId};
 use crate::result::Delivery;
 
 /// Past this many open stamps, those older than [`WINDOW_US`] stop being followed one by one.
 /// The totals stay exact.
-const MAX_OPEN: usize = 1 << 16;
-const WINDOW_US: u64 = 120_000_000;
+pub(super) const MAX_OPEN: usize = 1 << 16;
+pub(super) const WINDOW_US: u64 = 120_000_000;
 const MAX_FRAMES: usize = 256;
-
-pub struct Published {
-    pub stamp: Stamp,
-    /// How many users it is owed to.
-    pub audience: u32,
-    /// The connection that it left on, if nothing acknowledges it.
-    pub unacknowledged_on: Option<u64>,
-    /// For an example, should it be lost.
-    pub frame: Option<Box<str>>,
-}
-
-#[derive(Clone, Copy)]
-struct Sighting {
-    deliveries: u32,
-    first_us: u64,
-    last_us: u64,
-    last_receiver: u32,
-}
-
-impl Sighting {
-    const NO_DELIVERY: Self =
-        Self { deliveries: 0, first_us: u64::MAX, last_us: 0, last_receiver: 0 };
-
-    #[inline]
-    fn add(&mut self, other: Sighting) {
-        self.deliveries += other.deliveries;
-        self.first_us = self.first_us.min(other.first_us);
-        if other.deliveries > 0 && other.last_us >= self.last_us {
-            (self.last_us, self.last_receiver) = (other.last_us, other.last_receiver);
-        }
-    }
-}
-
-/// What one worker has to tell since it last did.
-#[derive(Default)]
-pub struct Journal {
-    pub published: Vec<Published>,
-    /// The keys of stamps whose step failed.
-    pub failed: Vec<u64>,
-    pub dropped_connections: Vec<u64>,
-    sightings: FxHashMap<u64, Sighting>,
-    /// Keys of stamps, each with a listener that ended without it.
-    missed: Vec<(u64, u32)>,
-}
-
-impl Journal {
-    /// Somebody saw the stamp: as a delivery with this latency, or in some other way.
-    #[inline]
-    pub fn sight(&mut self, stamp: &Stamp, user: u32, latency_us: Option<u64>) {
-        let sighting = self.sightings.entry(stamp.key()).or_insert(Sighting::NO_DELIVERY);
-        if let Some(us) = latency_us {
-            sighting.add(Sighting {
-                deliveries: 1,
-                first_us: us,
-                last_us: us,
-                last_receiver: user,
-            });
-        }
-    }
-
-    /// A listener has ended without the stamps of these keys. It is for examples, and bounded.
-    pub fn miss(&mut self, user: u32, keys: impl Iterator<Item = u64>) {
-        let room = MAX_OPEN.saturating_sub(self.missed.len());
-        self.missed.extend(keys.take(room).map(|key| (key, user)));
-    }
-}
 
 struct Open {
     published: Published,
@@ -106,7 +41,8 @@ pub struct Unfinished<'a> {
 
 #[derive(Default)]
 pub struct Book {
-    /// For each kind: `published` and `expected` before anything is found to be unconfirmed.
+    /// For each kind: `published`, `delivered`, and `expected` before anything is found to be
+    /// unconfirmed.
     totals: Vec<Delivery>,
     open: FxHashMap<u64, Open>,
     /// Sightings whose stamp is not open, and when they were told: its worker may not have
@@ -120,7 +56,6 @@ pub struct Book {
     tidy_at: usize,
     slowest: Slowest,
     missed_by: FxHashMap<u64, Vec<u32>>,
-    pub anything_seen: bool,
 }
 
 impl Book {
@@ -128,16 +63,20 @@ impl Book {
         Self { totals: vec![Delivery::default(); kinds], tidy_at: MAX_OPEN, ..Self::default() }
     }
 
-    /// Calls `complete` with the kind, and the first and the last receiver's latency, of each
-    /// stamp that has now reached everyone.
+    /// Calls `complete` with each stamp that has now reached everyone, and its first and its last
+    /// receiver's latency.
     pub fn enter(
         &mut self,
         ledger: &Ledger,
         journal: Journal,
         at_us: u64,
-        mut complete: impl FnMut(usize, u64, u64),
+        mut complete: impl FnMut(&Published, u64, u64),
     ) {
         let mut sightings: Vec<_> = journal.sightings.into_iter().collect();
+        for (key, sighting) in &sightings {
+            let total = &mut self.totals[ledger.kind((key >> 32) as StreamId)];
+            total.delivered += u64::from(sighting.deliveries);
+        }
         for mut published in journal.published {
             let (key, total) =
                 (published.stamp.key(), &mut self.totals[ledger.kind(published.stamp.stream)]);
@@ -156,7 +95,6 @@ impl Book {
         journal.missed.into_iter().for_each(|(key, user)| self.note_missed(key, user));
 
         for (key, sighting) in sightings {
-            self.anything_seen = true;
             let Some(open) = self.open.get_mut(&key) else {
                 self.early.entry(key).or_insert((Sighting::NO_DELIVERY, at_us)).0.add(sighting);
                 continue;
@@ -170,7 +108,7 @@ impl Book {
             }
             if open.missing() == 0 {
                 if deliveries > 0 {
-                    complete(ledger.kind(open.published.stamp.stream), first_us, last_us);
+                    complete(&open.published, first_us, last_us);
                     self.slowest.offer(open);
                 }
                 self.frames -= usize::from(open.published.frame.is_some());
@@ -214,9 +152,20 @@ impl Book {
             && (open.failed || open.published.unacknowledged_on.is_some_and(in_dropped_tail))
     }
 
-    /// Pairs owed in all, those of stamps that may turn out unconfirmed included.
-    pub fn expected(&self) -> u64 {
-        self.totals.iter().map(|total| total.expected).sum()
+    /// Whether any pair is still to come, if only of a stamp that may turn out unconfirmed.
+    pub fn is_owed(&self) -> bool {
+        self.totals.iter().any(|total| total.expected > total.delivered)
+    }
+
+    pub fn is_open(&self, key: u64) -> bool {
+        self.open.contains_key(&key)
+    }
+
+    /// As [`Self::settle`], with the deliveries that it has been told of.
+    pub fn balance(&self, ledger: &Ledger, in_flight_from_us: u64) -> (Vec<Delivery>, u64) {
+        let mut kinds = self.totals.clone();
+        let in_flight = self.settle(ledger, &mut kinds, in_flight_from_us);
+        (kinds, in_flight)
     }
 
     pub fn unfinished(&self) -> impl Iterator<Item = Unfinished<'_>> {

@@ -30,6 +30,12 @@ pub enum Arrival {
 }
 
 impl Arrival {
+    /// None unless it is a delivery.
+    #[inline]
+    pub fn latency_us(self, stamp: &Stamp, at_us: u64) -> Option<u64> {
+        matches!(self, Self::Delivered { .. }).then(|| at_us.saturating_sub(stamp.due_us))
+    }
+
     #[inline]
     pub fn count(self, counts: &mut Delivery) {
         match self {
@@ -112,6 +118,11 @@ impl Member {
         }
     }
 
+    /// The streams that it listens to, or once did, each with its filter.
+    pub fn known_streams(&self) -> impl Iterator<Item = (StreamId, u16)> {
+        self.subscriptions.iter().map(|subscription| (subscription.stream, subscription.filter))
+    }
+
     /// The streams that it listens to now, each with its filter.
     pub fn streams(&self) -> impl Iterator<Item = (StreamId, u16)> {
         let open = self.subscriptions.iter().filter(|subscription| subscription.open);
@@ -175,13 +186,22 @@ impl Member {
         match self.find(stamp.stream) {
             _ if stamp.sender == self.id => self.echo(stamp),
             Ok(index) => self.subscriptions[index].receive(stamp),
-            Err(_) => {
-                let count =
-                    self.rare.get_or_insert_default().strays.entry(stamp.stream).or_default();
-                *count += 1;
-                Arrival::Stray { first: *count == 1 }
-            }
+            Err(_) => self.stray(stamp),
         }
+    }
+
+    /// What another machine's stamp is, if it cannot be one that this user is owed.
+    pub fn rule_out(&mut self, stamp: &Stamp) -> Option<Arrival> {
+        match self.find(stamp.stream) {
+            Ok(index) => self.subscriptions[index].is_leak(stamp).then_some(Arrival::Leak),
+            Err(_) => Some(self.stray(stamp)),
+        }
+    }
+
+    fn stray(&mut self, stamp: &Stamp) -> Arrival {
+        let count = self.rare.get_or_insert_default().strays.entry(stamp.stream).or_default();
+        *count += 1;
+        Arrival::Stray { first: *count == 1 }
     }
 
     fn echo(&mut self, stamp: &Stamp) -> Arrival {

@@ -19,7 +19,7 @@ impl Outage {
         let since_us = due_us.max(self.last_delivery_us);
         let since_us = self.owed_since_us.take().map_or(since_us, |owed| owed.min(since_us));
         self.waited(since_us, at_us);
-        (self.last_delivery_us, self.sent_then) = (at_us, None);
+        (self.last_delivery_us, self.sent_then) = (at_us.max(self.last_delivery_us), None);
     }
 
     /// A regular look, which finds the waits for messages that never come.

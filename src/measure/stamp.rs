@@ -2,6 +2,7 @@
 
 use data_encoding::BASE32_DNSSEC;
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 use super::StreamId;
 
@@ -9,9 +10,15 @@ const IDENTITY_LENGTH: usize = 8;
 const BODY_BYTES: usize = 25;
 pub const STAMP_LENGTH: usize = IDENTITY_LENGTH + BODY_BYTES * 8 / 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stamp {
-    pub stream: StreamId,
+/// What a stamp's text calls its stream.
+pub type Name = u64;
+pub const NAME_BITS: u32 = 52;
+/// Enough for 200 days.
+const DUE_BITS: u32 = 44;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stamp<Stream = StreamId> {
+    pub stream: Stream,
     /// Its place among the stream's stamps, from 0.
     pub number: u32,
     pub sender: u32,
@@ -21,10 +28,19 @@ pub struct Stamp {
     pub due_us: u64,
 }
 
-impl Stamp {
-    pub const FAR_BACK: u32 = (1 << 24) - 1;
+impl<Stream> Stamp<Stream> {
+    /// The same stamp, with its stream spelled another way.
+    #[inline]
+    pub fn on<Other>(&self, stream: Other) -> Stamp<Other> {
+        let Self { number, sender, back, due_us, .. } = *self;
+        Stamp { stream, number, sender, back, due_us }
+    }
+}
 
-    /// Unique in a run.
+impl Stamp {
+    pub const FAR_BACK: u32 = u16::MAX as u32;
+
+    /// Unique among those that one machine sends.
     #[inline]
     pub fn key(&self) -> u64 {
         Self::key_of(self.stream, self.number)
@@ -55,24 +71,25 @@ impl Stamper {
     }
 
     #[inline]
-    fn check(&self, stamp: &Stamp) -> u32 {
-        let words =
-            [stamp.key(), u64::from(stamp.sender) << 32 | u64::from(stamp.back), stamp.due_us];
+    fn check(&self, head: u128, tail: u64) -> [u8; 3] {
         let mix = |hash: u64, word: u64| {
             let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
             product as u64 ^ (product >> 64) as u64
         };
-        words.into_iter().fold(self.secret, mix) as u32
+        let hash = [head as u64, (head >> 64) as u64, tail].into_iter().fold(self.secret, mix);
+        *hash.to_le_bytes().first_chunk().expect("eight bytes")
     }
 
-    pub fn write(&self, stamp: &Stamp) -> String {
+    /// The body is 16 bytes of sender, due time and name, 6 of number and `back`, and the check.
+    pub fn write(&self, stamp: &Stamp<Name>) -> String {
+        let head = u128::from(stamp.sender)
+            | u128::from(stamp.due_us % (1 << DUE_BITS)) << 32
+            | u128::from(stamp.stream) << (128 - NAME_BITS);
+        let tail = u64::from(stamp.number) | u64::from(stamp.back) << 32;
         let mut body = [0; BODY_BYTES];
-        body[0..4].copy_from_slice(&stamp.stream.to_le_bytes());
-        body[4..8].copy_from_slice(&stamp.number.to_le_bytes());
-        body[8..12].copy_from_slice(&stamp.sender.to_le_bytes());
-        body[12..15].copy_from_slice(&stamp.back.to_le_bytes()[..3]);
-        body[15..21].copy_from_slice(&stamp.due_us.to_le_bytes()[..6]);
-        body[21..25].copy_from_slice(&self.check(stamp).to_le_bytes());
+        body[..16].copy_from_slice(&head.to_le_bytes());
+        body[16..22].copy_from_slice(&tail.to_le_bytes()[..6]);
+        body[22..].copy_from_slice(&self.check(head, tail));
         let mut text = String::with_capacity(STAMP_LENGTH);
         text.push_str(self.identity());
         BASE32_DNSSEC.encode_append(&body, &mut text);
@@ -80,24 +97,23 @@ impl Stamper {
     }
 
     #[inline]
-    fn read(&self, text: &[u8]) -> Option<Stamp> {
+    fn read(&self, text: &[u8]) -> Option<Stamp<Name>> {
         let mut body = [0; BODY_BYTES];
         BASE32_DNSSEC.decode_mut(text, &mut body).ok()?;
-        let word =
-            |at: usize| u32::from_le_bytes([body[at], body[at + 1], body[at + 2], body[at + 3]]);
-        let stamp = Stamp {
-            stream: word(0),
-            number: word(4),
-            sender: word(8),
-            back: word(12) & Stamp::FAR_BACK,
-            due_us: u64::from(word(15)) | u64::from(word(19) & 0xffff) << 32,
-        };
-        (self.check(&stamp) == word(21)).then_some(stamp)
+        let head = u128::from_le_bytes(*body.first_chunk()?);
+        let tail = u64::from_le_bytes(*body[16..].first_chunk()?) % (1 << 48);
+        (body[22..] == self.check(head, tail)).then_some(Stamp {
+            stream: (head >> (128 - NAME_BITS)) as Name,
+            number: tail as u32,
+            sender: head as u32,
+            back: (tail >> 32) as u32,
+            due_us: (head >> 32) as u64 % (1 << DUE_BITS),
+        })
     }
 
     /// Calls `each` with every undamaged stamp in `bytes`.
     #[inline]
-    pub fn find(&self, mut bytes: &[u8], mut each: impl FnMut(Stamp)) {
+    pub fn find(&self, mut bytes: &[u8], mut each: impl FnMut(Stamp<Name>)) {
         while bytes.len() >= STAMP_LENGTH
             && let Some(at) = self.identity.find(bytes)
         {
@@ -116,15 +132,15 @@ impl Stamper {
 mod tests {
     use super::*;
 
-    const STAMP: Stamp = Stamp {
-        stream: 7,
+    const STAMP: Stamp<Name> = Stamp {
+        stream: (1 << NAME_BITS) - 7,
         number: u32::MAX,
         sender: 3,
         back: Stamp::FAR_BACK,
-        due_us: (1 << 48) - 2,
+        due_us: (1 << DUE_BITS) - 2,
     };
 
-    fn found(stamper: &Stamper, text: &str) -> Vec<Stamp> {
+    fn found(stamper: &Stamper, text: &str) -> Vec<Stamp<Name>> {
         let mut found = Vec::new();
         stamper.find(text.as_bytes(), |stamp| found.push(stamp));
         found

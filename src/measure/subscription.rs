@@ -84,6 +84,16 @@ impl Subscription {
         gaps.chain(self.open.then_some(self.next..published)).flatten()
     }
 
+    /// The numbers of the latest spell, up to the highest that has come.
+    pub fn reached(&self) -> Range<u32> {
+        self.from..self.next
+    }
+
+    pub fn is_leak(&self, stamp: &Stamp) -> bool {
+        let left = self.irregular.as_ref().filter(|_| !self.open);
+        left.is_some_and(|left| stamp.due_us > left.left_us.saturating_add(LEAVE_GRACE_US))
+    }
+
     fn was_owed(&self, number: u32) -> bool {
         let ended = self.irregular.as_ref().map_or(&[][..], |irregular| &irregular.ended);
         let spell = ended.get(ended.partition_point(|spell| spell.end <= number));
@@ -104,11 +114,10 @@ impl Subscription {
         if self.open && stamp.number >= self.next {
             self.pass_over(stamp.number);
         } else if !self.fill(stamp.number) {
-            let left = self.irregular.as_ref().filter(|_| !self.open);
-            return match left {
-                _ if self.was_owed(stamp.number) => Arrival::Duplicate,
-                Some(left) if stamp.due_us > left.left_us + LEAVE_GRACE_US => Arrival::Leak,
-                _ => Arrival::Ignored,
+            return match () {
+                () if self.was_owed(stamp.number) => Arrival::Duplicate,
+                () if self.is_leak(stamp) => Arrival::Leak,
+                () => Arrival::Ignored,
             };
         }
 

@@ -147,6 +147,7 @@ fn play(events: Vec<Event>) -> [(Delivery, u64); 2] {
                     stamp,
                     audience,
                     unacknowledged_on,
+                    stands_for: 1,
                     frame: None,
                 });
                 journal.failed.extend(fails.then_some(stamp.key()));

@@ -27,7 +27,7 @@ pub struct Samples {
 }
 
 /// Samples without their empty buckets: small enough to hand over many times a second.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sparse {
     buckets: Vec<(u64, u64)>,
     min_us: u64,

@@ -279,7 +279,7 @@ impl Flow {
                 let barrier = &self.user.worker.shared.barriers[*index];
                 barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
                 let released_us = barrier.wait().await.at_us;
-                self.resume(released_us);
+                self.wait_until(released_us).await;
             }
             Action::PauseReading { length, on } => {
                 let until_us = self.now_us() + self.draw_us(length)?;

@@ -38,10 +38,9 @@ impl Scope for Flow {
         let kind = shared.plan.kinds.iter().position(|known| known.name == kind);
         let stream = self.worker().streams(channel).start
             + kind.ok_or("write a stamp's kind as `kind='typing'`")? as u32;
-        let (stamp, audience) =
-            self.user.audit.borrow_mut().member.publish(&shared.ledger, stream, self.due_us);
+        let (stamp, audience) = self.user.publish(stream, self.due_us);
         self.sending.borrow_mut().stamps.push((stamp, audience));
-        Ok(shared.stamper.write(&stamp).into())
+        Ok(shared.write(&stamp).into())
     }
 
     fn random(&self) -> Option<RefMut<'_, Xoshiro256PlusPlus>> {

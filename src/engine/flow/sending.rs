@@ -27,9 +27,8 @@ impl Flow {
     pub(super) fn announce(&mut self, step: &Step, unacknowledged_on: Option<u64>, payload: &[u8]) {
         let now_us = self.now_us();
         self.outgoing_us = (self.due_us, now_us);
-        let bump = step.bump.map(|counter| {
-            (counter, self.worker().shared.tallies[counter].bump(self.due_us, now_us))
-        });
+        let bump =
+            step.bump.map(|counter| (counter, self.worker().shared.bump(counter, self.due_us)));
         self.sending.get_mut().bump = bump;
         self.publish(unacknowledged_on, Some(payload));
     }
@@ -40,7 +39,7 @@ impl Flow {
             let published = &mut self.worker().recorder.borrow_mut().journal.published;
             let example = payload.filter(|_| published.len() < FRAMES_PER_SLICE);
             let frame = example.map(|payload| self.user.mask(&excerpt(payload)).into());
-            published.push(Published { stamp, audience, unacknowledged_on, frame });
+            published.push(Published { stamp, audience, unacknowledged_on, stands_for: 1, frame });
             sending.due_us = stamp.due_us;
         }
         sending.announced = sending.stamps.len();
@@ -78,10 +77,7 @@ impl Flow {
 impl Sending {
     fn withdraw(&self, user: &User) {
         let shared = &user.worker.shared;
-        for (stamp, _) in &self.stamps {
-            user.audit.borrow_mut().member.fail(&shared.ledger, stamp);
-            user.worker.recorder.borrow_mut().journal.failed.push(stamp.key());
-        }
-        self.bump.into_iter().for_each(|(counter, index)| shared.tallies[counter].withdraw(index));
+        self.stamps.iter().for_each(|(stamp, _)| user.withdraw(stamp));
+        self.bump.into_iter().for_each(|(counter, index)| shared.withdraw(counter, index));
     }
 }

@@ -1,88 +1,35 @@
 //! From a user's frames to the audit: which stamps count, and what each one is.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
-use super::User;
+use super::{Filter, User};
 use crate::engine::examples;
 use crate::engine::slice::Recorder;
+use crate::engine::worker::Worker;
 use crate::failure::excerpt;
-use crate::frame::{Decode, Frame, JsonPath, Pattern, json};
-use crate::measure::{Arrival, Member, Outage, Stamp, Stamper};
+use crate::frame::Frame;
+use crate::measure::foreign::{Judged, Waiting};
+use crate::measure::{Arrival, Member, Outage, Stamp, StreamId};
 use crate::result::Fault;
 use crate::scenario::Plan;
 use crate::scenario::step::Slot;
 
 /// The filter that lets every stamp through.
-const PLAIN: u16 = 0;
+pub(super) const PLAIN: u16 = 0;
 const MAX_STRAY_FRAMES: usize = 4;
-
-/// Where a stamp counts, for the channels of one `listen`.
-#[derive(Default)]
-pub struct Filter {
-    pub pattern: Option<Arc<Pattern>>,
-    pub at: Option<Arc<JsonPath>>,
-    pub decode: Option<Decode>,
-    pub on: Option<Slot>,
-}
-
-impl PartialEq for Filter {
-    fn eq(&self, other: &Self) -> bool {
-        let at = |filter: &Self| filter.at.as_ref().map(Arc::as_ptr);
-        (&self.pattern, at(self), self.decode, self.on)
-            == (&other.pattern, at(other), other.decode, other.on)
-    }
-}
-
-impl Filter {
-    /// Calls `each` with the stamps that count in this frame.
-    fn find(&self, stamper: &Stamper, frame: &Frame, each: &mut dyn FnMut(Stamp)) {
-        match self.decode.and_then(|decode| decode.whole(frame.bytes)) {
-            Some(unwrapped) => self.find_in(stamper, &Frame::bare(&unwrapped), None, each),
-            None => self.find_in(stamper, frame, self.decode, each),
-        }
-    }
-
-    fn find_in(
-        &self,
-        stamper: &Stamper,
-        frame: &Frame,
-        decode: Option<Decode>,
-        each: &mut dyn FnMut(Stamp),
-    ) {
-        if self.pattern.as_ref().is_some_and(|pattern| !pattern.matches(frame)) {
-            return;
-        }
-        let mut search = |bytes: &[u8]| {
-            stamper.find(bytes, &mut *each);
-            decode
-                .iter()
-                .flat_map(|decode| decode.parts(bytes))
-                .for_each(|part| stamper.find(&part, &mut *each));
-        };
-        match (&self.at, frame.json()) {
-            (Some(path), Some(json)) => path.select(json).iter().for_each(|value| {
-                search(json::text(value).as_deref().unwrap_or(value).as_bytes());
-            }),
-            (Some(_), None) => {}
-            (None, _) => search(frame.bytes),
-        }
-    }
-}
 
 pub struct Audit {
     pub member: Member,
     /// Filter `n` is at index `n - 1`.
-    filters: Vec<Filter>,
+    pub(super) filters: Vec<Filter>,
     /// Where a channel was listened to with several filters, those before the latest.
-    earlier_filters: Vec<(u32, u16)>,
+    pub(super) earlier_filters: Vec<(u32, u16)>,
     /// In a run where some users reconnect.
     pub outage: Option<Box<Outage>>,
     /// For examples, should these turn out to be leaks.
-    strays: Vec<(Stamp, String)>,
+    pub(super) strays: Vec<(Stamp, String)>,
     /// Set where there are no stamps to listen for, so that `listen` still keeps the user.
-    listens_in_vain: bool,
+    pub(super) listens_in_vain: bool,
     pub last_delivery_us: u64,
 }
 
@@ -108,14 +55,14 @@ impl Audit {
     }
 
     /// Whether a filter's stamps come only by that connection, where None stands for all.
-    fn is_bound(&self, id: u16, to: Option<Slot>) -> bool {
+    pub(super) fn is_bound(&self, id: u16, to: Option<Slot>) -> bool {
         to.is_none() || self.filter(id).is_some_and(|filter| filter.on == to)
     }
 
     /// The stamps of a frame that count, in order. Without `at`, each counts once.
     fn narrow(
         &self,
-        stamper: &Stamper,
+        worker: &Worker,
         frame: &Frame,
         from: Option<Slot>,
         stamps: &mut SmallVec<[Stamp; 2]>,
@@ -126,7 +73,7 @@ impl Audit {
             if (has_readable || filter.decode.is_some())
                 && filter.on.is_none_or(|slot| from == Some(slot))
             {
-                filter.find(stamper, frame, &mut |stamp| {
+                filter.find(worker, frame, &mut |stamp| {
                     // An unwrapped stamp of a channel with no filter may be an echo or a leak.
                     if self
                         .member
@@ -151,78 +98,22 @@ impl Audit {
 }
 
 impl User {
-    pub fn listen(&self, channels: &[String], filter: Filter) {
-        let audit = &mut *self.audit.borrow_mut();
-        let id = match audit.filters.iter().position(|known| *known == filter) {
-            _ if filter == Filter::default() => PLAIN,
-            Some(index) => index as u16 + 1,
-            None => {
-                audit.filters.reserve_exact(1);
-                audit.filters.push(filter);
-                audit.filters.len() as u16
-            }
-        };
-        let shared = &self.worker.shared;
-        audit.listens_in_vain = shared.plan.kinds.is_empty();
-        audit.member.reserve(channels.len() * shared.plan.kinds.len());
-        for stream in channels.iter().flat_map(|channel| self.worker.streams(channel)) {
-            let earlier =
-                audit.member.filter(stream).filter(|earlier| ![id, PLAIN].contains(earlier));
-            let is_new = audit.member.listen(&shared.ledger, stream, id);
-            audit
-                .earlier_filters
-                .retain(|it| it.0 != stream || !is_new && id != PLAIN && it.1 != id);
-            if !is_new && id != PLAIN {
-                audit.earlier_filters.extend(earlier.map(|earlier| (stream, earlier)));
-            }
-            if is_new {
-                audit.strays.retain(|(stamp, _)| stamp.stream != stream);
-                audit.outage.iter_mut().for_each(|outage| outage.start_over());
-            }
+    /// Returns a new stamp, and how many other users of this machine it is owed to.
+    pub fn publish(&self, stream: StreamId, due_us: u64) -> (Stamp, u32) {
+        let shared = &*self.worker.shared;
+        let publish = || self.audit.borrow_mut().member.publish(&shared.ledger, stream, due_us);
+        match &shared.spread {
+            Some(spread) => spread.publish(shared.ledger.name(stream), shared.clock, publish),
+            None => publish(),
         }
     }
 
-    pub fn unlisten(&self, channels: &[String]) {
-        self.unlisten_streams(
-            channels.iter().flat_map(|channel| self.worker.streams(channel)).collect(),
-            self.worker.clock.now_us(),
-        );
-    }
-
-    /// From every channel that comes by one connection, or by any.
-    pub fn unlisten_all(&self, on: Option<Slot>) {
-        let mut audit = self.audit.borrow_mut();
-        audit.listens_in_vain &= on.is_some();
-        let streams = audit
-            .member
-            .streams()
-            .filter(|(_, id)| audit.is_bound(*id, on))
-            .map(|(stream, _)| stream)
-            .collect();
-        drop(audit);
-        // It has told the server nothing, so what comes until it closes is no leak.
-        self.unlisten_streams(streams, u64::MAX / 2);
-    }
-
-    fn unlisten_streams(&self, streams: Vec<u32>, left_us: u64) {
-        let audit = &mut *self.audit.borrow_mut();
-        streams
-            .into_iter()
-            .for_each(|stream| audit.member.unlisten(&self.worker.shared.ledger, stream, left_us));
-        audit.outage.iter_mut().for_each(|outage| outage.start_over());
-    }
-
-    pub fn is_owed_on(&self, channels: &[String]) -> bool {
-        let (member, ledger) = (&self.audit.borrow().member, &self.worker.shared.ledger);
-        channels
-            .iter()
-            .flat_map(|channel| self.worker.streams(channel))
-            .any(|stream| member.is_owed_on(ledger, stream))
-    }
-
-    pub fn is_owed_stamps(&self, on: Option<Slot>) -> bool {
-        let audit = self.audit.borrow();
-        audit.member.is_owed(&self.worker.shared.ledger, |id| audit.is_bound(id, on))
+    /// The step that sent this stamp failed.
+    pub fn withdraw(&self, stamp: &Stamp) {
+        let shared = &*self.worker.shared;
+        self.audit.borrow_mut().member.fail(&shared.ledger, stamp);
+        self.worker.recorder.borrow_mut().journal.failed.push(stamp.key());
+        shared.spread.iter().for_each(|spread| spread.fail(shared.ledger.name(stamp.stream)));
     }
 
     #[inline]
@@ -233,59 +124,82 @@ impl User {
         at_us: u64,
         recorder: &mut Recorder,
     ) {
-        let (shared, audit) = (&*self.worker.shared, &mut *self.audit.borrow_mut());
+        let (worker, audit) = (&*self.worker, &mut *self.audit.borrow_mut());
         let mut stamps = SmallVec::new();
-        shared.stamper.find(frame.bytes, |stamp| stamps.push(stamp));
+        worker.find_stamps(frame.bytes, |stamp| stamps.push(stamp));
         if stamps.len() > 1 || !audit.filters.is_empty() {
-            audit.narrow(&shared.stamper, frame, from, &mut stamps);
+            audit.narrow(worker, frame, from, &mut stamps);
         }
         for stamp in &stamps {
             // A refusal may quote what it refuses.
             if frame.is_acknowledgement && stamp.sender == self.id {
                 continue;
             }
-            let (arrival, kind) = (audit.member.receive(stamp), shared.ledger.kind(stamp.stream));
-            let latency_us = at_us.saturating_sub(stamp.due_us);
-            let is_delivery = matches!(arrival, Arrival::Delivered { .. });
-            arrival.count(&mut recorder.kinds[kind]);
-            recorder.journal.sight(stamp, self.id, is_delivery.then_some(latency_us));
             recorder.last_arrival_us = at_us;
-            if is_delivery {
-                recorder.latencies.record(shared.plan.kinds[kind].latency, latency_us);
-                (recorder.last_progress_us, audit.last_delivery_us) = (at_us, at_us);
-                if let Some(outage) = &mut audit.outage {
-                    outage.delivered(stamp.due_us, at_us);
+            let arrival = match worker.hearing.as_ref().filter(|it| it.is_foreign(stamp)) {
+                Some(hearing) => hearing.receive(&mut audit.member, stamp, at_us, frame.bytes),
+                None => {
+                    let arrival = audit.member.receive(stamp);
+                    recorder.journal.sight(stamp, self.id, arrival.latency_us(stamp, at_us));
+                    Some(arrival)
                 }
-            }
-            let fault = match arrival {
-                Arrival::Delivered { reordered: true } => Fault::Reordered,
-                Arrival::Duplicate => Fault::Duplicated,
-                Arrival::Leak => Fault::Misdelivered,
-                Arrival::Echo => {
-                    recorder.latencies.record(Plan::ECHO, latency_us);
-                    continue;
-                }
-                Arrival::Stray { first: true } if audit.strays.len() < MAX_STRAY_FRAMES => {
-                    audit.strays.push((*stamp, excerpt(frame.bytes)));
-                    continue;
-                }
-                _ => continue,
             };
-            recorder.fault(fault, examples::kind_name(shared, stamp), || {
-                examples::of_arrival(
-                    shared,
-                    fault,
-                    stamp,
-                    self.id,
-                    Some(self.mask(&excerpt(frame.bytes))),
-                )
-            });
+            if let Some(arrival) = arrival {
+                self.record_arrival(audit, (stamp, at_us, Some(frame.bytes)), arrival, recorder);
+            }
         }
+    }
+
+    pub fn record_judged(&self, Judged { waiting, arrival, .. }: Judged, recorder: &mut Recorder) {
+        let Waiting { stamp, at_us, frame } = waiting;
+        let came = (&stamp, at_us, frame.as_deref().map(str::as_bytes));
+        self.record_arrival(&mut self.audit.borrow_mut(), came, arrival, recorder);
+    }
+
+    #[inline(always)]
+    fn record_arrival(
+        &self,
+        audit: &mut Audit,
+        (stamp, at_us, frame): (&Stamp, u64, Option<&[u8]>),
+        arrival: Arrival,
+        recorder: &mut Recorder,
+    ) {
+        let shared = &*self.worker.shared;
+        let kind = shared.ledger.kind(stamp.stream);
+        arrival.count(&mut recorder.kinds[kind]);
+        if let Some(latency_us) = arrival.latency_us(stamp, at_us) {
+            recorder.latencies.record(shared.plan.kinds[kind].latency, latency_us);
+            recorder.last_progress_us = at_us.max(recorder.last_progress_us);
+            audit.last_delivery_us = at_us.max(audit.last_delivery_us);
+            if let Some(outage) = &mut audit.outage {
+                outage.delivered(stamp.due_us, at_us);
+            }
+        }
+        let fault = match arrival {
+            Arrival::Delivered { reordered: true } => Fault::Reordered,
+            Arrival::Duplicate => Fault::Duplicated,
+            Arrival::Leak => Fault::Misdelivered,
+            Arrival::Echo => {
+                return recorder.latencies.record(Plan::ECHO, at_us.saturating_sub(stamp.due_us));
+            }
+            Arrival::Stray { first: true } if audit.strays.len() < MAX_STRAY_FRAMES => {
+                return audit.strays.extend(frame.map(|frame| (*stamp, excerpt(frame))));
+            }
+            _ => return,
+        };
+        recorder.fault(fault, examples::kind_name(shared, stamp), || {
+            let frame = frame.map(|frame| self.mask(&excerpt(frame)));
+            examples::of_arrival(shared, fault, stamp, self.id, frame)
+        });
     }
 
     pub fn look_for_outage(&self, now_us: u64) {
         if let Audit { member, outage: Some(outage), .. } = &mut *self.audit.borrow_mut() {
-            outage.look(member.sent_by_others(&self.worker.shared.ledger), now_us);
+            let foreign = member.streams().map_while(|(stream, _)| {
+                self.with_foreign(stream, |listeners, name| listeners.accepted(name, self.id))
+            });
+            let sent = member.sent_by_others(&self.worker.shared.ledger) + foreign.sum::<i64>();
+            outage.look(sent, now_us);
         }
     }
 
@@ -293,6 +207,9 @@ impl User {
         let (shared, audit) = (&*self.worker.shared, &mut *self.audit.borrow_mut());
         let recorder = &mut *self.worker.recorder.borrow_mut();
         recorder.journal.miss(self.id, audit.member.first_missing(&shared.ledger));
+        for (stream, _) in audit.member.known_streams() {
+            self.with_foreign(stream, |listeners, name| listeners.remove(name, self.id));
+        }
         // Had the run gone on, it might have come to listen.
         let might_listen = shared.in_flight_from_us() != u64::MAX
             && self.steps_started.get() <= self.group.steps.len() as u32;

@@ -1,7 +1,9 @@
 //! One user: its values, its connections, and whether it still has a part in the run.
 
 mod audit;
+mod filter;
 mod inbox;
+mod listening;
 mod react;
 mod values;
 mod watch;
@@ -19,7 +21,7 @@ use smallvec::SmallVec;
 use tokio::sync::Notify;
 
 use self::audit::Audit;
-pub use self::audit::Filter;
+pub use self::filter::Filter;
 use self::inbox::Inbox;
 pub use self::inbox::Wish;
 use self::react::Reactor;
@@ -259,6 +261,7 @@ impl User {
             connection.closed().await;
         }
         self.reactors.take();
+        self.worker.caught_up().await;
         if self.worker.users.borrow_mut().remove(&self.id).is_some() {
             self.settle(self.worker.clock.now_us());
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::User;
+use crate::engine::ending::Ending;
 use crate::engine::slice::Recorder;
 use crate::frame::{Frame, Pattern, json};
 use crate::measure::{Standing, Tally, Watcher};
@@ -46,11 +47,14 @@ impl User {
             return;
         }
         let tally = &self.worker.shared.tallies[step.counter];
-        let mut watching =
-            Watching { step: step.clone(), pattern, watcher: Watcher::new(tally, from) };
+        let watcher = match self.worker.hearing {
+            Some(_) => Watcher::patient(tally, from, self.worker.clock.now_us()),
+            None => Watcher::new(tally, from),
+        };
+        let mut watching = Watching { step: step.clone(), pattern, watcher };
         for kept in self.inbox.borrow().kept() {
             if let Some(value) = watching.value_in(&kept.frame.frame(), kept.from) {
-                watching.watcher.see(tally, value, kept.at_us, |_| {});
+                self.see(&mut watching, value, kept.at_us, |_| {});
             }
         }
         let mut all = self.watching.borrow_mut();
@@ -68,29 +72,47 @@ impl User {
     ) {
         for watching in self.watching.borrow_mut().iter_mut() {
             let Some(value) = watching.value_in(frame, from) else { continue };
-            if watching.watcher.last != Some(value) {
+            if watching.watcher.latest() != Some(value) {
                 (recorder.last_arrival_us, recorder.last_progress_us) = (at_us, at_us);
                 self.audit.borrow_mut().last_delivery_us = at_us;
             }
             let samples = recorder
                 .latencies
                 .get(self.worker.shared.plan.counters[watching.step.counter].latency);
+            self.see(watching, value, at_us, |us| samples.record(us, 1));
+        }
+    }
+
+    #[inline]
+    fn see(&self, watching: &mut Watching, value: i64, at_us: u64, sample: impl FnMut(u64)) {
+        let tally = self.tally(watching);
+        if let Some(spread) = &self.worker.shared.spread
+            && tally.attempts() == 0
+        {
+            spread.saw(watching.step.counter, value, at_us);
+        }
+        watching.watcher.see(tally, value, at_us, sample);
+    }
+
+    /// Judges the values that have waited for news of other machines' bumps.
+    pub fn catch_up_on_counters(&self, recorder: &mut Recorder) {
+        for watching in self.watching.borrow_mut().iter_mut() {
+            let latency = self.worker.shared.plan.counters[watching.step.counter].latency;
             let tally = self.tally(watching);
-            watching.watcher.see(tally, value, at_us, |us| samples.record(us, 1));
+            watching.watcher.catch_up(tally, |us| recorder.latencies.record(latency, us));
         }
     }
 
     /// Those bound to one connection, or all, are owed no newer bumps.
     pub fn stop_watching(&self, on: Option<Slot>) {
         for watching in self.watching.borrow_mut().iter_mut().filter(|it| it.is_bound(on)) {
-            let attempts = self.tally(watching).attempts();
-            watching.watcher.limit(attempts);
+            let tally = self.tally(watching);
+            watching.watcher.leave(tally, self.worker.clock.now_us());
         }
     }
 
     pub fn is_behind(&self, on: Option<Slot>) -> bool {
-        let is_behind =
-            |it: &Watching| matches!(it.watcher.standing(self.tally(it)), Standing::Behind { .. });
+        let is_behind = |it: &Watching| it.watcher.is_behind(self.tally(it));
         self.watching.borrow().iter().any(|it| it.is_bound(on) && is_behind(it))
     }
 
@@ -106,6 +128,10 @@ impl User {
         let recorder = &mut *self.worker.recorder.borrow_mut();
         let counter = &mut recorder.counters[watching.step.counter];
         counter.watchers += 1;
+        // Nobody knows how many bumps a lost machine really sent.
+        if matches!(shared.ending(), Some((Ending::Broken, _))) {
+            return;
+        }
         let (fault, count, should_be, mend) = match (
             watching.watcher.standing(tally),
             watching.watcher.last,

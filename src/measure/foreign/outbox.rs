@@ -1,0 +1,79 @@
+//! What this machine has sent and not yet told the others, and which stamps join the sample.
+
+use indexmap::IndexMap;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Batch;
+use crate::measure::{Name, Stamp};
+
+/// How many stamps of each second are followed for sure, over all machines. Of twice as many more
+/// half are, then a quarter, and so on.
+const FOLLOWED_PER_SECOND: u32 = 512;
+/// A worker's journal tells of a stamp within this time.
+const TOLD_WITHIN_US: u64 = 30_000_000;
+
+pub struct Outbox {
+    origin: u32,
+    batches: IndexMap<Name, Batch, FxBuildHasher>,
+    /// By [`Stamp::key`]: how many stamps it stands for, and when it was sent.
+    followed: FxHashMap<u64, (u32, u64)>,
+    quota: u32,
+    /// The present second, and how many stamps it has had.
+    second: (u64, u32),
+    random: SmallRng,
+}
+
+impl Outbox {
+    pub fn new(origin: u32, machines: u32) -> Self {
+        Self {
+            origin,
+            batches: IndexMap::default(),
+            followed: FxHashMap::default(),
+            quota: FOLLOWED_PER_SECOND.div_ceil(machines).max(8),
+            second: (0, 0),
+            random: SmallRng::seed_from_u64(origin.into()),
+        }
+    }
+
+    fn batch(&mut self, name: Name) -> &mut Batch {
+        self.batches.entry(name).or_insert(Batch { origin: self.origin, name, ..Batch::default() })
+    }
+
+    /// A stream's stamps must be given in order.
+    pub fn sent(&mut self, name: Name, stamp: &Stamp, now_us: u64) {
+        if self.second.0 != now_us / 1_000_000 {
+            self.second = (now_us / 1_000_000, 0);
+        }
+        let stands_for = 1 << (self.second.1 / self.quota + 1).ilog2();
+        self.second.1 += 1;
+        let is_followed = self.random.random_ratio(1, stands_for);
+        self.followed.extend(is_followed.then_some((stamp.key(), (stands_for, now_us))));
+
+        let batch = self.batch(name);
+        if batch.numbers.is_empty() {
+            (batch.numbers.start, batch.earliest_us) = (stamp.number, now_us);
+        }
+        (batch.numbers.end, batch.latest_us) = (stamp.number + 1, now_us);
+        batch.followed.extend(is_followed.then_some(stamp.number));
+    }
+
+    pub fn failed(&mut self, name: Name) {
+        self.batch(name).failed += 1;
+    }
+
+    pub fn take(&mut self) -> Vec<Batch> {
+        self.batches.drain(..).map(|(_, batch)| batch).collect()
+    }
+
+    /// How many stamps this one stands for, if it is in the sample.
+    pub fn follows(&self, key: u64) -> Option<u32> {
+        self.followed.get(&key).map(|(stands_for, _)| *stands_for)
+    }
+
+    pub fn tidy(&mut self, now_us: u64, is_open: impl Fn(u64) -> bool) {
+        self.followed
+            .retain(|key, (_, sent_us)| *sent_us + TOLD_WITHIN_US > now_us || is_open(*key));
+    }
+}
