@@ -1,22 +1,55 @@
-//! A database of a service's own on someone's MariaDB server.
+//! Tables of a service's own on someone's MariaDB server.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder};
 
 pub const ROWS_PER_INSERT: usize = 1000;
+const MOST_NAMES: usize = 9;
 
-/// Drops and creates the database `name`, and gives the way into it. A database that the URL
-/// names is left alone.
-pub async fn fresh_database(url: &url::Url, name: &'static str) -> Result<Opts> {
+/// It has the table's name in it, since a copy that someone made of the table keeps the comment.
+fn mark(table: &str) -> String {
+    format!("chatstorm made {table}, and drops it at its next start")
+}
+
+/// What ends the `CREATE TABLE` of each table in an [`empty_database`].
+pub fn table_options(table: &str) -> String {
+    format!("CHARACTER SET utf8mb4 COMMENT '{}'", mark(table))
+}
+
+/// The way into the first of the databases `stem`, `stem_2` and so on that holds no table but those
+/// of an earlier start, which are dropped. Nothing else is, and a database that the URL names is
+/// left alone.
+pub async fn empty_database(url: &url::Url, stem: &'static str) -> Result<Opts> {
     let given = Opts::from_url(url.as_str()).context("the MariaDB URL is not understood")?;
     let place = format!("{}:{}", given.ip_or_hostname(), given.tcp_port());
     // The client would otherwise leave TCP for the server's Unix socket.
     let options = OptsBuilder::from_opts(given).prefer_socket(false).db_name(None::<String>);
     let connected = Conn::new(options.clone()).await;
     let mut server = connected.with_context(|| format!("cannot log in to MariaDB at {place}"))?;
-    server.query_drop(format!("DROP DATABASE IF EXISTS {name}")).await?;
-    server.query_drop(format!("CREATE DATABASE {name} CHARACTER SET utf8mb4")).await?;
-    server.disconnect().await?;
-    Ok(options.db_name(Some(name)).into())
+    for nth in 1..=MOST_NAMES {
+        let name = if nth == 1 { stem.to_owned() } else { format!("{stem}_{nth}") };
+        let is_empty = try_to_empty(&mut server, &name).await.with_context(|| {
+            format!("cannot set up the database {name}; grant the user all on `{stem}%`.*")
+        })?;
+        if is_empty {
+            server.disconnect().await?;
+            return Ok(options.db_name(Some(name)).into());
+        }
+    }
+    bail!("{stem} to {stem}_{MOST_NAMES} all hold tables that are not chatstorm's; empty one")
+}
+
+async fn try_to_empty(server: &mut Conn, database: &str) -> Result<bool> {
+    let list =
+        "SELECT table_name, table_comment FROM information_schema.tables WHERE table_schema = ?";
+    let tables: Vec<(String, String)> = server.exec(list, (database,)).await?;
+    if tables.iter().any(|(table, comment)| *comment != mark(table)) {
+        return Ok(false);
+    }
+    server.query_drop(format!("CREATE DATABASE IF NOT EXISTS {database}")).await?;
+    for (table, _) in tables {
+        server.query_drop(format!("DROP TABLE {database}.`{}`", table.replace('`', "``"))).await?;
+    }
+    Ok(true)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use mysql_async::prelude::Queryable;
 use serde_json::{Value, json};
 
 use crate::parts;
@@ -89,6 +90,19 @@ async fn mariadb_gives_the_same_answers() {
     let settings = format!("mariadb={} delay=100us", mariadb.url);
     check_every_design(&[8], &settings).await;
     check_a_shard_going_down(&settings).await;
+
+    // A copy of one of the service's tables is somebody else's, and so is then the database.
+    let mut owner = mysql_async::Conn::from_url(&mariadb.url).await.unwrap();
+    let copy = "USE chatstorm_friends; CREATE TABLE kept LIKE users_0;
+        INSERT INTO kept VALUES (7, 'ann', ''); UPDATE users_0 SET name = 'mine'";
+    owner.query_drop(copy).await.unwrap();
+    for _ in 0..2 {
+        assert_eq!(list(&start(&settings), VISITORS[0]).await, unsharded_lists().await[0]);
+    }
+    let kept = "SELECT name FROM kept UNION SELECT name FROM users_0";
+    assert_eq!(owner.query::<String, _>(kept).await.unwrap(), ["ann", "mine"]);
+    let databases: Vec<String> = owner.query("SHOW DATABASES LIKE '%friends%'").await.unwrap();
+    assert_eq!(databases, ["chatstorm_friends", "chatstorm_friends_2"]);
 
     let too_many = [("mariadb", &*mariadb.url), ("shards", "128")];
     let too_many = too_many.map(|(key, value)| (key.to_owned(), value.to_owned())).into();

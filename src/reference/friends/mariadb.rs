@@ -7,18 +7,18 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder};
 
 use super::fixture::{Population, Profile, UserId};
-use crate::reference::mariadb::{ROWS_PER_INSERT, fresh_database};
+use crate::reference::mariadb::{ROWS_PER_INSERT, empty_database, table_options};
 
 /// Requests overlap, so a shard gets further connections as the run goes on.
 const CONNECTIONS_PER_SHARD: usize = 3;
 
-/// Replaces the database `chatstorm_friends`. Gives the way in, and the server's address.
+/// Fills a database of its own. Gives the way in, and the server's address.
 pub async fn load(
     url: &url::Url,
     population: &Population,
     shards: usize,
 ) -> Result<(Opts, SocketAddr)> {
-    let options = fresh_database(url, "chatstorm_friends").await?;
+    let options = empty_database(url, "chatstorm_friends").await?;
     let mut server = Conn::new(options.clone()).await?;
     let needed = shards * CONNECTIONS_PER_SHARD;
     ensure!(
@@ -27,7 +27,8 @@ pub async fn load(
     );
     for shard in 0..shards {
         let columns = "id INT UNSIGNED PRIMARY KEY, name TEXT NOT NULL, status TEXT NOT NULL";
-        server.query_drop(format!("CREATE TABLE users_{shard} ({columns})")).await?;
+        let options = table_options(&format!("users_{shard}"));
+        server.query_drop(format!("CREATE TABLE users_{shard} ({columns}) {options}")).await?;
         for profiles in
             Vec::from_iter(population.profiles_on(shard, shards)).chunks(ROWS_PER_INSERT)
         {

@@ -10,6 +10,7 @@ use rusqlite::params_from_iter;
 use tokio::runtime::Handle;
 
 use super::tables::{Id, Link, Row, Table};
+use crate::reference::mariadb::table_options;
 
 /// Use it from plain threads only: MariaDB's client is driven by blocking on `runtime`.
 pub enum Database {
@@ -51,13 +52,13 @@ pub fn open_sqlite(path: &Path) -> Result<rusqlite::Connection> {
 impl Connection {
     /// `updated_at` has no index, as in the system that this reproduces.
     pub fn create(&mut self, table: Table) -> Result<()> {
-        let key = match self {
-            Self::Sqlite(_) => "INTEGER PRIMARY KEY AUTOINCREMENT",
-            Self::MariaDb(..) => "BIGINT PRIMARY KEY AUTO_INCREMENT",
+        let (key, options) = match self {
+            Self::Sqlite(_) => ("INTEGER PRIMARY KEY AUTOINCREMENT", String::new()),
+            Self::MariaDb(..) => ("BIGINT PRIMARY KEY AUTO_INCREMENT", table_options(table.name())),
         };
         self.run(&format!(
             "CREATE TABLE {table} (id {key}, parent_id BIGINT NOT NULL, \
-             text MEDIUMTEXT NOT NULL, updated_at BIGINT NOT NULL)"
+             text MEDIUMTEXT NOT NULL, updated_at BIGINT NOT NULL) {options}"
         ))?;
         self.run(&format!("CREATE INDEX {table}_by_parent ON {table} (parent_id)"))
     }

@@ -41,7 +41,7 @@ use self::log::{Kafka, Log};
 use self::metrics::Metrics;
 use super::Service;
 use super::host::Host;
-use super::mariadb::fresh_database;
+use super::mariadb::empty_database;
 use super::metrics::LoopLag;
 
 /// A way of getting changes into the index. Both calls return when the index has been handed all.
@@ -131,7 +131,7 @@ fn fill_database(config: &Config, scratch: &Path, runtime: &Handle) -> Result<Da
         config.guide.copy_sqlite(scratch)?;
         return Ok(Database::Sqlite(scratch.join(fixture::SQLITE_FILE)));
     };
-    let options = runtime.block_on(fresh_database(url, "chatstorm_sync"))?;
+    let options = runtime.block_on(empty_database(url, "chatstorm_sync"))?;
     let database = Database::MariaDb { options, runtime: runtime.clone() };
     config.guide.load(&mut database.connect()?)?;
     Ok(database)
