@@ -1,8 +1,8 @@
-//! Numbers as people read them.
+//! Numbers and values as people read them.
 
 use serde_json::Value;
 
-use crate::result::{Machine, Unit};
+use crate::result::{Machine, Params, Unit};
 
 /// Three significant digits: "950 µs", "2.1 ms", "3.05 s". Past 100 s, "2 min 5 s".
 pub fn duration(us: u64) -> String {
@@ -56,6 +56,23 @@ pub fn quantity(value: f64, unit: Unit) -> String {
 /// A param's value as it would be typed: text has no quotes.
 pub fn param(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// "rooms=10", if there is a sweep.
+pub fn swept(sweep: Option<&str>, params: &Params) -> Option<String> {
+    Some(format!("{}={}", sweep?, param(params.get(sweep?)?)))
+}
+
+/// "batched at rooms=10", or the variant alone if there is no sweep.
+pub fn place(variant: &str, sweep: Option<&str>, params: &Params) -> String {
+    swept(sweep, params).map_or(variant.to_owned(), |at| format!("{variant} at {at}"))
+}
+
+/// Whether it could move a cursor, reorder a line or break a document.
+pub fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 pub fn machine(it: &Machine) -> String {

@@ -1,8 +1,9 @@
 use anyhow::Result;
 
+use super::say;
 use super::selection::Selection;
-use super::{printable, say};
 use crate::format;
+use crate::report::visible;
 use crate::run::check_services;
 
 #[derive(clap::Args)]
@@ -14,18 +15,15 @@ pub struct Args {
 pub fn main(args: Args) -> Result<u8> {
     let suite = args.selection.suite()?;
     check_services(&suite)?;
-    say(&printable(&format!("{} is valid", suite.name)));
+    say(&visible(&format!("{} is valid", suite.name)));
     for plan in suite.plans() {
-        let swept = suite.sweep.as_ref().and_then(|param| plan.params.get_key_value(param));
-        let at = swept
-            .map(|(param, value)| format!(" at {param}={}", format::param(value)))
-            .unwrap_or_default();
+        let place = format::place(&plan.variant, suite.sweep.as_deref(), &plan.params);
         let groups: Vec<String> = plan
             .groups
             .iter()
             .map(|group| format!("{} {}", format::count(group.users), group.name))
             .collect();
-        say(&printable(&format!("  {}{at}: {}", plan.variant, groups.join(", "))));
+        say(&visible(&format!("  {place}: {}", groups.join(", "))));
     }
     Ok(0)
 }

@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{printable, tell};
+use super::tell;
 use crate::engine::Progress;
 use crate::format::{count, duration};
-use crate::report::trial_line;
+use crate::report::{trial_line, visible};
 use crate::result::{Run, Trial};
 use crate::run::{Exporter, Observer};
 
@@ -41,13 +41,13 @@ impl Display {
                 ),
             },
         );
-        printable(&parts.join(", "))
+        visible(&parts.join(", "))
     }
 }
 
 impl Observer for Display {
     fn starting(&mut self, label: &str, estimated_us: u64) {
-        (self.label, self.estimated_us, self.printed_us) = (printable(label), estimated_us, 0);
+        (self.label, self.estimated_us, self.printed_us) = (visible(label), estimated_us, 0);
         if std::io::stderr().is_terminal() {
             let style =
                 ProgressStyle::with_template("{prefix:.bold} {bar:8} {wide_msg}").expect("valid");
@@ -57,7 +57,7 @@ impl Observer for Display {
                     .with_prefix(self.label.clone()),
             );
         } else {
-            tell(&format!("{label}: starting"));
+            tell(&format!("{}: starting", self.label));
         }
     }
 

@@ -5,6 +5,7 @@ use indexmap::{IndexMap, IndexSet};
 use super::capacity;
 use crate::format;
 use crate::result::{Results, Rounds, Run, Verdict};
+use crate::verdict::{Catalog, Figure, SET_UP};
 
 pub struct Column<'a> {
     /// Which variant or side it is, counted from 0: its colour and dashes.
@@ -48,10 +49,9 @@ pub fn columns(results: &Results) -> Vec<Column<'_>> {
                 if has_variants { format!("{}, {side}", run.variant) } else { side.into() };
         }
         let value = at.map(format::param);
-        let at = results.sweep.as_ref().zip(value.as_ref());
         Column {
             style: variants.insert_full(side.map_or(run.variant.clone(), str::to_owned)).0,
-            at: at.map(|(param, value)| format!("{param}={value}")),
+            at: format::swept(results.sweep.as_deref(), &run.params),
             value,
             is_old: side == Some("old"),
             rounds: runs,
@@ -135,19 +135,17 @@ fn names_in(runs: &[&Run]) -> Vec<String> {
     let sampled = runs().flat_map(|run| &run.latency).filter(|(_, latency)| latency.count > 0);
     names.extend(sampled.map(|(name, _)| name.clone()));
     let mut names: Vec<String> = names.into_iter().collect();
-    names.sort_by_key(|name| {
-        ["http", "connect", "connect_dns", "connect_tcp", "connect_tls", "connect_upgrade"]
-            .iter()
-            .position(|last| last == name)
-    });
+    names.sort_by_key(|name| SET_UP.iter().position(|last| last == name));
     names
 }
 
 /// The first latency that a headline reads, or else the first of all.
 pub fn main_latency(results: &Results) -> Option<String> {
     let names = names_in(&results.runs.iter().collect::<Vec<_>>());
-    let is_read = |name: &&String| {
-        results.headlines.iter().any(|it| it.figure.starts_with(&format!("{name}.p")))
-    };
+    let catalog = Catalog::of(results);
+    let figures =
+        results.headlines.iter().filter_map(|it| Figure::parse(&it.figure, &catalog).ok());
+    let figures: Vec<Figure> = figures.collect();
+    let is_read = |name: &&String| figures.iter().flat_map(Figure::latencies).any(|it| it == *name);
     names.iter().find(is_read).or(names.first()).cloned()
 }

@@ -44,8 +44,7 @@ pub fn interval_log(results: &Results) -> String {
 fn tag(results: &Results, side: Option<&str>, run: &Run, latency: &str) -> String {
     let variant =
         results.runs.iter().any(|other| other.variant != run.variant).then_some(&*run.variant);
-    let swept = results.sweep.as_ref().and_then(|param| run.params.get_key_value(param));
-    let swept = swept.map(|(param, value)| format!("{param}={}", format::param(value)));
+    let swept = format::swept(results.sweep.as_deref(), &run.params);
     let parts: Vec<&str> =
         [side, variant, swept.as_deref(), Some(latency)].into_iter().flatten().collect();
     parts

@@ -27,5 +27,3 @@ pub use markdown::markdown;
 pub use terminal::terminal;
 pub use text::visible;
 pub use trend::trend;
-
-pub use crate::format;

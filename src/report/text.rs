@@ -1,19 +1,14 @@
 //! Small pieces of wording, and the guard on text that others wrote.
 
-use crate::format::{count, number};
+use crate::format::{count, is_hidden, number};
 
-/// Spells out every character that could move a cursor, reorder a line or break a document.
+/// Spells out every hidden character.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
         if is_hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown
-}
-
-fn is_hidden(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 pub fn shortened(text: &str, most: usize) -> String {

@@ -112,10 +112,7 @@ fn headlines(all: &[&Results]) -> Vec<Headline> {
 }
 
 fn place(results: &Results, run: &Run) -> String {
-    let swept = results.sweep.as_ref().and_then(|param| run.params.get_key_value(param));
-    swept.map_or(run.variant.clone(), |(param, value)| {
-        format!("{} at {param}={}", run.variant, format::param(value))
-    })
+    format::place(&run.variant, results.sweep.as_deref(), &run.params)
 }
 
 fn curves(headline: &Headline, all: &[&Results]) -> IndexMap<String, Vec<Option<f64>>> {

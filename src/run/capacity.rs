@@ -94,6 +94,7 @@ async fn attempt(
 fn outcome_of(part: &Results) -> (TrialOutcome, Option<String>) {
     match part.runs.iter().find_map(|run| Some((flaw(run)?, run.invalid.first().cloned()))) {
         _ if part.verdict == Verdict::Interrupted => (TrialOutcome::Unjudged, None),
+        _ if part.verdict == Verdict::Fail => (TrialOutcome::Failed, None),
         Some((Flaw::Generator, why)) => (TrialOutcome::GeneratorLimit, why),
         Some((_, why)) => (TrialOutcome::Unjudged, why),
         None if part.verdict == Verdict::Pass => (TrialOutcome::Held, None),

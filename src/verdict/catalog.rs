@@ -1,10 +1,8 @@
 //! The names that a rule may use.
 
 use super::RuleError;
-use super::syntax::UNITS;
 use super::term::{Source, Statistic, Term};
 use crate::result::{Counter, Delivery, ErrorKind, Probe, Results, Run, Series, Unit};
-use crate::suggest::nearest;
 
 /// First segments of figures, which no step, counter or variant may take as its name.
 pub const RESERVED: &[&str] =
@@ -114,11 +112,12 @@ impl Catalog {
     }
 
     pub(super) fn term(&self, name: &str) -> Result<Term, RuleError> {
+        let find = |name: &str| self.find(name).or_else(|| self.find_as_stored(name));
         let of_variant = |variant: &String| {
-            let term = self.find(after(name, variant)?)?;
+            let term = find(after(name, variant)?)?;
             Some(Term { variant: Some(variant.clone()), ..term })
         };
-        let found = self.find(name).or_else(|| self.variants.iter().find_map(of_variant));
+        let found = find(name).or_else(|| self.variants.iter().find_map(of_variant));
         found.ok_or_else(|| {
             RuleError::new(format!("this scenario has no figure `{name}`"), self.mend(name))
         })
@@ -128,18 +127,24 @@ impl Catalog {
         let percentile = |latency: &String| {
             let source =
                 Source::Latency(latency.clone(), Statistic::percentile(after(name, latency)?)?);
-            Some(Term { name: name.to_owned(), variant: None, unit: Unit::Microseconds, source })
+            Some(Term::new(name.to_owned(), Unit::Microseconds, source))
         };
         // `typing.lost` is short for `kinds.typing.lost`.
         let named = |term: &Term| term.name == name || after(&term.name, "kinds") == Some(name);
         self.terms().into_iter().find(named).or_else(|| self.latencies.iter().find_map(percentile))
     }
 
-    fn terms(&self) -> Vec<Term> {
+    fn find_as_stored(&self, name: &str) -> Option<Term> {
+        let (plain, unit) = without_stored_parts(name);
+        let term = self.find(plain).filter(|term| unit.is_none_or(|unit| unit == term.unit))?;
+        let is_latency = matches!(term.source, Source::Latency(..) | Source::SampleCount(_));
+        (is_latency || after(name, "latency").is_none())
+            .then_some(Term { names_its_unit: unit.is_some(), ..term })
+    }
+
+    pub(super) fn terms(&self) -> Vec<Term> {
         let mut terms = Vec::new();
-        let mut add = |name: String, unit, source| {
-            terms.push(Term { name, variant: None, unit, source });
-        };
+        let mut add = |name: String, unit, source| terms.push(Term::new(name, unit, source));
         for name in &self.latencies {
             for &(word, statistic) in STATISTICS {
                 let source = Source::Latency(name.clone(), statistic);
@@ -188,50 +193,18 @@ impl Catalog {
         }
         terms
     }
+}
 
-    fn mend(&self, name: &str) -> String {
-        let variant = self.variants.iter().find(|variant| after(name, variant).is_some());
-        let figure = variant.and_then(|variant| after(name, variant)).unwrap_or(name);
-        let minus_after_figure = |(at, _)| self.term(&name[..at]).is_ok();
-        if name.match_indices('-').any(minus_after_figure) {
-            return "put spaces around a minus sign, since names may hold hyphens".to_owned();
-        }
-        if name.starts_with(|c: char| c.is_ascii_digit()) && self.nearest(name).is_none() {
-            return format!("if it is a number, {UNITS}");
-        }
-        if figure.starts_with("delivery.") && !self.kinds.iter().any(|kind| kind == "delivery") {
-            return "`delivery` measures stamps: send `{{ stamp(\"room\") }}` in a message"
-                .to_owned();
-        }
-        if let Some(known) = self.nearest(name) {
-            return format!("did you mean `{known}`?");
-        }
-        let start = |term: Term| term.name.rsplit_once('.').map(|(start, _)| start.to_owned());
-        let mut starts = Vec::new();
-        add_new(&mut starts, self.terms().into_iter().filter_map(start));
-        format!("its figures start with {}", starts.join(", "))
-    }
-
-    fn nearest(&self, name: &str) -> Option<String> {
-        let mut plain: Vec<String> = self.terms().into_iter().map(|term| term.name).collect();
-        // A slip in the latency's name must not change which percentile was asked for.
-        let percentile = name.rfind(".p").map(|at| &name[at + 1..]);
-        if let Some(word) = percentile.filter(|word| Statistic::percentile(word).is_some()) {
-            plain.extend(self.latencies.iter().map(|latency| format!("{latency}.{word}")));
-        }
-        // `votes.sent` and `frames_in` lack only their first segment.
-        let ending = format!(".{name}");
-        if let Some(whole) = plain.iter().find(|known| known.ends_with(&ending)) {
-            return Some(whole.clone());
-        }
-        let with_variant = |variant| plain.iter().map(move |name| format!("{variant}.{name}"));
-        let qualified: Vec<String> = self.variants.iter().flat_map(with_variant).collect();
-        nearest(name, plain.iter().chain(&qualified).map(String::as_str)).map(str::to_owned)
-    }
+/// `delivery.p99` and its unit, for what `result.json` spells `latency.delivery.p99_us`.
+pub(super) fn without_stored_parts(name: &str) -> (&str, Option<Unit>) {
+    let name = after(name, "latency").unwrap_or(name);
+    let endings = [("_us", Unit::Microseconds), ("_bytes", Unit::Bytes)];
+    let stripped = |(ending, unit)| Some((name.strip_suffix(ending)?, Some(unit)));
+    endings.into_iter().find_map(stripped).unwrap_or((name, None))
 }
 
 /// What follows `first` and a dot.
-fn after<'a>(name: &'a str, first: &str) -> Option<&'a str> {
+pub(super) fn after<'a>(name: &'a str, first: &str) -> Option<&'a str> {
     name.strip_prefix(first)?.strip_prefix('.')
 }
 

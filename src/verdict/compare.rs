@@ -1,7 +1,10 @@
 //! Did it get worse? The round is the unit of evidence, since the samples of one are not independent.
 
+use std::collections::HashSet;
+
 use super::doubts::flaw;
 use super::ratio::Estimator;
+use super::syntax::in_word;
 use super::{Catalog, Figure, defaults};
 use crate::format;
 use crate::result::{Answer, Change, Comparison, ErrorKind, Results, Run, Unit, Verdict};
@@ -12,8 +15,9 @@ const FIRST_LOOK: u32 = 4;
 /// Noise only adds time, so a low percentile shows a slower server through bursts that hide it in
 /// the others.
 const PERCENTILES: [&str; 3] = ["p10", "p50", "p99"];
-/// Latencies that mostly time the set-up of what a scenario is about.
-const SET_UP: [&str; 2] = ["connect", "http"];
+/// Latencies that mostly time the set-up of what a scenario is about, and then the parts of `connect`.
+pub const SET_UP: [&str; 6] =
+    ["http", "connect", "connect_dns", "connect_tcp", "connect_tls", "connect_upgrade"];
 
 #[derive(Clone, Debug)]
 pub struct Method {
@@ -98,18 +102,21 @@ impl Sides<'_> {
 
     fn main_figures(&self, catalog: &Catalog, new: &Results) -> Vec<String> {
         let gates = self.new.iter().flat_map(|run| &run.gates).map(|gate| &gate.rule);
-        let rules: Vec<_> = gates.chain(new.headlines.iter().map(|it| &it.figure)).collect();
-        let is_aside = |name: &str| {
+        let rules = gates.chain(new.headlines.iter().map(|it| &it.figure));
+        let words: HashSet<&str> = rules.flat_map(|rule| rule.split(|c| !in_word(c))).collect();
+        let rank = |name: &String| {
             let kind = name.strip_suffix("_first").or(name.strip_suffix("_last"));
-            let derived = kind.is_some_and(|kind| catalog.kinds.iter().any(|it| it == kind));
-            let named = rules.iter().any(|rule| rule.contains(&format!("{name}.")));
-            !named && (derived || SET_UP.contains(&name))
+            match name.as_str() {
+                name if words.contains(name) => 0,
+                "http" | "connect" => 1,
+                name if SET_UP.contains(&name) => 2,
+                _ if kind.is_some_and(|kind| catalog.kinds.iter().any(|it| it == kind)) => 2,
+                _ => 0,
+            }
         };
-        let mut names = catalog.latencies.clone();
-        if !names.iter().all(|name| is_aside(name)) {
-            names.retain(|name| !is_aside(name));
-        }
-        names.iter().flat_map(|name| PERCENTILES.map(|it| format!("{name}.{it}"))).collect()
+        let first = catalog.latencies.iter().map(rank).min();
+        let names = catalog.latencies.iter().filter(|name| Some(rank(name)) == first);
+        names.flat_map(|name| PERCENTILES.map(|it| format!("{name}.{it}"))).collect()
     }
 }
 
@@ -171,10 +178,8 @@ fn places<'a>(
     }
     let mut places = Vec::new();
     for first in &firsts {
-        let at = new.sweep.as_ref().and_then(|param| first.params.get_key_value(param));
-        let at = at
-            .map_or(String::new(), |(name, value)| format!(" at {name}={}", format::param(value)));
-        let place = if firsts.len() > 1 { first.variant.clone() + &at } else { String::new() };
+        let place = format::place(&first.variant, new.sweep.as_deref(), &first.params);
+        let place = if firsts.len() > 1 { place } else { String::new() };
         let of = if place.is_empty() { String::new() } else { format!(" of {place}") };
 
         let mut sound = |side: &str, runs: &'a [Run]| {

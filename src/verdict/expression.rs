@@ -51,6 +51,9 @@ impl Expression {
             }
             match (this.unit, that.bare_number()) {
                 (Unit::Bytes, Some(_)) => return Ok(Unit::Bytes),
+                (unit, Some(_)) if matches!(&this.node, Node::Term(it) if it.names_its_unit) => {
+                    return Ok(unit);
+                }
                 (Unit::Microseconds, Some(bare)) => {
                     let bare = format::number(bare).replace(',', "");
                     return Err(RuleError::new(

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::doubts::{doubts, lag_explains};
+use super::doubts::{Flaw, doubts, flaw, lag_explains};
 use super::{Catalog, Gate, defaults};
 use crate::format;
 use crate::result::{GateOutcome, Results, Run, Verdict};
@@ -40,11 +40,21 @@ pub fn reason_to_stop(so_far: &Run, gates: &[Gate]) -> Option<GateOutcome> {
 pub fn judge(results: &mut Results, gates: &[Gate]) {
     results.gates = across_variants(results, gates);
     if results.verdict != Verdict::Interrupted {
-        let worst_run = results.runs.iter().map(|run| run.verdict).max();
-        results.verdict = match worst_run.unwrap_or(Verdict::Invalid) {
-            Verdict::Pass if lag_explains(&results.gates) => Verdict::Invalid,
-            worst => worst.max(verdict_of(&results.gates)),
-        };
+        results.verdict = overall(results);
+    }
+}
+
+/// The worst of its runs and gates. A server that failed one run and is gone at the next has died
+/// under load, which is a failure.
+fn overall(results: &Results) -> Verdict {
+    let mut worst = None;
+    for run in &results.runs {
+        let has_died = worst == Some(Verdict::Fail) && flaw(run) == Some(Flaw::Unreached);
+        worst = worst.max(Some(if has_died { Verdict::Fail } else { run.verdict }));
+    }
+    match worst.unwrap_or(Verdict::Invalid) {
+        Verdict::Pass if lag_explains(&results.gates) => Verdict::Invalid,
+        worst => worst.max(verdict_of(&results.gates)),
     }
 }
 
@@ -56,8 +66,8 @@ fn across_variants(results: &Results, gates: &[Gate]) -> Vec<GateOutcome> {
     let rounds = results.rounds();
     let mut by_sweep_value: IndexMap<Option<String>, IndexMap<&str, &Run>> = IndexMap::new();
     for rounds in &rounds {
-        let at = results.sweep.as_ref().zip(rounds.at);
-        let at = at.map(|(param, value)| format!("at {param}={}", format::param(value)));
+        let at = format::swept(results.sweep.as_deref(), &rounds.merged.params);
+        let at = at.map(|at| format!("at {at}"));
         by_sweep_value.entry(at).or_default().insert(&rounds.merged.variant, &rounds.merged);
     }
 

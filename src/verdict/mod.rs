@@ -8,13 +8,14 @@ mod doubts;
 mod expression;
 mod gate;
 mod judge;
+mod misspelt;
 mod ratio;
 mod syntax;
 mod term;
 
 pub use baseline::{check_baseline, differences, has_evidence};
 pub use catalog::{Catalog, RESERVED};
-pub use compare::{Method, compare, is_settled, judge_comparison};
+pub use compare::{Method, SET_UP, compare, is_settled, judge_comparison};
 pub use doubts::{Flaw, flaw};
 pub use gate::{Figure, Gate};
 pub use judge::{judge, judge_run, reason_to_stop};

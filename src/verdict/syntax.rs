@@ -80,6 +80,8 @@ fn unreadable(rest: &str) -> RuleError {
         "a gate is one comparison: list each as a gate of its own".to_owned()
     } else if starts(&["="]) && !starts(&["=="]) {
         "compare with ==, <= or >=".to_owned()
+    } else if rest.strip_prefix('(').is_some_and(|it| it.starts_with(char::is_numeric)) {
+        "write a percentile as `p95`, and a product with `*`".to_owned()
     } else if starts(&[","]) {
         "write numbers as 1000, 1_000 or 1.5".to_owned()
     } else {
@@ -121,7 +123,7 @@ fn operation<'a>(left: Syntax<'a>, operator: char, right: Syntax<'a>) -> Syntax<
 }
 
 /// Takes in all that is not ASCII, since many scripts write words with marks that are not letters.
-fn in_word(c: char) -> bool {
+pub fn in_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || !(c.is_ascii() || c.is_whitespace())
 }
 

@@ -10,6 +10,8 @@ pub struct Term {
     pub name: String,
     pub variant: Option<String>,
     pub unit: Unit,
+    /// Whether it was written as in `p99_us`, so that a bare number beside it has that unit.
+    pub names_its_unit: bool,
     pub source: Source,
 }
 
@@ -62,6 +64,10 @@ impl Statistic {
 }
 
 impl Term {
+    pub fn new(name: String, unit: Unit, source: Source) -> Self {
+        Self { name, variant: None, unit, names_its_unit: false, source }
+    }
+
     /// The error says why the run has no such value.
     pub fn read(&self, run: &Run) -> Result<f64, String> {
         Ok(match &self.source {

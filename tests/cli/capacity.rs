@@ -70,7 +70,8 @@ fn when_the_generator_is_the_limit_it_claims_nothing_about_the_server() {
 #[test]
 fn a_server_that_dies_fails_and_one_that_is_not_there_is_invalid() {
     let server = Server::ws("on.connect = () => all().length > 20 && process.exit()");
-    let outcome = search(&[], ROOM, &server, "--vary users --from 10 --to 2000").exits(1);
+    let range = "--vary users --from 10 --to 2000 --rounds 2";
+    let outcome = search(&[], ROOM, &server, range).exits(1);
     assert!(outcome.stdout.contains("failed at users=30, and the server did not come back"));
     let outcome = search(&[], ROOM, &server, "--vary users --from 10 --to 2000").exits(3);
     assert_eq!(outcome.results().capacity.map(|it| (it.holds, it.trials.len())), Some((None, 1)));

@@ -207,3 +207,20 @@ fn a_round_in_which_the_generator_fell_behind_is_left_out_with_its_pair() {
     let comparison = usual(&old, &new, Some(5));
     assert_eq!((comparison.answer, comparison.invalid.len()), (Answer::CannotTell, 1));
 }
+
+#[test]
+fn set_up_is_compared_only_if_it_is_named_or_nothing_else_was_measured() {
+    let compared = |measured: &str, rule: &str| {
+        let mut run = sound("each");
+        run.latency = measured.split(' ').map(|name| (name.into(), latency(&[(MS, 1)]))).collect();
+        run.gates = vec![GateOutcome { rule: rule.into(), ..GateOutcome::default() }];
+        let new = Results { runs: vec![run], ..Results::default() };
+        let figures = compare(&new.runs, &new, &Method { figures: vec![], ..method(None) }).figures;
+        let names = figures.iter().filter_map(|it| it.figure.strip_suffix(".p50"));
+        names.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(compared("connect connect_tcp connect_upgrade http", ""), "connect http");
+    let all = "connect connect_tcp http delivery delivery_last reconnect";
+    assert_eq!(compared(all, "reconnect.p99 < 1s"), "delivery reconnect");
+    assert_eq!(compared(all, "each.connect_tcp.p99 < 1s"), "connect_tcp delivery reconnect");
+}

@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use chatstorm::report::{html, junit, markdown, terminal};
+use chatstorm::report::{
+    html, interval_log, junit, latency_csv, markdown, terminal, timeline_csv, trend,
+};
 use chatstorm::result::*;
 use regex::Regex;
 
@@ -189,9 +191,48 @@ fn the_page_fetches_nothing_and_survives_a_round_trip_and_any_size() {
 
 #[test]
 fn hostile_text_stays_text() {
-    let hostile = staged::with_text_everywhere(HOSTILE);
-    let (hostile, harmless) =
-        (every_format(&hostile), every_format(&staged::with_text_everywhere("word")));
+    let [hostile, harmless] = [HOSTILE, "word"].map(staged::each_kind_with_text_everywhere);
+    hostile
+        .iter()
+        .zip(&harmless)
+        .for_each(|(hostile, harmless)| has_same_markup(hostile, harmless));
+}
+
+#[test]
+fn no_cell_of_a_sheet_is_a_formula_and_no_text_adds_a_line() {
+    let formula = Regex::new(r#"(?m)(^|[,;])["\s]*[-=+@]"#).unwrap();
+    let harmless = staged::each_kind_with_text_everywhere("word");
+    for text in ["=1+1", "+1", "-1", "@a", " =1", "\t=1", "\r=1", "a;=1", "a\",\"=1", "a\n=1"] {
+        for (hostile, harmless) in
+            staged::each_kind_with_text_everywhere(text).iter().zip(&harmless)
+        {
+            for sheet in [latency_csv, timeline_csv] {
+                assert!(!formula.is_match(&sheet(hostile)), "{text}");
+            }
+            for file in [latency_csv, timeline_csv, interval_log] {
+                assert_eq!(file(hostile).lines().count(), file(harmless).lines().count());
+            }
+        }
+    }
+}
+
+#[test]
+fn any_reading_of_a_server_can_be_drawn() {
+    for values in [[0.0, 5e-324], [-5e-324, 0.0], [f64::MIN, f64::MAX], [-3.0, -1.0]] {
+        let mut run = sound("each");
+        let points = values.map(|value| Point(MS, value)).into();
+        run.server.insert("rate".into(), Series { points, ..Series::default() });
+        assert!(html(&results(vec![run], &[])).contains("Server: rate"), "{values:?}");
+    }
+}
+
+fn has_same_markup(hostile: &Results, harmless: &Results) {
+    let [hostile, harmless] = [hostile, harmless].map(|results| {
+        let [page, markdown, terminal, xml] = every_format(results);
+        let earlier = Results { runs: results.runs[1..].into(), ..results.clone() };
+        let stored = [&earlier, results].map(|it| (it.scenario.clone(), it));
+        [page + &trend(&stored), markdown, terminal, xml]
+    });
     for (hostile, harmless) in hostile.iter().zip(&harmless) {
         assert_eq!(hostile.lines().count(), harmless.lines().count());
         let hidden =

@@ -125,8 +125,37 @@ pub fn one_sample(us: u64) -> Results {
     results(vec![run], &[])
 }
 
-/// `text` stands wherever a scenario's or a server's words can.
-pub fn with_text_everywhere(text: &str) -> Results {
+/// A run, a comparison and a capacity search, with `text` wherever a stored result has words.
+pub fn each_kind_with_text_everywhere(text: &str) -> [Results; 3] {
+    let (own, plain) = (|| text.to_owned(), with_text_everywhere(text));
+    let change = Change {
+        figure: own(),
+        place: own(),
+        old: vec![1.0, 2.0],
+        new: vec![3.0, 4.0],
+        ratio: Some(2.0),
+        ..Change::default()
+    };
+    let comparison = Comparison {
+        figures: vec![change],
+        invalid: vec![own()],
+        notes: vec![own()],
+        old_runs: plain.runs.clone(),
+        ..Comparison::default()
+    };
+    let (outcome, broke) = (TrialOutcome::Failed, plain.runs[0].gates.clone());
+    let capacity = Capacity {
+        param: own(),
+        fails: Some(1),
+        trials: vec![Trial { value: 1, outcome, broke, invalid: Some(own()), runs: 0..2 }],
+        boundary: vec![0],
+        ..Capacity::default()
+    };
+    let compared = Results { comparison: Some(comparison), ..plain.clone() };
+    [compared, Results { capacity: Some(capacity), ..plain.clone() }, plain]
+}
+
+fn with_text_everywhere(text: &str) -> Results {
     let own = || text.to_owned();
     let run = |value: &str| {
         let mut run = busy(text, MS, 10);
@@ -140,6 +169,11 @@ pub fn with_text_everywhere(text: &str) -> Results {
         let parts = [(own(), vec![Point(0, 1.0)])].into();
         run.server.insert(own(), Series { metric: own(), parts, ..run.server[0].clone() });
         run.timeline.marks.push(Mark { at_us: 0, text: own() });
+        run.timeline.intervals[0].latency.insert(own(), latency(&[(MS, 1)]));
+        let (sender, receivers) = (Who { group: own(), ..Who::default() }, vec![Who::default()]);
+        let (kind, channel, stamp, sent_at) = (own(), own(), own(), own());
+        let trace = Trace { kind, channel, stamp, sent_at, sender, receivers, ..Trace::default() };
+        run.traces = Traces { slowest: vec![trace.clone()], lost: vec![trace] };
         run.params = [(own(), value.into())].into();
         run.gates = vec![GateOutcome {
             rule: own(),

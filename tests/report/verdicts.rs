@@ -140,6 +140,16 @@ fn the_worst_run_decides_and_no_run_is_no_pass() {
     assert_eq!(results(Vec::new(), &[]).verdict, Verdict::Invalid);
 }
 
+#[test]
+fn a_server_that_fails_one_run_and_is_gone_at_the_next_has_failed() {
+    let gone = || Run { users: 1, ..Run::default() };
+    let verdict = |runs| results(runs, &[]).verdict;
+    assert_eq!(verdict(vec![lossy("each"), gone(), gone()]), Verdict::Fail);
+    assert_eq!(verdict(vec![sound("each"), gone()]), Verdict::Invalid);
+    assert_eq!(verdict(vec![gone(), lossy("each")]), Verdict::Invalid);
+    assert_eq!(verdict(vec![lossy("each"), lagging("each", 251 * MS)]), Verdict::Invalid);
+}
+
 const FEWER: &str = "batched.traffic.frames_in * 100 < each.traffic.frames_in";
 
 #[test]

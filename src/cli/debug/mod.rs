@@ -8,12 +8,13 @@ use anyhow::Result;
 use self::lines::Lines;
 use super::run::{FAILED, SIGNALLED, until_signalled};
 use super::selection::Selection;
-use super::{printable, say, tell};
+use super::{say, tell};
 use crate::engine::{Progress, Tracer};
 use crate::format::{count, duration};
+use crate::report::visible;
 use crate::result::Run;
 use crate::run::{self, Observer, Options};
-use crate::scenario::{DELIVERY, Plan, Suite, shorten};
+use crate::scenario::{Plan, Suite, shorten};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -89,9 +90,8 @@ pub fn main(args: Args) -> Result<u8> {
 
 /// Returns whether nothing went wrong. Gates are left out, since they are set for the whole load.
 fn summarise(run: &Run) -> bool {
-    let mut lines = vec![format!("\nerrors: {}", count(run.errors.total))];
-    let kinds = run.kinds.iter().map(|(name, counts)| (name.as_str(), counts));
-    for (name, counts) in [(DELIVERY, &run.delivery)].into_iter().chain(kinds) {
+    let mut lines = vec![String::new(), format!("errors: {}", count(run.errors.total))];
+    for (name, counts) in run.audits() {
         if counts.published > 0 {
             let [sent, owed, arrived] =
                 [counts.published, counts.expected, counts.delivered].map(count);
@@ -105,9 +105,9 @@ fn summarise(run: &Run) -> bool {
         lines.push(fault.story.clone());
         lines.extend(fault.mend.iter().map(|mend| format!("  {mend}")));
     }
-    let unseen = run.probes.iter().filter(|(_, probe)| probe.never_shown > 0);
-    let unseen = unseen.map(|(name, it)| format!("{name}: {} never showed", count(it.never_shown)));
-    let unseen: Vec<String> = unseen.collect();
-    lines.iter().chain(&unseen).for_each(|line| say(&printable(line)));
-    run.errors.total == 0 && run.faults.is_empty() && unseen.is_empty()
+    for (name, probe) in run.probes.iter().filter(|(_, probe)| probe.never_shown > 0) {
+        lines.push(format!("{name}: {} never showed", count(probe.never_shown)));
+    }
+    lines.iter().for_each(|line| say(&visible(line)));
+    !run.has_faults()
 }

@@ -18,8 +18,9 @@ impl Axis {
     /// Takes in 0 and every value.
     pub fn linear(values: impl Iterator<Item = f64>, label: impl Fn(f64) -> String) -> Self {
         let (low, high) = bounds(values.chain([0.0]));
-        let high = if high > low { high } else { 1.0 };
-        let step = round_up((high - low) / 5.0);
+        // A decaying average ends on a number too small to divide into steps.
+        let (low, high) = if high - low > 1e-12 { (low, high) } else { (0.0, 1.0) };
+        let step = round_up(high / 5.0 - low / 5.0);
         let (first, last) = ((low / step).floor() as i32, (high / step).ceil() as i32);
         let ticks = (first..=last).map(|n| f64::from(n) * step).map(|at| (at, label(at))).collect();
         Self { range: f64::from(first) * step..f64::from(last) * step, logarithmic: false, ticks }

@@ -97,7 +97,7 @@ impl Scraper {
     }
 
     pub fn finish(self, run: &mut Run, mask: impl Fn(&str) -> String) {
-        run.server = self.tracks.into_iter().map(Track::finish).collect();
+        run.server = self.tracks.into_iter().map(|track| track.finish(&mask)).collect();
         if let Some((failed, why)) = self.failures {
             run.notes.push(mask(&format!(
                 "{failed} of {} scrapes failed, the first because: {why}",

@@ -10,6 +10,8 @@ use crate::scenario::plan::Selector;
 
 const MAX_POINTS: usize = 256;
 const MAX_PARTS: usize = 32;
+/// A larger value stands for "no limit", and sums of it would not be numbers that JSON can hold.
+const LARGEST: f64 = u64::MAX as f64;
 /// A rate over less time than this is mostly the rounding of the counter.
 const SHORTEST_RATE_US: u64 = 50_000;
 
@@ -89,11 +91,8 @@ impl Track {
         else {
             return None;
         };
-        (selected && value.is_finite()).then_some(if *unit == Unit::Microseconds {
-            value * 1e6
-        } else {
-            value
-        })
+        let value = if *unit == Unit::Microseconds { value * 1e6 } else { value };
+        (selected && value.abs() <= LARGEST).then_some(value)
     }
 
     /// Takes the pages of the endpoints that answered at one time.
@@ -141,15 +140,17 @@ impl Track {
         }
     }
 
-    pub fn finish(mut self) -> (String, Series) {
+    /// `mask` is for the labels, which may be a server's own URLs.
+    pub fn finish(mut self, mask: impl Fn(&str) -> String) -> (String, Series) {
         let read_for_us = self.read_us.values().copied().max().unwrap_or(0).max(1);
         let mean = match self.series.total {
             Some(total) => total * 1e6 / read_for_us as f64,
             None => self.sum / self.series.readings.max(1) as f64,
         };
         self.parts.sort_by(|a, _, b, _| (a.len(), a).cmp(&(b.len(), b)));
-        let parts = self.parts.into_iter().map(|(part, curve)| (part, curve.points)).collect();
-        (self.selector.name, Series { mean, points: self.whole.points, parts, ..self.series })
+        let parts = self.parts.into_iter().map(|(part, curve)| (mask(&part), curve.points));
+        let (metric, points) = (mask(&self.series.metric), self.whole.points);
+        (self.selector.name, Series { metric, mean, points, parts: parts.collect(), ..self.series })
     }
 }
 
@@ -174,7 +175,7 @@ mod tests {
                     .unwrap();
             track.add(second * 1_000_000, &[(0, page.samples)]);
         }
-        track.finish().1
+        track.finish(|text| crate::secrets::mask(text, [])).1
     }
 
     #[test]
@@ -191,6 +192,14 @@ mod tests {
         );
         assert_eq!((series.total, series.max, series.mean), (Some(18.0), 15.0, 9.0));
         assert_eq!(series.parts["1"], [Point(1_000_000, 10.0), Point(2_000_000, 3.0)]);
+    }
+
+    #[test]
+    fn what_a_server_reports_can_always_be_stored_and_holds_no_secret() {
+        let line = |value| format!("g{{kind=\"read\",node=\"/in?token=hush\"}} {value}");
+        let series = follow("g", ["1.7e308", "1.7e308", "NaN", "+Inf", "4"].map(line));
+        assert_eq!((series.mean, series.max, series.readings), (4.0, 4.0, 1));
+        assert_eq!(Vec::from_iter(series.parts.keys()), ["/in?token=***"]);
     }
 
     #[test]

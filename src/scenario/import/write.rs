@@ -7,6 +7,7 @@ use super::names::looks_like;
 use super::script::Script;
 use super::text::escape;
 use super::timeline::Timeline;
+use crate::format::is_hidden;
 use crate::scenario::{self, yaml};
 
 /// The levels that a step's value may have, below those of the scenario around it.
@@ -50,11 +51,7 @@ fn scalar(text: &str, out: &mut String) {
     for letter in text.chars() {
         match letter {
             '"' | '\\' | '\n' | '\r' | '\t' => out.extend(letter.escape_default()),
-            _ if letter.is_control()
-                || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}') =>
-            {
-                out.push_str(&format!("\\u{:04x}", u32::from(letter)));
-            }
+            _ if is_hidden(letter) => out.push_str(&format!("\\u{:04x}", u32::from(letter))),
             _ => out.push(letter),
         }
     }
