@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 
 use super::key_and_value;
 use super::network::NetworkArgs;
@@ -46,16 +46,13 @@ impl Selection {
         // Parsed here and not by clap, which would print a password along with the error.
         let mut targets =
             self.target.iter().map(|url| parse_url(url).map_err(|why| anyhow!("--target: {why}")));
-        let values =
-            |values: &str| values.split(',').map(|value| value.trim().to_owned()).collect();
-        let sweep = self.sweep.as_ref().map(|(param, list)| (param.clone(), values(list)));
         Ok(Choices {
             target: targets.next().transpose()?,
             more_targets: targets.collect::<Result<_>>()?,
             network: Arc::new(self.network.load()?),
             variants: self.variant.clone(),
             set: self.set.clone(),
-            sweep,
+            sweep: self.sweep.as_ref().map(swept_values).transpose()?,
         })
     }
 
@@ -77,4 +74,12 @@ impl Selection {
             .chain(self.network.arguments())
             .collect()
     }
+}
+
+fn swept_values((param, list): &(String, String)) -> Result<(String, Vec<String>)> {
+    let values: Vec<String> = list.split(',').map(|value| value.trim().to_owned()).collect();
+    if values[1..].iter().any(|value| value.split('/').next() == Some("000")) {
+        bail!("--sweep: commas set its values apart, so write a thousand as 1000");
+    }
+    Ok((param.clone(), values))
 }

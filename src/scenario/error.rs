@@ -49,6 +49,11 @@ impl Position {
 }
 
 impl ScenarioError {
+    pub(super) fn masked(mut self, mask: impl Fn(&str) -> String) -> Self {
+        self.0.cause = mask(&self.0.cause);
+        self
+    }
+
     /// Names the file, unless the error came from another. With its `text`, the line is quoted.
     pub fn in_file(mut self, file: &str, text: Option<&str>) -> Self {
         let details = &mut *self.0;
@@ -56,7 +61,10 @@ impl ScenarioError {
             details.file = file.to_owned();
             let index = (details.at.line as usize).checked_sub(1);
             let line = text.zip(index).and_then(|(text, index)| text.lines().nth(index));
-            details.source_line = line.filter(|line| line.len() < 240).map(str::to_owned);
+            details.source_line = line.filter(|line| line.len() < 240).map(|line| {
+                // A template where a password goes is no secret, and may be the mistake.
+                if line.contains("{{") { line.to_owned() } else { crate::secrets::mask(line, []) }
+            });
         }
         self
     }

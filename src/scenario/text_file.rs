@@ -1,30 +1,28 @@
 //! Reading a user's file as text.
 
-use std::io::Read;
+use std::fs::File;
+use std::io::{Error, Read};
 use std::path::Path;
 
 use super::error::{Checked, Position};
+use crate::format::count;
 
 /// UTF-8, or UTF-16 with its byte-order mark, as Windows tools save it.
 pub fn read(path: &Path, max_bytes: u64) -> Checked<String> {
     let refuse = |at: Position, cause: String, mend: &str| {
         at.error(cause, mend).in_file(&path.display().to_string(), None)
     };
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| match file.metadata()?.len() > max_bytes {
-            true => Ok(usize::MAX),
-            false => file.take(max_bytes + 1).read_to_end(&mut bytes),
-        })
-        .map_err(|error| refuse(Position::default(), error.to_string(), "check the path"))
-        .and_then(|length| match length as u64 > max_bytes {
-            true => Err(refuse(
-                Position::default(),
-                format!("the file is larger than {} MiB", max_bytes >> 20),
-                "check that this is the right file, or split it",
-            )),
-            false => Ok(()),
-        })?;
+    let unreadable =
+        |error: Error| refuse(Position::default(), error.to_string(), "check the path");
+    let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
+    // A pipe has no length to ask for.
+    if file.metadata().map_err(unreadable)?.len() > max_bytes
+        || file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > max_bytes
+    {
+        let cause = format!("the file is larger than {} MiB", count(max_bytes >> 20));
+        let mend = "check that this is the right file, or split it";
+        return Err(refuse(Position::default(), cause, mend));
+    }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
         let line = text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count() + 1;

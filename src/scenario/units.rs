@@ -16,15 +16,15 @@ pub type Reader<T> = fn(&Value) -> Result<T, &'static str>;
 /// Ten years, which keeps every sum of times far from overflow.
 const MAX_US: f64 = 3.2e14;
 
-/// With or without its thousands set apart.
+/// With or without its thousands set apart. `1_0001_000` is no number, but the text `1_000` times 2.
 fn number(text: &str) -> Option<f64> {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^[1-9][0-9]{0,2}([,'’ \u{a0}\u{202f}][0-9]{3})+$").expect("valid")
+        Regex::new(r"^[1-9][0-9]{0,2}([,_'’ \u{a0}\u{202f}][0-9]{3})+$").expect("valid")
     });
     let text = Some(text.trim()).filter(|text| !is_ambiguous_number(text))?;
     let grouped =
         || GROUPED.is_match(text).then(|| text.replace(|it: char| !it.is_ascii_digit(), ""));
-    text.replace('_', "").parse().ok().or_else(|| grouped()?.parse().ok())
+    text.parse().ok().or_else(|| grouped()?.parse().ok())
 }
 
 pub fn count(value: &Value) -> Result<u64, &'static str> {
@@ -178,6 +178,10 @@ mod tests {
         assert_eq!(count(&Value::from(5.0)), Ok(5));
         assert_eq!(["1,200", "1 200", "1_200"].map(|t| count(&t.into())), [Ok(1200); 3]);
         assert_eq!(rate(&"1,200/s".into()), Ok(1200.0));
-        assert!(["1,5", "1.000", "1.200", "-1"].iter().all(|t| count(&(*t).into()).is_err()));
+        assert!(
+            ["1,5", "1.000", "1.200", "-1", "1_0001_000"]
+                .iter()
+                .all(|t| count(&(*t).into()).is_err())
+        );
     }
 }

@@ -122,6 +122,10 @@ fn check_plain(text: &str, at: Position) -> Checked<()> {
     }
 }
 
+fn too_deep(at: Position) -> ScenarioError {
+    at.error(format!("nested over {MAX_DEPTH} deep"), "flatten it")
+}
+
 pub fn parse(text: &str) -> Checked<Node> {
     let text = text_file::unfenced(text);
     let mut events = Parser::new_from_str(text);
@@ -167,6 +171,10 @@ impl<'a> Builder<'a, '_> {
                 Some(Ok((event, span))) => return Ok((event, position(&span.start))),
                 Some(Err(error)) => {
                     let at = position(error.marker());
+                    // The parser looks ahead through brackets, and so meets its own limit first.
+                    if error.info().contains("recursion limit") {
+                        return Err(too_deep(at));
+                    }
                     return Err(at.error(format!("bad YAML: {}", error.info()), self.mend(at)));
                 }
                 None => return Err(Position::default().error("the YAML ends early", "finish it")),
@@ -197,9 +205,8 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn node(&mut self, event: Event<'a>, at: Position, depth: usize) -> Checked<Option<Node>> {
-        let too_deep = || at.error(format!("nested over {MAX_DEPTH} deep"), "flatten it");
         if depth > MAX_DEPTH {
-            return Err(too_deep());
+            return Err(too_deep(at));
         }
         let weight_before = self.weight;
         self.weight += VALUE_WEIGHT;
@@ -221,7 +228,7 @@ impl<'a> Builder<'a, '_> {
             Event::Alias { anchor_id, .. } if self.anchors.contains_key(&anchor_id) => {
                 let (node, weight, height) = &self.anchors[&anchor_id];
                 if depth + height > MAX_DEPTH {
-                    return Err(too_deep());
+                    return Err(too_deep(at));
                 }
                 self.weight += weight;
                 (node.shape.clone(), 0)

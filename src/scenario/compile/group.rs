@@ -1,22 +1,16 @@
-//! Groups: who the users are, when they start, and what all their steps share.
+//! Groups: who the users are, and what all their steps share.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::Value;
-use regex::Regex;
 
 use super::Compiler;
-use crate::scenario::data::Table;
 use crate::scenario::error::{Checked, Position};
-use crate::scenario::fields::{Fields, same_key};
-use crate::scenario::plan::{Group, Reconnect, Saved, Start, Want};
-use crate::scenario::step::{Action, Steps};
+use crate::scenario::fields::Fields;
+use crate::scenario::plan::{Group, Saved, Want};
 use crate::scenario::template::Input;
-use crate::scenario::yaml::{Entry, Node, Shape};
-use crate::scenario::{params, units};
+use crate::scenario::yaml::{Entry, Node};
 use crate::secrets::is_secret_name;
 
 pub(super) const KEYS: [&str; 13] = [
@@ -34,21 +28,8 @@ pub(super) const KEYS: [&str; 13] = [
     "reconnect",
     "goose",
 ];
-pub(super) const RECONNECT_KEYS: &[&str] = &["steps", "backoff", "attempts"];
 /// A stamp holds its sender in 32 bits.
 const MAX_USERS: u64 = u32::MAX as u64;
-
-/// Data files, read once however many variants use them.
-pub struct Tables {
-    pub(super) folder: PathBuf,
-    loaded: HashMap<PathBuf, Arc<Table>>,
-}
-
-impl Tables {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), loaded: HashMap::new() }
-    }
-}
 
 /// What is known so far of the group whose steps are being read.
 #[derive(Default)]
@@ -84,7 +65,7 @@ impl Compiler<'_> {
             let outside = self.names.clone();
             let group = self.group(entry, users)?;
             self.names.kinds = std::mem::replace(&mut self.names, outside).kinds;
-            users += group.users;
+            users = group.users.saturating_add(users);
             if users > MAX_USERS {
                 return Err(entry
                     .at
@@ -108,14 +89,8 @@ impl Compiler<'_> {
             None => self.size(fields).map(|(users, start)| (users, start, Vec::new()))?,
         };
         let is_poisson = self.is_poisson(fields.get("spacing"), start)?;
-        if let (Some(table), Some(node)) = (&table, fields.get("data")) {
-            let rows = table.row_count() as u64;
-            if rows < users
-                && (rows == 0 || !self.fixed_or(fields.get("cycle"), units::flag, false)?)
-            {
-                let cause = format!("there are {users} users, and the data file has {rows} rows");
-                return Err(node.error(cause, "add rows, or set `cycle: true` to use them again"));
-            }
+        if let Some(table) = &table {
+            self.check_rows(table, users, fields)?;
         }
         let (name, arrives) = (entry.key.to_string(), fields.get("arrive").is_some());
         self.group = Progress { name, users, arrives, ..Progress::default() };
@@ -131,7 +106,10 @@ impl Compiler<'_> {
         let driver = fields.get("goose").map(|node| self.driver(node)).transpose()?;
         let reconnect =
             fields.get("reconnect").map(|node| self.reconnect(node, &steps)).transpose()?.flatten();
-        let own_http_connections = self.own_http_connections(fields.get("http_connections"))?;
+        let own_http_connections = match fields.get("http_connections") {
+            Some(node) => self.choice(node, "choice", &[("shared", false), ("per_user", true)])?,
+            None => false,
+        };
 
         let done = std::mem::take(&mut self.group);
         if let Some(at) =
@@ -166,145 +144,5 @@ impl Compiler<'_> {
             reconnect,
             driver,
         })
-    }
-
-    fn size(&mut self, fields: Fields) -> Checked<(u64, Start)> {
-        fields.one_of(&["users", "for"])?;
-        fields.one_of(&["arrive", "ramp"])?;
-        match fields.one_of(&["users", "arrive"])? {
-            Some(("users", node)) => {
-                let ramp =
-                    fields.get("ramp").map(|node| self.fixed(node, units::duration)).transpose()?;
-                Ok((self.fixed(node, units::count)?, ramp.map_or(Start::Gentle, Start::Spread)))
-            }
-            Some((_, node)) => {
-                let per_second = self.fixed(node, units::rate)?;
-                let length_us = self.fixed(fields.need("for", "10s")?, units::duration)?;
-                // Every arrival that is due before the end, allowing for the rate's rounding.
-                let users = (per_second * length_us as f64 / 1e6 - 1e-6).ceil();
-                Ok((users as u64, Start::Spread((users * 1e6 / per_second).round() as u64)))
-            }
-            None => Err(fields.at.error(
-                "this group has no size",
-                "add `users: 10`, or `arrive: 10/s` with `for: 10s`",
-            )),
-        }
-    }
-
-    fn table(&mut self, node: &Node, group: &Node) -> Checked<Arc<Table>> {
-        static COLUMN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u:\b)row(?:\.([A-Za-z0-9_]+)|\[['"]([^'"]+)['"]\])"#).expect("valid")
-        });
-        let path = self.fixed(node, units::text).map(|name| self.tables.folder.join(name))?;
-        if !path.exists() {
-            let cause = format!("there is no file {}", path.display());
-            return Err(node.error(cause, "give the path from the scenario's own folder"));
-        }
-        if !self.tables.loaded.contains_key(&path) {
-            let mut wanted = Vec::new();
-            group.each_scalar(&mut |text| {
-                let found = COLUMN.captures_iter(text);
-                wanted.extend(
-                    found
-                        .filter_map(|found| found.get(1).or(found.get(2)))
-                        .map(|name| name.as_str()),
-                );
-            });
-            self.tables.loaded.insert(path.clone(), Arc::new(Table::load(&path, &wanted)?));
-        }
-        let table = self.tables.loaded[&path].clone();
-        self.names.define_rows(&table);
-        Ok(table)
-    }
-
-    /// Finds every `save` and `set` first: in a loop, a value may be used above the step that saves it.
-    fn declare_saved(&mut self, node: &Node) -> Checked<()> {
-        const HOLD_STEPS: [&str; 7] =
-            ["steps", "background", "pick", "reconnect", "write", "read", "goose"];
-        let entries = match &node.shape {
-            Shape::Scalar { .. } => return Ok(()),
-            Shape::List(items) => {
-                return items.iter().try_for_each(|item| self.declare_saved(item));
-            }
-            Shape::Map(entries) => entries,
-        };
-        for Entry { key, value, .. } in entries.iter() {
-            if same_key(key, "save") || same_key(key, "set") {
-                for saved in value.map("`save: { token: $.token }`")? {
-                    params::check_name(&saved.key, saved.at)?;
-                    let slot = self.group.saved.entry(saved.key.to_string());
-                    let param = match self.names.define(&saved.key, Input::Saved(slot.index())) {
-                        Some(Input::Constant(param)) => Some(param),
-                        _ => None,
-                    };
-                    slot.or_insert(param);
-                }
-            } else if same_key(key, "actions") {
-                value
-                    .map("")
-                    .unwrap_or_default()
-                    .iter()
-                    .try_for_each(|action| self.declare_saved(&action.value))?;
-            } else if HOLD_STEPS.iter().any(|holder| same_key(key, holder)) {
-                self.declare_saved(value)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn own_http_connections(&mut self, node: Option<&Node>) -> Checked<bool> {
-        let Some(node) = node else { return Ok(false) };
-        match self.fixed(node, units::text)? {
-            choice if same_key(&choice, "per_user") => Ok(true),
-            choice if same_key(&choice, "shared") => Ok(false),
-            choice => Err(node.at.unknown("choice", &choice, ["shared", "per_user"])),
-        }
-    }
-
-    fn reconnect(&mut self, node: &Node, steps: &Steps) -> Checked<Option<Reconnect>> {
-        let fields = match node.scalar() {
-            Some(_) if !node.is_null() && !self.fixed(node, units::flag)? => return Ok(None),
-            Some(_) => Fields::none(node.at),
-            None => Fields::of(node, RECONNECT_KEYS)?,
-        };
-        let connect = steps.iter().position(|step| matches!(step.action, Action::Connect(_)));
-        let steps = match (fields.get("steps"), connect) {
-            (Some(node), _) => self.detached(|compiler| compiler.steps(node))?,
-            (None, Some(first)) => {
-                let listens = |step: &crate::scenario::step::Step| {
-                    matches!(
-                        step.action,
-                        Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_)
-                    )
-                };
-                let last = steps.iter().rposition(listens).unwrap_or(first).max(first);
-                // These are still in force, or have been passed for good.
-                let once = |action: &Action| {
-                    matches!(
-                        action,
-                        Action::Barrier { .. }
-                            | Action::Background(_)
-                            | Action::React(_)
-                            | Action::Mark(_)
-                    )
-                };
-                steps[first..=last].iter().filter(|step| !once(&step.action)).cloned().collect()
-            }
-            (None, None) => {
-                return Err(node.error(
-                    "there is no `connect` step to repeat",
-                    "add one, or give `reconnect` its own `steps`",
-                ));
-            }
-        };
-        Ok(Some(Reconnect {
-            backoff_us: self.fixed_or(
-                fields.get("backoff"),
-                units::duration_range,
-                (100_000, 5_000_000),
-            )?,
-            attempts: self.fixed_or(fields.get("attempts"), units::count, 20)?,
-            steps,
-        }))
     }
 }

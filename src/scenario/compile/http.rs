@@ -45,18 +45,6 @@ impl Compiler<'_> {
         }))
     }
 
-    fn file(&mut self, node: &Node) -> Checked<Body> {
-        let (path, folder) = (self.quiet_template(node)?, self.tables.folder.clone());
-        if let Ok(name) = path.text(&NoUser)
-            && path.is_fixed()
-            && !folder.join(&*name).is_file()
-        {
-            let cause = format!("there is no file {}", folder.join(&*name).display());
-            return Err(node.error(cause, "give the path from the scenario's own folder"));
-        }
-        Ok(Body::File(path, folder))
-    }
-
     fn statuses(&mut self, node: Option<&Node>) -> Checked<Vec<u16>> {
         let status = |node: &Node| match self.fixed(node, units::count)? {
             code @ 100..=999 => Ok(code as u16),

@@ -1,49 +1,50 @@
 //! Checks one variant of a scenario and turns it into a plan.
 
 mod driven;
+mod files;
 mod flow;
 mod group;
 mod http;
 mod measured;
+mod reconnect;
 mod replies;
+mod saved;
 mod scrape;
+mod settings;
 mod socket;
 mod stages;
 mod steps;
+mod target;
 mod topics;
 
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use url::Url;
 
-pub use self::group::Tables;
+pub use self::files::Tables;
 use self::measured::{CounterUse, Owner};
+use self::settings::refuse_stamps;
 pub use self::steps::step_keys;
 use super::error::{Checked, Position};
 use super::fields::Fields;
 use super::params::Settled;
 use super::plan::{LatencyId, Measured, Plan, Secrets, Target};
-use super::template::{Env, Names, NoUser, Setting, text_of};
-use super::units::{self, Reader};
-use super::yaml::{Entry, Node, Shape};
-use super::{Choices, ScenarioError};
+use super::template::{Env, Names};
+use super::{Choices, units};
 use crate::protocol::{PROTOCOLS, ProtocolSpec};
 use crate::result::Generator;
-use crate::transport::parse_url;
 use crate::verdict::{Catalog, RESERVED};
 
 /// For the schema: the mappings other than steps, their keys, and the keys that they must have.
 pub const MAPPINGS: &[(&str, &[&str], &[&str])] = &[
     ("group", &group::KEYS, &[]),
     ("goose", driven::KEYS, &["for", "scenarios"]),
-    ("reconnect", group::RECONNECT_KEYS, &[]),
+    ("reconnect", reconnect::KEYS, &[]),
     ("source", replies::SOURCE_KEYS, &[]),
     ("choice", flow::CHOICE_KEYS, &["steps"]),
     ("scrape", scrape::KEYS, &["url"]),
 ];
 const DEFAULT_DRAIN_US: u64 = 5_000_000;
-const DEFAULT_TIMEOUT_US: u64 = 10_000_000;
 
 struct Compiler<'a> {
     names: Names,
@@ -64,7 +65,23 @@ struct Compiler<'a> {
     group: group::Progress,
 }
 
+/// An error quotes values, and so is masked as a result would be.
 pub fn plan(
+    top: Fields,
+    variant: &str,
+    params: &Settled,
+    choices: &Choices,
+    env: &Arc<Env>,
+    tables: &mut Tables,
+) -> Checked<Plan> {
+    compile(top, variant, params, choices, env, tables).map_err(|error| {
+        let known =
+            Secrets { env: env.clone(), values: params.secret_values(), tables: Vec::new() };
+        error.masked(|text| known.mask_settings(text))
+    })
+}
+
+fn compile(
     top: Fields,
     variant: &str,
     params: &Settled,
@@ -175,98 +192,5 @@ pub fn check_figure_name(name: &str, at: Position) -> Checked<()> {
         Err(at.error(format!("`{name}` has a meaning of its own in gates"), "choose another name"))
     } else {
         Ok(())
-    }
-}
-
-fn unreadable(node: &Node, found: &str, wanted: &str) -> ScenarioError {
-    node.error(format!("`{found}` cannot be used here"), format!("write {wanted}"))
-}
-
-impl Compiler<'_> {
-    fn setting<T>(&mut self, node: &Node, read: Reader<T>) -> Checked<Setting<T>> {
-        let template = self.quiet_template(node)?;
-        match template.as_constant() {
-            Some(value) => read(value)
-                .map(Setting::Fixed)
-                .map_err(|wanted| unreadable(node, &text_of(value), wanted)),
-            None => Ok(Setting::Computed(Box::new(template), read)),
-        }
-    }
-
-    fn optional<T>(&mut self, node: Option<&Node>, read: Reader<T>) -> Checked<Option<Setting<T>>> {
-        node.map(|node| self.setting(node, read)).transpose()
-    }
-
-    /// A value that must be the same for every user.
-    fn fixed<T>(&mut self, node: &Node, read: Reader<T>) -> Checked<T> {
-        match self.setting(node, read)? {
-            Setting::Fixed(value) => Ok(value),
-            Setting::Computed(..) => {
-                Err(node
-                    .error("this must be known before the run", "use only params and `env` here"))
-            }
-        }
-    }
-
-    fn fixed_or<T>(&mut self, node: Option<&Node>, read: Reader<T>, default: T) -> Checked<T> {
-        node.map_or(Ok(default), |node| self.fixed(node, read))
-    }
-
-    fn timeout(&mut self, fields: Fields) -> Checked<u64> {
-        self.fixed_or(fields.get("timeout"), units::interval, DEFAULT_TIMEOUT_US)
-    }
-
-    /// A template in a place that sends nothing, where a stamp could only be lost.
-    fn quiet_template(&mut self, node: &Node) -> Checked<super::template::Template> {
-        let template = self.names.template(node)?;
-        refuse_stamps(&template, node)?;
-        Ok(template)
-    }
-
-    fn choose_protocol(&mut self, node: &Node) -> Checked<&'static ProtocolSpec> {
-        let name = self.fixed(node, units::text)?;
-        let letters = |name: &str| name.to_lowercase().replace(['.', '-', '_', ' '], "");
-        let known = PROTOCOLS.iter().find(|spec| letters(spec.name) == letters(&name));
-        known.ok_or_else(|| {
-            node.at.unknown("protocol", &name, PROTOCOLS.iter().map(|spec| spec.name))
-        })
-    }
-
-    fn targets(&mut self, node: &Node) -> Checked<(Target, Vec<Url>)> {
-        if let Shape::Map(entries) = &node.shape {
-            return Ok((self.service(node, entries)?, Vec::new()));
-        }
-        let mend = "write it like ws://127.0.0.1:8080";
-        let names = self.fixed(node, units::names)?;
-        let mut urls =
-            names.iter().map(|text| parse_url(text).map_err(|cause| node.error(cause, mend)));
-        let first = urls.next().ok_or_else(|| node.error("there is no URL here", mend))??;
-        Ok((Target::Url(first), urls.collect::<Checked<_>>()?))
-    }
-
-    fn service(&mut self, node: &Node, entries: &[Entry]) -> Checked<Target> {
-        let mut settings = Vec::new();
-        for entry in entries.iter() {
-            let template = self.quiet_template(&entry.value)?;
-            let text = template
-                .text(&NoUser)
-                .map_err(|cause| entry.value.error(cause, "use params only"))?;
-            settings.push((entry.key.to_string(), text.into_owned()));
-        }
-        let service = settings.iter().position(|(key, _)| key == "reference");
-        let missing =
-            || node.error("this target names no service", "write a URL, or `{ reference: NAME }`");
-        let (_, name) = settings.remove(service.ok_or_else(missing)?);
-        Ok(Target::Service { name, settings })
-    }
-}
-
-fn refuse_stamps(template: &super::template::Template, node: &Node) -> Checked<()> {
-    match template.stamps() {
-        true => Err(node.error(
-            "a stamp here would never be sent",
-            "stamp what `send`, `emit`, `publish` or an HTTP step sends",
-        )),
-        false => Ok(()),
     }
 }

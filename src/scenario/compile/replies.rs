@@ -28,10 +28,6 @@ impl Compiler<'_> {
         })
     }
 
-    pub(super) fn saved_slot(&self, name: &str) -> usize {
-        self.group.saved.get_index_of(name).expect("declared before the steps are read")
-    }
-
     fn save(&mut self, Entry { key, value, .. }: &Entry, has_headers: bool) -> Checked<Save> {
         let slot = self.saved_slot(key);
         if value.scalar().is_some() {

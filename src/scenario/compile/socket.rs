@@ -196,11 +196,7 @@ impl Compiler<'_> {
     }
 
     fn decode(&mut self, node: &Node) -> Checked<Decode> {
-        match self.fixed(node, units::text)? {
-            name if same_key(&name, "base64") => Ok(Decode::Base64),
-            name if same_key(&name, "gzip") => Ok(Decode::Gzip),
-            name => Err(node.at.unknown("encoding", &name, ["base64", "gzip"])),
-        }
+        self.choice(node, "encoding", &[("base64", Decode::Base64), ("gzip", Decode::Gzip)])
     }
 
     pub(super) fn unlisten(&mut self, step: Written) -> Checked<Action> {

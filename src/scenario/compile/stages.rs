@@ -1,8 +1,8 @@
-//! A group's `stages` and `spacing`: how its users are spread over time.
+//! How many users a group has, and how they are spread over time.
 
 use super::Compiler;
 use crate::scenario::error::Checked;
-use crate::scenario::fields::{Fields, same_key};
+use crate::scenario::fields::Fields;
 use crate::scenario::plan::{Start, Stretch};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
@@ -15,6 +15,30 @@ const KINDS: [&str; 3] = ["ramp", "hold", "spike"];
 type Stage<'a> = (&'static str, u64, Option<&'a Node>);
 
 impl Compiler<'_> {
+    /// Of a group without `stages`.
+    pub(super) fn size(&mut self, fields: Fields) -> Checked<(u64, Start)> {
+        fields.one_of(&["users", "for"])?;
+        fields.one_of(&["arrive", "ramp"])?;
+        match fields.one_of(&["users", "arrive"])? {
+            Some(("users", node)) => {
+                let ramp =
+                    fields.get("ramp").map(|node| self.fixed(node, units::duration)).transpose()?;
+                Ok((self.fixed(node, units::count)?, ramp.map_or(Start::Gentle, Start::Spread)))
+            }
+            Some((_, node)) => {
+                let per_second = self.fixed(node, units::rate)?;
+                let length_us = self.fixed(fields.need("for", "10s")?, units::duration)?;
+                // Every arrival that is due before the end, allowing for the rate's rounding.
+                let users = (per_second * length_us as f64 / 1e6 - 1e-6).ceil();
+                Ok((users as u64, Start::Spread((users * 1e6 / per_second).round() as u64)))
+            }
+            None => Err(fields.at.error(
+                "this group has no size",
+                "add `users: 10`, or `arrive: 10/s` with `for: 10s`",
+            )),
+        }
+    }
+
     /// How many users the stages bring, over how long, and in what stretches.
     pub(super) fn stages(
         &mut self,
@@ -86,14 +110,10 @@ impl Compiler<'_> {
 
     pub(super) fn is_poisson(&mut self, node: Option<&Node>, start: Start) -> Checked<bool> {
         let Some(node) = node else { return Ok(false) };
-        match self.fixed(node, units::text)? {
-            _ if start == Start::Gentle => {
-                Err(node
-                    .error("these users have no schedule to space", "add `ramp`, or use `arrive`"))
-            }
-            choice if same_key(&choice, "poisson") => Ok(true),
-            choice if same_key(&choice, "even") => Ok(false),
-            choice => Err(node.at.unknown("spacing", &choice, ["even", "poisson"])),
+        if start == Start::Gentle {
+            let mend = "add `ramp`, or use `arrive`";
+            return Err(node.error("these users have no schedule to space", mend));
         }
+        self.choice(node, "spacing", &[("even", false), ("poisson", true)])
     }
 }

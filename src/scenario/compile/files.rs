@@ -1,0 +1,107 @@
+//! The files that a scenario names: a group's data, and a body to upload.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+use super::Compiler;
+use crate::scenario::data::{Columns, Table};
+use crate::scenario::error::Checked;
+use crate::scenario::fields::Fields;
+use crate::scenario::step::Body;
+use crate::scenario::template::NoUser;
+use crate::scenario::units;
+use crate::scenario::yaml::Node;
+use crate::suggest::nearest;
+
+/// Data files, read once however many variants use them.
+pub struct Tables {
+    folder: PathBuf,
+    loaded: HashMap<(PathBuf, Columns), Arc<Table>>,
+}
+
+impl Tables {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), loaded: HashMap::new() }
+    }
+
+    fn existing(&self, name: &str, node: &Node, is_there: fn(&Path) -> bool) -> Checked<PathBuf> {
+        let path = self.folder.join(name);
+        if is_there(&path) {
+            return Ok(path);
+        }
+        let cause = format!("there is no file {}", path.display());
+        Err(node.error(cause, "give the path from the scenario's own folder"))
+    }
+}
+
+/// What a group's templates say of the columns, and one of them that it cannot do without.
+fn columns_named(group: &Node) -> (Columns, Option<&str>) {
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        let field = r#"(?:\.([A-Za-z0-9_]+)|\[['"]([^'"]+)['"]\])"#;
+        Regex::new(&format!(r#"([A-Za-z0-9_]*){field}|attribute *= *['"]([^'"]+)"#)).expect("valid")
+    });
+    let (mut columns, mut certain, mut reads_rows) = (Columns::default(), None, false);
+    group.each_scalar(&mut |text| {
+        reads_rows |= text.contains("rows");
+        let is_guarded = text.contains("default") || text.contains("defined");
+        for found in FIELD.captures_iter(text) {
+            let name = found.iter().skip(2).flatten().next().expect("one of them").as_str();
+            let before = &text[..found.get_match().start()];
+            let of = found.get(1).map_or("", |of| of.as_str());
+            if of == "row" && !before.ends_with('.') {
+                columns.wanted.insert(name.to_owned());
+                let is_inside = before.rfind("{{") > before.rfind("}}");
+                certain = certain.or(found.get(2).filter(|_| is_inside && !is_guarded));
+            } else if text.contains("{{") && !["user", "env"].contains(&of) {
+                columns.possible.insert(name.to_owned());
+            }
+        }
+    });
+    columns.possible.retain(|_| reads_rows);
+    (columns, certain.map(|name| name.as_str()))
+}
+
+impl Compiler<'_> {
+    pub(super) fn table(&mut self, node: &Node, group: &Node) -> Checked<Arc<Table>> {
+        let name = self.fixed(node, units::text)?;
+        let (columns, certain) = columns_named(group);
+        let key = (self.tables.existing(&name, node, Path::exists)?, columns);
+        if !self.tables.loaded.contains_key(&key) {
+            self.tables.loaded.insert(key.clone(), Arc::new(Table::load(&key.0, &key.1)?));
+        }
+        let table = self.tables.loaded[&key].clone();
+        // A list of its columns would be a list of some user's cells, password and all.
+        let is_like_a_column = |name: &String| {
+            let columns = table.columns().iter().map(String::as_str);
+            table.column(name).is_some() || nearest(name, columns).is_some()
+        };
+        if let Some(column) = certain.filter(|_| !key.1.wanted.iter().any(is_like_a_column)) {
+            let mend = "a data file is a CSV table with a header: add one, or use its names";
+            return Err(node.error(format!("{name} has no column `{column}`"), mend));
+        }
+        self.names.define_rows(&table);
+        Ok(table)
+    }
+
+    pub(super) fn check_rows(&mut self, table: &Table, users: u64, group: Fields) -> Checked<()> {
+        let rows = table.row_count() as u64;
+        if rows >= users || rows > 0 && self.fixed_or(group.get("cycle"), units::flag, false)? {
+            return Ok(());
+        }
+        Err(group.need("data", "users.csv")?.error(
+            format!("there are {users} users, and the data file has {rows} rows"),
+            "add rows, or set `cycle: true` to use them again",
+        ))
+    }
+
+    pub(super) fn file(&mut self, node: &Node) -> Checked<Body> {
+        let path = self.quiet_template(node)?;
+        if let Some(name) = path.text(&NoUser).ok().filter(|_| path.is_fixed()) {
+            self.tables.existing(&name, node, Path::is_file)?;
+        }
+        Ok(Body::File(path, self.tables.folder.clone()))
+    }
+}
