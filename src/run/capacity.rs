@@ -8,6 +8,7 @@ use super::search::{MOST_TRIALS, Search};
 use super::{Interrupt, Observer, Options, describe, execute, masked_for, preflight};
 use crate::result::{Capacity, GateOutcome, Results, Trial, TrialOutcome, Verdict};
 use crate::scenario::Suite;
+use crate::secrets::MASK;
 use crate::verdict::{Flaw, flaw};
 
 pub struct Range<'a> {
@@ -59,7 +60,13 @@ pub async fn find_capacity(
             broke.extend(broke.iter().all(|known| known.rule != gate.rule).then(|| gate.clone()));
         }
         let earlier = trials.iter().filter(|trial| trial.value == value).count() as u32;
-        part.runs.iter_mut().for_each(|run| run.round += earlier * options.rounds);
+        for run in &mut part.runs {
+            run.round += earlier * options.rounds;
+            // Runs are told apart by their params, and `max_tokens` is named like a secret.
+            if let Some(masked) = run.params.get_mut(range.param).filter(|it| **it == MASK) {
+                *masked = value.into();
+            }
+        }
         results.runs.extend(part.runs);
         gates_across.push(part.gates);
         trials.push(Trial { value, outcome, broke, invalid, runs: first..results.runs.len() });

@@ -78,6 +78,14 @@ fn a_server_that_dies_fails_and_one_that_is_not_there_is_invalid() {
 }
 
 #[test]
+fn the_sides_of_a_param_that_is_named_like_a_secret_stay_apart() {
+    let scenario = ROOM.replace("users: 1", "tokens: 1").replace("{{ users }}", "{{ tokens }}");
+    let shown =
+        search(&[], &scenario, &admitting(2), "--vary tokens --from 2 --to 3").exits(0).stdout;
+    assert!(shown.contains("hold at tokens=2 and") && !shown.contains("***"), "{shown}");
+}
+
+#[test]
 fn a_bad_range_is_refused() {
     let server = Server::ws("");
     for (range, cause) in [
