@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::run::{Load, drive, warn_before};
+use super::run::{Load, drive};
 use crate::format;
 use crate::run::{self, Range, check_services};
 use crate::scenario::Choices;
@@ -73,12 +73,11 @@ pub fn main(args: Args) -> Result<u8> {
         "--rest",
         &rest_text,
     ];
-    let options = load.options("capacity", &own.map(str::to_owned), 1);
     // Too few rows for the highest value must not come to light an hour into the search.
     check_services(&suite_at(*to)?)?;
-    warn_before(&suite_at(*from)?, &options)?;
+    let options = load.options("capacity", &own.map(str::to_owned), 1, &suite_at(*from)?)?;
     let range = Range { param, from: *from, to: *to, rest: *rest, suite_at: &suite_at };
-    drive(load, &as_written.name, async |interrupt, observer| {
+    drive(load, &options, &as_written.name, async |interrupt, observer| {
         run::find_capacity(&range, &options, interrupt, observer).await
     })
 }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 
 use super::report::load;
-use super::run::{Load, conclude, drive, warn_before};
+use super::run::{Load, conclude, drive};
 use crate::result::{Comparison, Results};
 use crate::run;
 use crate::scenario::{Choices, Suite};
@@ -130,11 +130,14 @@ fn live(args: &Args, old: &str, new: &str) -> Result<u8> {
     };
     let suites = [&aimed("--old", old)?, &aimed("--new", new)?];
     let own = ["--old", old, "--new", new].map(str::to_owned);
-    let options =
-        args.load.options("compare", &[&own[..], &args.criteria.arguments()].concat(), MOST_PAIRS);
+    let options = args.load.options(
+        "compare",
+        &[&own[..], &args.criteria.arguments()].concat(),
+        MOST_PAIRS,
+        suites[1],
+    )?;
     let method = args.criteria.method(&catalogs(suites[1]), Some(options.rounds))?;
-    warn_before(suites[1], &options)?;
-    drive(&args.load, &suites[1].name, async |interrupt, observer| {
+    drive(&args.load, &options, &suites[1].name, async |interrupt, observer| {
         run::alternate(suites, &method, &options, interrupt, observer).await
     })
 }

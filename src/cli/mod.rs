@@ -2,6 +2,8 @@
 
 mod capacity;
 mod check;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod compare;
 mod completions;
 mod debug;
@@ -9,7 +11,6 @@ mod destination;
 mod import;
 mod init;
 #[cfg(feature = "cluster")]
-#[expect(dead_code)]
 mod kubernetes;
 mod list;
 mod network;
@@ -21,6 +22,8 @@ mod selection;
 #[cfg(feature = "reference")]
 mod serve;
 mod signals;
+#[cfg(feature = "cluster")]
+mod worker;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -65,6 +68,9 @@ enum Command {
     Compare(compare::Args),
     /// Write the HTML report of stored results, and their trend
     Report(report::Args),
+    /// Send one machine's share of the load of a `run --workers`
+    #[cfg(feature = "cluster")]
+    Worker(worker::Args),
 }
 
 /// The whole command line, for a program with Goose scenarios of its own.
@@ -88,6 +94,8 @@ pub fn main() -> ExitCode {
         Command::Capacity(args) => capacity::main(args),
         Command::Compare(args) => compare::main(args),
         Command::Report(args) => report::main(args),
+        #[cfg(feature = "cluster")]
+        Command::Worker(args) => worker::main(args),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         tell(&format!("error: {error:#}"));

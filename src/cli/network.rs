@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
 
-use crate::transport::{Network, Tls};
+use crate::transport::{Network, Pem, Tls, Trust};
 
 #[derive(clap::Args)]
 pub struct NetworkArgs {
     /// Trust the certificates in this PEM file, besides the system's; may be repeated
     #[arg(long, value_name = "FILE")]
-    ca_cert: Vec<PathBuf>,
+    pub ca_cert: Vec<PathBuf>,
     /// Show the server this PEM certificate
     #[arg(long, value_name = "FILE")]
     client_cert: Option<PathBuf>,
@@ -29,18 +29,30 @@ pub struct NetworkArgs {
     source: Vec<IpAddr>,
 }
 
+pub fn check_sources(sources: &[IpAddr]) -> Result<()> {
+    for source in sources {
+        TcpListener::bind((*source, 0)).with_context(|| {
+            format!("--source {source} is not an address of this machine; `ip address` lists them")
+        })?;
+    }
+    Ok(())
+}
+
 impl NetworkArgs {
     pub fn load(&self) -> Result<Network> {
-        for source in &self.source {
-            TcpListener::bind((*source, 0)).with_context(|| {
-                format!(
-                    "--source {source} is not an address of this machine; `ip address` lists them"
-                )
-            })?;
-        }
+        check_sources(&self.source)?;
+        let read = |path: &PathBuf| {
+            let name = path.display().to_string();
+            anyhow::Ok(Pem { text: std::fs::read(path).context(name.clone())?, name })
+        };
         let key = self.client_key.as_ref().or(self.client_cert.as_ref());
-        let client = self.client_cert.as_deref().zip(key.map(PathBuf::as_path));
-        let tls = Tls::load(&self.ca_cert, client, self.insecure).map_err(Error::msg)?;
+        let client = self.client_cert.as_ref().zip(key);
+        let trust = Trust {
+            trusted: self.ca_cert.iter().map(read).collect::<Result<_>>()?,
+            client: client.map(|(it, key)| anyhow::Ok((read(it)?, read(key)?))).transpose()?,
+            is_insecure: self.insecure,
+        };
+        let tls = Tls::new(trust).map_err(Error::msg)?;
         Ok(Network { tls, sources: self.source.clone(), http2: self.http2 })
     }
 

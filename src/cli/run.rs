@@ -21,7 +21,7 @@ use crate::{report, verdict};
 
 const MAX_THREADS: usize = 1024;
 pub const FAILED: u8 = 1;
-const INVALID: u8 = 3;
+pub const INVALID: u8 = 3;
 pub const SIGNALLED: i32 = 128;
 /// Fewer rounds say too little about their own spread.
 const LEAST_COMPARED_ROUNDS: u32 = 3;
@@ -33,6 +33,10 @@ pub struct Args {
     /// Also fail if it is worse than this stored result; runs as many rounds as that did, and at least 3
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    /// Run nothing, and write the Kubernetes YAML of the whole run to stdout
+    #[cfg(feature = "cluster")]
+    #[arg(long)]
+    print_manifest: bool,
     #[command(flatten)]
     criteria: Criteria,
 }
@@ -59,6 +63,9 @@ pub struct Load {
     /// Serve live figures at /metrics, on 127.0.0.1 unless an address is given
     #[arg(long, value_name = "[ADDRESS:]PORT", value_parser = listening_address)]
     prometheus: Option<SocketAddr>,
+    #[cfg(feature = "cluster")]
+    #[command(flatten)]
+    cluster: super::cluster::ClusterArgs,
 }
 
 fn listening_address(text: &str) -> Result<SocketAddr, &'static str> {
@@ -69,10 +76,9 @@ fn listening_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl Load {
-    /// `own` are the subcommand's own arguments, for the command that repeats it.
-    pub fn options(&self, subcommand: &str, own: &[String], default_rounds: u32) -> Options {
-        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
-        let mut command = vec!["chatstorm".to_owned(), subcommand.to_owned()];
+    /// Those that repeat it on one machine. `own` are the subcommand's own.
+    fn arguments(&self, subcommand: &str, own: &[String], seed: Option<u64>) -> Vec<String> {
+        let mut command = vec![subcommand.to_owned()];
         command.extend(self.selection.arguments());
         command.extend_from_slice(own);
         command.extend(
@@ -82,15 +88,38 @@ impl Load {
             self.rounds.iter().flat_map(|rounds| ["--rounds".to_owned(), rounds.to_string()]),
         );
         command.extend(self.allow_exec.then(|| "--allow-exec".to_owned()));
-        command.extend(["--seed".to_owned(), seed.to_string()]);
-        let threads = self.threads.map(|threads| threads.get().min(MAX_THREADS));
-        Options {
-            threads,
+        command.extend(seed.iter().flat_map(|seed| ["--seed".to_owned(), seed.to_string()]));
+        command
+    }
+
+    /// Checks that `suite` can run, and warns of what may go wrong.
+    pub fn options(
+        &self,
+        subcommand: &str,
+        own: &[String],
+        default_rounds: u32,
+        suite: &Suite,
+    ) -> Result<Options> {
+        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        let options = Options {
+            threads: self.threads.map(|threads| threads.get().min(MAX_THREADS)),
             seed,
             rounds: self.rounds.map_or(default_rounds, u32::from),
             allow_exec: self.allow_exec,
-            command,
-        }
+            command: [vec!["chatstorm".to_owned()], self.arguments(subcommand, own, Some(seed))]
+                .concat(),
+            ..Options::default()
+        };
+        #[cfg(feature = "cluster")]
+        let options = Options {
+            crew: self.cluster.crew(suite)?,
+            command: [options.command, self.cluster.arguments()].concat(),
+            ..options
+        };
+        run::preflight(suite, &options)?
+            .iter()
+            .for_each(|warning| tell(&format!("warning: {warning}")));
+        Ok(options)
     }
 
     pub fn output(&self, scenario: &str) -> Result<Output> {
@@ -101,19 +130,25 @@ impl Load {
 pub fn main(args: Args) -> Result<u8> {
     let suite = args.load.selection.suite()?;
     let method = args.criteria.method(&catalogs(&suite), None)?;
-    let (baseline, options) = match &args.baseline {
-        Some(path) => {
-            let old = baseline(path, &suite)?;
-            let rounds = old.runs.iter().map(|run| run.round.saturating_add(1));
-            let rounds = rounds.fold(LEAST_COMPARED_ROUNDS, u32::max);
-            let own =
-                [vec!["--baseline".into(), path.display().to_string()], args.criteria.arguments()];
-            (Some(old), args.load.options("run", &own.concat(), rounds))
-        }
-        None => (None, args.load.options("run", &[], 1)),
-    };
-    warn_before(&suite, &options)?;
-    drive(&args.load, &suite.name, async |interrupt, observer| {
+    let baseline = args.baseline.as_deref().map(|path| baseline(path, &suite)).transpose()?;
+    let own = args.baseline.iter().flat_map(|path| {
+        ["--baseline".into(), path.display().to_string()]
+            .into_iter()
+            .chain(args.criteria.arguments())
+    });
+    let own: Vec<String> = own.collect();
+    #[cfg(feature = "cluster")]
+    if args.print_manifest {
+        let arguments = args.load.arguments("run", &own, args.load.seed);
+        let files = [args.load.selection.files()?, Vec::from_iter(args.baseline)].concat();
+        say(args.load.cluster.manifest(&suite, &arguments, files)?.trim_end());
+        return Ok(0);
+    }
+    let rounds = baseline.as_ref().map_or(1, |old| {
+        old.runs.iter().map(|run| run.round.saturating_add(1)).fold(LEAST_COMPARED_ROUNDS, u32::max)
+    });
+    let options = args.load.options("run", &own, rounds, &suite)?;
+    drive(&args.load, &options, &suite.name, async |interrupt, observer| {
         let mut results = run::execute(&suite, &options, interrupt, observer).await?;
         if let Some(old) = baseline {
             against_stored(old, &mut results, &method, true);
@@ -132,14 +167,10 @@ fn baseline(path: &Path, suite: &Suite) -> Result<Results> {
     Ok(old)
 }
 
-pub fn warn_before(suite: &Suite, options: &Options) -> Result<()> {
-    run::preflight(suite, options)?.iter().for_each(|warning| tell(&format!("warning: {warning}")));
-    Ok(())
-}
-
 /// Runs `work` with progress and signals, then writes and prints its results. Returns the exit code.
 pub fn drive(
     load: &Load,
+    options: &Options,
     scenario: &str,
     work: impl AsyncFnOnce(&Interrupt, &mut dyn Observer) -> Result<Results>,
 ) -> Result<u8> {
@@ -149,7 +180,13 @@ pub fn drive(
         if let Some(address) = load.prometheus {
             display.exporter = Some(export(address).await?);
         }
-        work(interrupt, &mut display).await
+        let outcome = work(interrupt, &mut display).await;
+        if let Some(crew) = &options.crew
+            && let Err(error) = crew.dismiss().await
+        {
+            tell(&format!("warning: {error:#}"));
+        }
+        outcome
     })?;
     match outcome {
         Ok(results) => Ok(conclude(&results, &output, signal)),

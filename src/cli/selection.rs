@@ -53,7 +53,20 @@ impl Selection {
             variants: self.variant.clone(),
             set: self.set.clone(),
             sweep: self.sweep.as_ref().map(swept_values).transpose()?,
+            given: None,
         })
+    }
+
+    /// Those that the arguments name, but for a client's certificate.
+    #[cfg(feature = "cluster")]
+    pub fn files(&self) -> Result<Vec<std::path::PathBuf>> {
+        let scenario = self.scenario()?;
+        Ok(scenario
+            .path()
+            .map(Into::into)
+            .into_iter()
+            .chain(self.network.ca_cert.clone())
+            .collect())
     }
 
     /// The arguments again, with the values of params that are named like a secret masked.

@@ -21,17 +21,12 @@ pub struct Args {
 
 pub fn main(args: Args) -> Result<u8> {
     limits::make_room_for_descriptors(limits::raise_descriptor_limit()?.min(1 << 16) - 1);
-    let (closed, on_close) = tokio::sync::oneshot::channel();
-    if args.until_stdin_closes {
-        // A thread of its own: tokio's stdin would keep the runtime from shutting down.
-        std::thread::spawn(move || {
-            closed.send(std::io::copy(&mut std::io::stdin(), &mut std::io::sink()))
-        });
-    }
     let shutdown = async move {
-        match signals::Signals::catch() {
-            Ok(mut signals) => tokio::select! { _ = signals.next() => {}, Ok(_) = on_close => {} },
-            Err(_) => drop(on_close.await),
+        let mut signals = signals::Signals::catch().ok();
+        tokio::select! {
+            Some(_) = async { Some(signals.as_mut()?.next().await) } => {}
+            () = signals::stdin_closed(), if args.until_stdin_closes => {}
+            else => std::future::pending().await,
         }
     };
     reference::serve(&args.service, args.port, args.set, say, shutdown)?;

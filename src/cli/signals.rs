@@ -1,4 +1,4 @@
-//! SIGINT and SIGTERM.
+//! What asks a process to end: SIGINT, SIGTERM, and its parent going.
 
 use std::io;
 
@@ -25,4 +25,12 @@ impl Signals {
             _ = self.terminate.recv() => SignalKind::terminate().as_raw_value(),
         }
     }
+}
+
+#[cfg(any(feature = "reference", feature = "cluster"))]
+pub async fn stdin_closed() {
+    let (closed, on_close) = tokio::sync::oneshot::channel();
+    // A thread of its own: tokio's stdin would keep the runtime from shutting down.
+    std::thread::spawn(move || closed.send(io::copy(&mut io::stdin(), &mut io::sink())));
+    let _ = on_close.await;
 }

@@ -1,3 +1,26 @@
 //! One run across several machines.
+//!
+//! A [`Coordinator`] and its workers meet through Redis' publish and subscribe, which gives all of
+//! them the same messages in the same order and stores nothing. Starting the workers is left to
+//! Kubernetes, Slurm or the user.
 
+mod clock;
+mod coordinator;
 pub mod kubernetes;
+mod launch;
+mod link;
+mod meeting;
+mod message;
+mod roll;
+mod worker;
+
+use std::time::Duration;
+
+pub use self::coordinator::Coordinator;
+pub use self::launch::Launcher;
+pub use self::meeting::Meeting;
+pub use self::worker::{Duty, work};
+
+pub const MAX_WORKERS: u32 = 1000;
+/// A worker or a coordinator that is silent for this long has gone.
+const SILENCE: Duration = Duration::from_secs(10);

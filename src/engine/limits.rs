@@ -6,6 +6,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::time::TimeValLike;
 
+use super::spread::Part;
 use crate::scenario::Plan;
 
 /// For the runtimes, the standard streams and the files of a result.
@@ -25,13 +26,13 @@ pub fn raise_descriptor_limit() -> io::Result<u64> {
 }
 
 /// The sockets that a plan is sure to hold at one time.
-pub fn sockets_needed(plan: &Plan) -> u64 {
+pub fn sockets_needed(plan: &Plan, part: Part) -> u64 {
     let gathering = plan.groups.iter().filter(|group| group.gathers);
-    gathering.map(|group| group.users * group.connections).sum()
+    gathering.map(|group| part.users_of(group) * group.connections).sum()
 }
 
-pub fn descriptors_needed(plan: &Plan, threads: usize) -> u64 {
-    sockets_needed(plan) + OWN_DESCRIPTORS + DESCRIPTORS_PER_THREAD * threads as u64
+pub fn descriptors_needed(plan: &Plan, part: Part, threads: usize) -> u64 {
+    sockets_needed(plan, part) + OWN_DESCRIPTORS + DESCRIPTORS_PER_THREAD * threads as u64
 }
 
 /// Makes the kernel's table of descriptors large now. Each later doubling would stall a worker for

@@ -70,6 +70,7 @@ pub fn html(results: &Results) -> String {
             reconnects => Serde(figures::reconnects(&columns)),
             errors => Serde(figures::errors(&columns)),
             generator => Serde(setup::generator(&columns)),
+            workers => Serde(setup::workers(&columns)),
             params => Serde(setup::params(results, &columns)),
             circumstances => Serde(setup::circumstances(results, &columns)),
         },

@@ -14,6 +14,7 @@ mod server;
 mod store;
 mod timeline;
 mod trace;
+mod worker;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -29,6 +30,7 @@ pub use server::{Point, Series, Unit};
 pub use store::{LoadError, write_atomically};
 pub use timeline::{Interval, Mark, Timeline};
 pub use trace::{Trace, Traces, Who};
+pub use worker::Worker;
 
 pub const FORMAT: u32 = 1;
 
@@ -90,6 +92,9 @@ pub struct GateOutcome {
     pub note: Option<String>,
     /// Whether it failed, but would hold with the generator's own lag taken off its latencies.
     pub within_lag: bool,
+    /// Whether it asks for more than the workers' clocks can tell.
+    #[serde(default)]
+    pub within_clocks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

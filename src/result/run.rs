@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Probe, Series,
-    Timeline, Traces, Verdict, merge_by_name,
+    Timeline, Traces, Verdict, Worker, merge_by_name,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,9 @@ pub struct Run {
     pub stopped_by: Option<GateOutcome>,
     #[serde(default)]
     pub traces: Traces,
+    /// Empty for a run on one machine.
+    #[serde(default)]
+    pub workers: Vec<Worker>,
 }
 
 /// `frames_in` and `frames_out` count the protocol's messages, not its heartbeats. The bytes are
@@ -90,8 +93,11 @@ pub struct Generator {
     pub lag_p99_us: u64,
     pub max_lag_us: u64,
     pub threads: usize,
-    /// One for each worker.
+    /// One for each thread.
     pub lag: Vec<Lag>,
+    /// How far off a latency from one machine to another may be, for their clocks.
+    #[serde(default)]
+    pub clock_uncertainty_us: u64,
 }
 
 /// How late one worker was. Steps and ticks are judged apart, so that neither dilutes the other.
@@ -118,6 +124,7 @@ impl Generator {
         self.cpu_us += other.cpu_us;
         self.peak_rss_bytes = self.peak_rss_bytes.max(other.peak_rss_bytes);
         self.lag_p99_us = self.lag_p99_us.max(other.lag_p99_us);
+        self.clock_uncertainty_us = self.clock_uncertainty_us.max(other.clock_uncertainty_us);
         self.lag.extend_from_slice(&other.lag);
     }
 }
@@ -184,6 +191,18 @@ impl Run {
         let others = self.kinds.iter().map(|(kind, audit)| (kind.as_str(), audit));
         let all = [("delivery", &self.delivery)].into_iter().chain(others);
         all.filter(|(_, audit)| **audit != Delivery::default())
+    }
+
+    /// Whether this latency starts at one user and ends at another.
+    pub fn is_between_users(&self, latency: &str) -> bool {
+        let of_kind = |(kind, _): (&str, _)| {
+            latency.strip_prefix(kind).is_some_and(|end| ["", "_first", "_last"].contains(&end))
+        };
+        latency == "outage" || self.counters.contains_key(latency) || self.audits().any(of_kind)
+    }
+
+    pub fn lost_workers(&self) -> impl Iterator<Item = (&Worker, &str)> {
+        self.workers.iter().filter_map(|worker| Some((worker, worker.lost.as_deref()?)))
     }
 
     /// Whether any step failed, or anything did not arrive as it should.

@@ -1,6 +1,7 @@
 //! What drives the engine: rounds, sweeps, comparisons and capacity searches, child services, and scraping.
 
 mod capacity;
+mod crew;
 mod exporter;
 mod machine;
 mod output;
@@ -10,6 +11,7 @@ mod scrape;
 mod search;
 mod service;
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,18 +19,22 @@ use tokio::sync::SetOnce;
 use url::{Host, Url};
 
 pub use self::capacity::{Range, find_capacity};
+pub use self::crew::Crew;
 pub use self::exporter::Exporter;
+pub use self::machine::describe as machine;
 pub use self::output::Output;
 pub use self::paired::alternate;
 pub use self::preflight::{check_services, preflight};
 use self::scrape::Scraper;
 use self::service::Service;
-use crate::engine::{Engine, Progress, Setup, Tracer};
+use crate::engine::spread::Part;
+use crate::engine::{Clock, Engine, Progress, Setup, Tracer};
 use crate::result::{FORMAT, Results, Run, Trial, Verdict};
 use crate::scenario::plan::Target;
 use crate::scenario::{Plan, Stage, Suite};
 use crate::verdict::{judge, judge_run};
 
+#[derive(Default)]
 pub struct Options {
     /// None leaves it to [`Options::threads`].
     pub threads: Option<usize>,
@@ -37,14 +43,18 @@ pub struct Options {
     pub allow_exec: bool,
     /// The arguments that repeat the run, not yet masked.
     pub command: Vec<String>,
+    /// Who sends the load, where this machine does not.
+    pub crew: Option<Rc<dyn Crew>>,
+    /// Which of the users are this machine's.
+    pub part: Part,
 }
 
 impl Options {
     /// A worker for each core. Where the user's own server is on this machine it is left half of
     /// them, since workers that compete with it slow it down and cost more for each frame.
-    fn threads(&self, plan: &Plan) -> usize {
+    pub fn threads(&self, plan: &Plan) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let shares_cores = matches!(&plan.target, Target::Url(url) if is_local(url));
+        let shares_cores = plan.target.url().is_some_and(is_local);
         self.threads.unwrap_or(if shares_cores { cores.div_ceil(2) } else { cores })
     }
 }
@@ -96,7 +106,7 @@ pub async fn execute(
                 Err(error) => (unstarted(plan, round, &error), false),
             };
         // A gate that stops a run protects the server from the later runs too.
-        let broke_off = !could_start || run.stopped_by.is_some();
+        let broke_off = !could_start || run.stopped_by.is_some() || run.lost_workers().count() > 0;
         runs_by_stage[stage].push(run.clone());
         results.runs.push(run);
         if broke_off {
@@ -211,27 +221,35 @@ async fn measure(
         scraper.read(None).await;
     }
 
-    observer.starting(label, plan.estimated_us());
     let local_target = target.as_ref().is_some_and(is_local);
     // Rounds that shared their waits and choices would agree more than repeats really do.
     let seed = options.seed.wrapping_add(u64::from(round).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let threads = options.threads(plan);
     let setup = Setup { target: target.clone(), threads, seed };
-    let engine = Engine::new(plan.clone(), setup).traced(observer.tracer(plan));
-    let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), threads)?;
-    let clock = engine.clock();
-    let running =
-        engine.run(async { _ = interrupt.wait().await }, |progress| observer.progress(progress));
-    let outcome = match &mut scraper {
-        Some(scraper) => {
-            tokio::select! { outcome = running => outcome, never = scraper.follow(clock) => never }
-        }
-        None => running.await,
+    let (run, clock) = if let Some(crew) = &options.crew {
+        let clock = tokio::select! {
+            clock = crew.begin(plan, setup, options) => clock?,
+            _ = interrupt.wait() => return Ok(None),
+        };
+        observer.starting(label, plan.estimated_us());
+        let mut show = |progress: &Progress| observer.progress(progress);
+        let run = scraped(crew.follow(interrupt, &mut show), &mut scraper, clock).await;
+        observer.finished();
+        (run, clock)
+    } else {
+        observer.starting(label, plan.estimated_us());
+        let engine = Engine::new(plan.clone(), setup).traced(observer.tracer(plan));
+        let attacks = crate::goose::Attacks::start(&engine, plan, target.as_ref(), threads)?;
+        let clock = engine.clock();
+        let running = engine.run(async { _ = interrupt.wait().await }, |it| observer.progress(it));
+        let outcome = scraped(running, &mut scraper, clock).await;
+        observer.finished();
+        let mut run = outcome?;
+        attacks.finish(&mut run, plan).await?;
+        (run, clock)
     };
-    observer.finished();
 
-    let mut run = Run { round, target: described, local_target, ..outcome? };
-    attacks.finish(&mut run, plan).await?;
+    let mut run = Run { round, target: described, local_target, ..run };
     if let Some(mut scraper) = scraper {
         if !interrupt.initialized() {
             scraper.read(Some(clock)).await;
@@ -249,7 +267,20 @@ async fn measure(
     Ok(Some(run))
 }
 
-fn is_local(url: &Url) -> bool {
+async fn scraped<T>(
+    running: impl Future<Output = T>,
+    scraper: &mut Option<Scraper>,
+    clock: Clock,
+) -> T {
+    match scraper {
+        Some(scraper) => {
+            tokio::select! { outcome = running => outcome, never = scraper.follow(clock) => never }
+        }
+        None => running.await,
+    }
+}
+
+pub fn is_local(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),

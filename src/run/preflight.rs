@@ -24,25 +24,30 @@ pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
     if !options.allow_exec && suite.plans().any(|plan| plan.runs_programs) {
         bail!("this scenario runs programs with `exec`; read it, then pass --allow-exec");
     }
+    // Each of them looks at its own machine.
+    if options.crew.is_some() {
+        return Ok(Vec::new());
+    }
     if suite.plans().flat_map(|plan| &plan.groups).any(|group| group.driver.is_some()) {
         crate::goose::prepare();
     }
     let limit = limits::raise_descriptor_limit()?;
     let needed = suite
         .plans()
-        .map(|plan| limits::descriptors_needed(plan, options.threads(plan)))
+        .map(|plan| limits::descriptors_needed(plan, options.part, options.threads(plan)))
         .max()
         .unwrap_or(0);
     if needed > limit {
         let (needed, limit) = (count(needed), count(limit));
         bail!(
-            "these users need {needed} file descriptors, and this process may have {limit}; raise the hard limit (`ulimit -Hn`), or use fewer users"
+            "these users need {needed} file descriptors, and this process may have {limit}; raise the hard limit (`ulimit -Hn`), or use fewer users or more --workers"
         );
     }
     let users = suite.plans().map(|plan| plan.users()).max().unwrap_or(0).min(4096);
     limits::make_room_for_descriptors((needed + users).min(limit - 1));
 
-    let sockets = suite.plans().map(|plan| limits::sockets_needed(plan)).max().unwrap_or(0);
+    let sockets =
+        suite.plans().map(|plan| limits::sockets_needed(plan, options.part)).max().unwrap_or(0);
     let pairs =
         suite.plans().map(|plan| plan.network.sources.len().max(1) * (plan.more_targets.len() + 1));
     let ports = limits::local_ports().map(|ports| ports * pairs.min().unwrap_or(1) as u64);

@@ -9,6 +9,7 @@ mod fields;
 mod import;
 mod params;
 pub mod plan;
+mod portable;
 mod schema;
 pub mod shorten;
 pub mod step;
@@ -25,6 +26,7 @@ pub use error::ScenarioError;
 use error::{Checked, Position};
 pub use import::import;
 pub use plan::Plan;
+pub use portable::Portable;
 pub use schema::schema;
 pub use suite::{Choices, Stage, Suite};
 
@@ -33,7 +35,7 @@ pub const DELIVERY: &str = "delivery";
 const MAX_BYTES: u64 = 16 << 20;
 
 /// A scenario's text, before params are applied.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scenario {
     /// What errors call it: its path, or its bundled name.
     label: String,
@@ -68,6 +70,11 @@ impl Scenario {
 
     pub fn label(&self) -> &str {
         &self.label
+    }
+
+    /// None for a bundled one.
+    pub fn path(&self) -> Option<&Path> {
+        Some(Path::new(&self.label)).filter(|path| path.is_file())
     }
 
     pub fn text(&self) -> &str {

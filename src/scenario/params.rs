@@ -34,13 +34,16 @@ pub fn check_name(name: &str, at: Position) -> Checked<()> {
 pub struct Settled {
     pub values: IndexMap<String, Value>,
     pub names: Names,
+    /// Those that would come out otherwise the next time, such as `now()`.
+    pub varied: Params,
 }
 
-/// A value may use `env` and the params above it.
+/// A value may use `env` and the params above it. `varied` is how another machine settled them.
 pub fn settle(
     defaults: &[Entry],
     variant: &[Entry],
     set: &[(String, String)],
+    varied: Option<&Params>,
     env: &Arc<Env>,
 ) -> Checked<Settled> {
     let given = variant.iter().map(|entry| (&*entry.key, entry.at));
@@ -50,13 +53,23 @@ pub fn settle(
             return Err(at.unknown("param", name, defaults.iter().map(|default| &*default.key)));
         }
     }
-    let mut settled = Settled { values: IndexMap::new(), names: Names::new(env) };
+    let mut settled =
+        Settled { values: IndexMap::new(), names: Names::new(env), varied: Params::new() };
     for default in defaults {
         check_name(&default.key, default.at)?;
         let node = &variant.iter().find(|entry| entry.key == default.key).unwrap_or(default).value;
         let mut declared = || {
-            let value = settled.names.template(node)?.value(&NoUser);
-            value.map_err(|cause| node.error(cause, "a param is the same for every user"))
+            let template = settled.names.template(node)?;
+            let value = template.value(&NoUser);
+            let value =
+                value.map_err(|cause| node.error(cause, "a param is the same for every user"))?;
+            if template.as_constant().is_some() {
+                return Checked::Ok(value);
+            }
+            let theirs = varied.and_then(|varied| varied.get(&*default.key));
+            let value = theirs.map_or(value, |theirs| minijinja::value::Serde(theirs).into());
+            settled.varied.insert(default.key.to_string(), to_json(&value));
+            Ok(value)
         };
         let value = match set.iter().rfind(|(name, _)| **name == *default.key) {
             Some((_, text)) => from_command_line(text, node),

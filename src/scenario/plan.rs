@@ -6,6 +6,7 @@ use minijinja::Value;
 use url::Url;
 
 use super::data::Table;
+use super::portable::Recipe;
 use super::step::{Headers, Steps};
 use super::template::Env;
 use crate::frame::Pattern;
@@ -43,6 +44,7 @@ pub struct Plan {
     pub catalog: Catalog,
     pub runs_programs: bool,
     pub secrets: Secrets,
+    pub recipe: Recipe,
 }
 
 /// A kind of stamp, a counter or a probe.
@@ -62,6 +64,12 @@ pub enum Target {
     },
     /// Every step gives a whole URL.
     None,
+}
+
+impl Target {
+    pub fn url(&self) -> Option<&Url> {
+        if let Self::Url(url) = self { Some(url) } else { None }
+    }
 }
 
 #[derive(Debug)]

@@ -9,7 +9,8 @@ use super::compile::{self, Tables};
 use super::error::{Checked, Position};
 use super::fields::Fields;
 use super::params::{self, Settled};
-use super::template::{Names, NoUser};
+use super::portable::{Given, Recipe};
+use super::template::{Env, Names, NoUser};
 use super::yaml::{Entry, Node, Shape};
 use super::{Plan, Scenario};
 use crate::result::Headline;
@@ -46,6 +47,8 @@ pub struct Choices {
     pub variants: Vec<String>,
     pub set: Vec<(String, String)>,
     pub sweep: Option<(String, Vec<String>)>,
+    /// On a worker.
+    pub given: Option<Arc<Given>>,
 }
 
 #[derive(Debug)]
@@ -93,7 +96,12 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
     let defaults = entries(top, "params", "`params: { users: 100 }`")?;
     let variants = variants(top, choices)?;
     let sweep = sweep(top, choices)?;
-    let (env, mut tables) = (Arc::default(), Tables::new(&scenario.folder));
+    let (given, source) = (choices.given.as_deref(), Arc::new(scenario.clone()));
+    let env = Arc::new(Env::new(given.map(|given| given.env.clone())));
+    let mut tables = Tables::new(&scenario.folder, choices.given.clone());
+    let settle = |variant: &[Entry], set: &[(String, String)]| {
+        params::settle(defaults, variant, set, given.map(|given| &given.varied), &env)
+    };
     let (name, about) = describe(root, &scenario.label)?;
     let swept = sweep.as_ref().map(|(param, _)| param.clone());
     let mut suite = Suite {
@@ -112,20 +120,27 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
         None => vec![None],
     };
     for point in points {
-        let set: Vec<_> = choices.set.iter().cloned().chain(point).collect();
+        let set: Vec<_> = choices.set.iter().cloned().chain(point.clone()).collect();
         // Every variant is compiled, chosen or not: a gate may name what only another measures.
         let mut compiled: Vec<(Plan, Settled)> = Vec::new();
         for (variant, overrides) in &variants {
-            let params = params::settle(defaults, overrides, &set, &env)?;
+            let params = settle(overrides, &set)?;
             let plan = compile::plan(top, variant, &params, choices, &env, &mut tables)?;
             compiled.push((plan, params));
         }
         let catalog = union(compiled.iter().map(|(plan, _)| plan));
-        let mut base = params::settle(defaults, &[], &set, &env)?.names;
+        let mut base = settle(&[], &set)?.names;
         let mut stage = Stage { plans: Vec::new(), gates: gates(top, &mut base, &catalog)? };
         for (mut plan, mut params) in compiled {
             plan.gates = gates(top, &mut params.names, &catalog)?;
             plan.catalog.variants = catalog.variants.clone();
+            plan.recipe = Recipe {
+                scenario: source.clone(),
+                set: choices.set.clone(),
+                point: point.clone(),
+                files: tables.paths(),
+                varied: params.varied,
+            };
             if choices.variants.is_empty() || choices.variants.contains(&plan.variant) {
                 stage.plans.push(Arc::new(plan));
             }

@@ -16,7 +16,7 @@ use nix::errno::Errno;
 pub use address::{Address, is_whole_url, parse_url};
 pub use dial::{Dialer, Network, Phases};
 pub use stream::Stream;
-pub use tls::Tls;
+pub use tls::{Pem, Tls, Trust};
 
 use crate::failure::Failure;
 use crate::result::ErrorKind;

@@ -1,8 +1,8 @@
 //! Whom we trust, and who we say we are.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use serde::{Deserialize, Serialize};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::client::danger::{
     HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier,
@@ -19,57 +19,65 @@ use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
+/// A file's name, and what it holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pem {
+    pub name: String,
+    pub text: Vec<u8>,
+}
+
+/// What the user gave.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Trust {
+    pub trusted: Vec<Pem>,
+    /// A certificate and its key, which may be in the same file.
+    pub client: Option<(Pem, Pem)>,
+    pub is_insecure: bool,
+}
+
 #[derive(Debug, Default)]
 pub struct Tls {
+    pub trust: Trust,
     /// Trusted besides the system's roots.
     trusted: Vec<CertificateDer<'static>>,
     identity: Option<Arc<CertifiedKey>>,
-    is_insecure: bool,
     /// For HTTP/1.1 and for HTTP/2. Made on first use: reading the system's roots takes a while.
     configs: OnceLock<[Arc<ClientConfig>; 2]>,
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    match read.map_err(|why| format!("{}: {why}", path.display()))? {
+fn certificates(Pem { name, text }: &Pem) -> Result<Vec<CertificateDer<'static>>, String> {
+    let read = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>();
+    match read.map_err(|why| format!("{name}: {why}"))? {
         all if !all.is_empty()
             && all.iter().all(|one| ParsedCertificate::try_from(one).is_ok()) =>
         {
             Ok(all)
         }
-        _ => Err(format!(
-            "{} is not a file of X.509 v3 certificates; give one in PEM",
-            path.display()
-        )),
+        _ => Err(format!("{name} is not a file of X.509 v3 certificates; give one in PEM")),
     }
 }
 
-fn identity(certificate: &Path, key: &Path) -> Result<Arc<CertifiedKey>, String> {
+fn identity((certificate, key): &(Pem, Pem)) -> Result<Arc<CertifiedKey>, String> {
     let chain = certificates(certificate)?;
-    let private = PrivateKeyDer::from_pem_file(key).map_err(|why| {
-        format!("{}: {why}; give an unencrypted key in PEM with --client-key", key.display())
+    let private = PrivateKeyDer::from_pem_slice(&key.text).map_err(|why| {
+        format!("{}: {why}; give an unencrypted key in PEM with --client-key", key.name)
     })?;
     let pair = CertifiedKey::from_der(chain, private, &aws_lc_rs::default_provider());
-    pair.map(Arc::new)
-        .map_err(|why| format!("{} is not the certificate's key: {why}", key.display()))
+    pair.map(Arc::new).map_err(|why| format!("{} is not the certificate's key: {why}", key.name))
 }
 
 impl Tls {
-    /// `client` is a certificate's file and its key's, which may be the same.
-    pub fn load(
-        trusted: &[PathBuf],
-        client: Option<(&Path, &Path)>,
-        is_insecure: bool,
-    ) -> Result<Self, String> {
+    pub fn new(trust: Trust) -> Result<Self, String> {
         Ok(Self {
-            trusted: trusted
+            trusted: trust
+                .trusted
                 .iter()
-                .map(|path| certificates(path))
+                .map(certificates)
                 .collect::<Result<Vec<_>, _>>()?
                 .concat(),
-            identity: client.map(|(certificate, key)| identity(certificate, key)).transpose()?,
-            is_insecure,
+            identity: trust.client.as_ref().map(identity).transpose()?,
             configs: OnceLock::new(),
+            trust,
         })
     }
 
@@ -90,7 +98,7 @@ impl Tls {
 
     fn config(&self) -> ClientConfig {
         let provider = Arc::new(aws_lc_rs::default_provider());
-        let roots = (!self.is_insecure).then(|| {
+        let roots = (!self.trust.is_insecure).then(|| {
             let mut roots = RootCertStore::empty();
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
             roots.add_parsable_certificates(self.trusted.iter().cloned());

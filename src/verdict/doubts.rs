@@ -1,7 +1,9 @@
 //! Reasons why a run says nothing about the server: what was seen, and what to try.
 
+use indexmap::IndexMap;
+
 use crate::format::{count, duration};
-use crate::result::{ErrorKind, GateOutcome, Run, Verdict};
+use crate::result::{ErrorKind, GateOutcome, Run, Verdict, Worker};
 
 /// Why a judged run's figures are no evidence.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -14,24 +16,28 @@ pub enum Flaw {
     Incomplete,
 }
 
-/// A run that is invalid only because its gates failed within the lag has sound figures.
+/// A run that is invalid only because its gates lie within the lag or the clocks' error has sound figures.
 pub fn flaw(run: &Run) -> Option<Flaw> {
     match run.verdict {
         Verdict::Pass | Verdict::Fail => None,
+        Verdict::Invalid if run.lost_workers().count() > 0 => Some(Flaw::Incomplete),
         Verdict::Invalid if exhausted(run).or(fell_behind(run)).is_some() => Some(Flaw::Generator),
         Verdict::Invalid if unreached(run).is_some() => Some(Flaw::Unreached),
-        Verdict::Invalid if lag_explains(&run.gates) => None,
+        Verdict::Invalid if lag_explains(&run.gates) || clocks_decide(&run.gates) => None,
         Verdict::Invalid | Verdict::Interrupted => Some(Flaw::Incomplete),
     }
 }
 
 /// Expects `run.gates` to have been judged.
 pub fn doubts(run: &Run) -> Vec<String> {
-    let mut doubts: Vec<String> =
-        [exhausted(run), fell_behind(run)].into_iter().flatten().collect();
+    let mut doubts = lost_workers(run);
+    doubts.extend([exhausted(run), fell_behind(run)].into_iter().flatten());
     if doubts.is_empty() {
-        doubts
-            .extend([unreached, within_lag, all_warmup, empty].iter().find_map(|doubt| doubt(run)));
+        doubts.extend(
+            [unreached, within_clocks, within_lag, all_warmup, empty]
+                .iter()
+                .find_map(|doubt| doubt(run)),
+        );
     }
     doubts
 }
@@ -40,6 +46,43 @@ pub fn doubts(run: &Run) -> Vec<String> {
 pub fn lag_explains(gates: &[GateOutcome]) -> bool {
     let mut failed = gates.iter().filter(|gate| gate.holds == Some(false)).peekable();
     failed.peek().is_some() && failed.all(|gate| gate.within_lag)
+}
+
+/// Whether a gate asks for more than the workers' clocks can tell, and no other has failed.
+pub fn clocks_decide(gates: &[GateOutcome]) -> bool {
+    let has_failed = |gate: &GateOutcome| gate.holds == Some(false) && !gate.within_clocks;
+    gates.iter().any(|gate| gate.within_clocks) && !gates.iter().any(has_failed)
+}
+
+/// A reason for each cause.
+fn lost_workers(run: &Run) -> Vec<String> {
+    let mut by_cause = IndexMap::<&str, Vec<&Worker>>::new();
+    run.lost_workers().for_each(|(worker, why)| by_cause.entry(why).or_default().push(worker));
+    let reason = |(why, lost): (&str, Vec<&Worker>)| {
+        let names = Vec::from_iter(lost.iter().map(|it| format!("{} on {}", it.index, it.host)));
+        let who = match &names[..] {
+            [one] => format!("Worker {one} was"),
+            all if all.len() == run.workers.len() => "Every worker was".to_owned(),
+            some => format!("Workers {} were", some.join(", ")),
+        };
+        format!(
+            "{who} lost: {why}. The figures hold what had been reported by then, and no message \
+             to or from a lost worker counts as lost."
+        )
+    };
+    by_cause.into_iter().map(reason).collect()
+}
+
+fn within_clocks(run: &Run) -> Option<String> {
+    clocks_decide(&run.gates).then(|| {
+        let fine = run.gates.iter().filter(|gate| gate.within_clocks);
+        format!(
+            "`{}` asks for more than the workers' clocks can tell, which is {}. Loosen it, or move \
+             Redis nearer to the workers.",
+            Vec::from_iter(fine.map(|gate| gate.rule.as_str())).join("` and `"),
+            duration(run.generator.clock_uncertainty_us),
+        )
+    })
 }
 
 fn exhausted(run: &Run) -> Option<String> {

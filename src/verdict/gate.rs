@@ -89,6 +89,16 @@ impl Gate {
         };
         let measured = sides(Term::read);
         let holds = hold(&measured);
+        let uncertainty =
+            self.terms().iter().map(|it| it.uncertainty(run_of(it))).fold(0.0, f64::max);
+        let is_too_fine = |(side, value): (&&Expression, &Result<f64, String>)| {
+            let is_limit = side.terms().is_empty() && self.unit == Unit::Microseconds;
+            is_limit && value.as_ref().is_ok_and(|limit| *limit < uncertainty)
+        };
+        let within_clocks = uncertainty > 0.0
+            && ([&self.left, &self.right].iter().zip(&measured).any(is_too_fine)
+                || hold(&sides(|term, run| Ok(term.read(run)? + term.uncertainty(run)))) != holds
+                || hold(&sides(|term, run| Ok(term.read(run)? - term.uncertainty(run)))) != holds);
         let [value, limit] = measured;
         GateOutcome {
             value: value.as_ref().ok().and_then(stored),
@@ -96,6 +106,7 @@ impl Gate {
             holds: Some(holds),
             note: value.and(limit).err(),
             within_lag: !holds && hold(&sides(Term::read_without_lag)),
+            within_clocks,
             ..self.unjudged()
         }
     }

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::doubts::{Flaw, doubts, flaw, lag_explains};
+use super::doubts::{Flaw, clocks_decide, doubts, flaw, lag_explains};
 use super::{Catalog, Gate, defaults};
 use crate::format;
 use crate::result::{GateOutcome, Results, Run, Verdict};
@@ -53,7 +53,9 @@ fn overall(results: &Results) -> Verdict {
         worst = worst.max(Some(if has_died { Verdict::Fail } else { run.verdict }));
     }
     match worst.unwrap_or(Verdict::Invalid) {
-        Verdict::Pass if lag_explains(&results.gates) => Verdict::Invalid,
+        Verdict::Pass if lag_explains(&results.gates) || clocks_decide(&results.gates) => {
+            Verdict::Invalid
+        }
         worst => worst.max(verdict_of(&results.gates)),
     }
 }

@@ -99,6 +99,16 @@ impl Term {
         }
     }
 
+    /// How far off it may be, for the clocks of the machines that it was measured between.
+    pub fn uncertainty(&self, run: &Run) -> f64 {
+        match &self.source {
+            Source::Latency(name, _) if run.is_between_users(name) => {
+                run.generator.clock_uncertainty_us as f64
+            }
+            _ => 0.0,
+        }
+    }
+
     /// As `read`, but a latency loses the generator's lag at the same percentile.
     pub fn read_without_lag(&self, run: &Run) -> Result<f64, String> {
         let value = self.read(run)?;

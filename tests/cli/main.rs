@@ -2,6 +2,8 @@
 
 mod audit;
 mod capacity;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod compare;
 mod counters;
 mod debug;

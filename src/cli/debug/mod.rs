@@ -78,7 +78,7 @@ pub fn main(args: Args) -> Result<u8> {
         seed,
         rounds: 1,
         allow_exec: args.allow_exec,
-        command: Vec::new(),
+        ..Options::default()
     };
     run::preflight(&suite, &options)?;
     let (results, signal) = until_signalled(async |interrupt| {

@@ -48,6 +48,12 @@ fn spread(shared: &Shared) -> &Spread {
     shared.spread.as_ref().expect("an outpost runs a part")
 }
 
+impl Drop for Outpost {
+    fn drop(&mut self) {
+        self.shared.stop(Ending::Broken);
+    }
+}
+
 impl Outpost {
     /// `setup` has been prepared. Every machine gets the same `identity`, and the same moment as
     /// `begins`.
@@ -68,18 +74,18 @@ impl Outpost {
         }
     }
 
-    /// Returns the last report. If `incoming` closes, it stops its users and returns none.
+    /// Returns the last report. Dropped half-way, it stops its users.
     pub async fn run(
         mut self,
         mut incoming: UnboundedReceiver<Incoming>,
         mut send: impl FnMut(Outgoing),
-    ) -> io::Result<Option<Report>> {
+    ) -> io::Result<Report> {
         let begins = self.shared.clock.0.into();
         sleep_until(begins).await;
         let mut threads = Threads::start(&self.shared)?;
         let mut news_time = interval_at(begins, Duration::from_micros(SLICE_US));
         news_time.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let (mut is_linked, mut was_stopped) = (true, false);
+        let mut was_stopped = false;
         loop {
             tokio::select! {
                 biased;
@@ -88,17 +94,11 @@ impl Outpost {
                     Some(slice) => self.add(slice).into_iter().for_each(&mut send),
                     None => break,
                 },
-                message = incoming.recv(), if is_linked => match message {
-                    Some(message) => was_stopped |= self.take(message),
-                    None => {
-                        is_linked = false;
-                        self.shared.stop(Ending::Broken);
-                    }
-                },
+                Some(message) = incoming.recv() => was_stopped |= self.take(message),
             }
         }
         threads.join()?;
-        if is_linked && !was_stopped {
+        if !was_stopped {
             return Err(io::Error::other("its threads ended before the run did"));
         }
 
@@ -108,12 +108,11 @@ impl Outpost {
                 if phase == Phase::Answering { Vec::new() } else { self.accounts.doubts() };
             send(self.news(phase));
             while !self.inbox.have_all_reached(phase) {
-                let Some(message) = incoming.recv().await else { return Ok(None) };
-                self.take(message);
+                self.take(incoming.recv().await.ok_or(io::ErrorKind::BrokenPipe)?);
             }
         }
         let balance = self.accounts.close(spread(&self.shared));
-        Ok(Some(self.report(Some(balance))))
+        Ok(self.report(Some(balance)))
     }
 
     /// Returns whether it was the order to stop.

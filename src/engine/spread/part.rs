@@ -11,6 +11,12 @@ pub struct Part {
     pub count: u32,
 }
 
+impl Default for Part {
+    fn default() -> Self {
+        Self::WHOLE
+    }
+}
+
 impl Part {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 

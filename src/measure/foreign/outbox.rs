@@ -1,9 +1,8 @@
 //! What this machine has sent and not yet told the others, and which stamps join the sample.
 
-use indexmap::IndexMap;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use super::Batch;
 use crate::measure::{Name, Stamp};
@@ -11,12 +10,16 @@ use crate::measure::{Name, Stamp};
 /// How many stamps of each second are followed for sure, over all machines. Of twice as many more
 /// half are, then a quarter, and so on.
 const FOLLOWED_PER_SECOND: u32 = 512;
+/// The most time that a batch spans, and so that a `listen` can leave unaudited.
+const BATCH_US: u64 = 20_000;
 /// A worker's journal tells of a stamp within this time.
 const TOLD_WITHIN_US: u64 = 30_000_000;
 
 pub struct Outbox {
     origin: u32,
-    batches: IndexMap<Name, Batch, FxBuildHasher>,
+    batches: Vec<Batch>,
+    /// Where each stream's latest batch is.
+    latest: FxHashMap<Name, usize>,
     /// By [`Stamp::key`]: how many stamps it stands for, and when it was sent.
     followed: FxHashMap<u64, (u32, u64)>,
     quota: u32,
@@ -29,7 +32,8 @@ impl Outbox {
     pub fn new(origin: u32, machines: u32) -> Self {
         Self {
             origin,
-            batches: IndexMap::default(),
+            batches: Vec::new(),
+            latest: FxHashMap::default(),
             followed: FxHashMap::default(),
             quota: FOLLOWED_PER_SECOND.div_ceil(machines).max(8),
             second: (0, 0),
@@ -37,8 +41,14 @@ impl Outbox {
         }
     }
 
-    fn batch(&mut self, name: Name) -> &mut Batch {
-        self.batches.entry(name).or_insert(Batch { origin: self.origin, name, ..Batch::default() })
+    /// The stream's latest batch, or a new one if that is full.
+    fn batch(&mut self, name: Name, is_full: impl Fn(&Batch) -> bool) -> &mut Batch {
+        let index = self.latest.entry(name).or_insert(usize::MAX);
+        if self.batches.get(*index).is_none_or(is_full) {
+            *index = self.batches.len();
+            self.batches.push(Batch { origin: self.origin, name, ..Batch::default() });
+        }
+        &mut self.batches[*index]
     }
 
     /// A stream's stamps must be given in order.
@@ -51,7 +61,7 @@ impl Outbox {
         let is_followed = self.random.random_ratio(1, stands_for);
         self.followed.extend(is_followed.then_some((stamp.key(), (stands_for, now_us))));
 
-        let batch = self.batch(name);
+        let batch = self.batch(name, |batch| batch.earliest_us + BATCH_US <= now_us);
         if batch.numbers.is_empty() {
             (batch.numbers.start, batch.earliest_us) = (stamp.number, now_us);
         }
@@ -60,11 +70,12 @@ impl Outbox {
     }
 
     pub fn failed(&mut self, name: Name) {
-        self.batch(name).failed += 1;
+        self.batch(name, |_| false).failed += 1;
     }
 
     pub fn take(&mut self) -> Vec<Batch> {
-        self.batches.drain(..).map(|(_, batch)| batch).collect()
+        self.latest.clear();
+        std::mem::take(&mut self.batches)
     }
 
     /// How many stamps this one stands for, if it is in the sample.

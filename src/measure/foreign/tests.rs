@@ -12,7 +12,7 @@ use crate::result::Delivery;
 const LISTENERS: usize = 3;
 const SENDERS: usize = 4;
 const ORIGINS: usize = 2;
-const STEP_US: u64 = 1000;
+const STEP_US: u64 = 2000;
 
 #[derive(Clone, Debug)]
 enum Event {
@@ -149,7 +149,7 @@ proptest! {
 fn the_sample_grows_with_the_logarithm_of_the_rate_and_stands_for_every_stamp() {
     let mut outbox = Outbox::new(0, 4);
     let stamp = |number| Stamp { stream: 0, number, sender: 0, back: 0, due_us: 0 };
-    (0..100_000).for_each(|number| outbox.sent(0, &stamp(number), number.into()));
+    (0..100_000).for_each(|number| outbox.sent(0, &stamp(number), (number / 10).into()));
     let [batch] = outbox.take().try_into().unwrap();
     let stood_for: u32 =
         batch.followed.iter().flat_map(|it| outbox.follows(stamp(*it).key())).sum();

@@ -33,6 +33,33 @@ pub fn generator(columns: &[Column]) -> Table {
     table.tidied(columns)
 }
 
+pub fn workers(columns: &[Column]) -> Table {
+    let numbers =
+        ["users", "threads", "CPU", "peak memory", "clock offset", "drift", "uncertainty"];
+    let mut table = Table::new("Workers", &["variant", "worker", "machine"], &numbers);
+    let signed =
+        |us: i64| format!("{}{}", if us < 0 { "−" } else { "" }, duration(us.unsigned_abs()));
+    for (column, it) in
+        columns.iter().flat_map(|column| column.run.workers.iter().map(move |it| (column, it)))
+    {
+        let name = format!("{} on {}", it.index, shortened(&it.host, 64));
+        let at_the_end = |text: String| if it.lost.is_some() { String::new() } else { text };
+        table.rows.push(row![
+            column,
+            if it.lost.is_some() { Cell::toned(name + " (lost)", Tone::Bad) } else { name.into() },
+            format::machine(&it.machine),
+            it.users,
+            it.threads as u64,
+            at_the_end(duration(it.cpu_us)),
+            at_the_end(bytes(it.peak_rss_bytes)),
+            signed(it.clock_offset_us),
+            at_the_end(signed(it.clock_drift_us)),
+            duration(it.clock_uncertainty_us),
+        ]);
+    }
+    table.without_lone_variant(columns)
+}
+
 pub fn params(results: &Results, columns: &[Column]) -> Table {
     let mut table = Table::new("Params", &["param", "value"], &[]);
     let names: IndexSet<&String> = columns.iter().flat_map(|it| it.run.params.keys()).collect();

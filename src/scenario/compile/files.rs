@@ -1,15 +1,16 @@
 //! The files that a scenario names: a group's data, and a body to upload.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
 use super::Compiler;
-use crate::scenario::data::{Columns, Table};
+use crate::scenario::data::{Columns, Table, text_of_file};
 use crate::scenario::error::Checked;
 use crate::scenario::fields::Fields;
+use crate::scenario::portable::Given;
 use crate::scenario::step::Body;
 use crate::scenario::template::NoUser;
 use crate::scenario::units;
@@ -19,21 +20,41 @@ use crate::suggest::nearest;
 /// Data files, read once however many variants use them.
 pub struct Tables {
     folder: PathBuf,
+    given: Option<Arc<Given>>,
     loaded: HashMap<(PathBuf, Columns), Arc<Table>>,
 }
 
 impl Tables {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), loaded: HashMap::new() }
+    pub fn new(folder: &Path, given: Option<Arc<Given>>) -> Self {
+        Self { folder: folder.to_owned(), given, loaded: HashMap::new() }
+    }
+
+    pub fn paths(&self) -> Vec<PathBuf> {
+        Vec::from_iter(BTreeSet::from_iter(self.loaded.keys().map(|(path, _)| path.clone())))
+    }
+
+    fn given(&self, path: &Path) -> Option<&str> {
+        self.given.as_ref()?.files.get(path).map(String::as_str)
+    }
+
+    fn load(&self, path: &Path, columns: &Columns) -> Checked<Table> {
+        match self.given(path) {
+            Some(text) => Table::read(path, text, columns),
+            None => Table::read(path, &text_of_file(path)?, columns),
+        }
     }
 
     fn existing(&self, name: &str, node: &Node, is_there: fn(&Path) -> bool) -> Checked<PathBuf> {
         let path = self.folder.join(name);
-        if is_there(&path) {
+        if self.given(&path).is_some() || is_there(&path) {
             return Ok(path);
         }
         let cause = format!("there is no file {}", path.display());
-        Err(node.error(cause, "give the path from the scenario's own folder"))
+        let mend = match self.given {
+            Some(_) => "workers are not sent files to upload: put it there, or use `random_bytes`",
+            None => "give the path from the scenario's own folder",
+        };
+        Err(node.error(cause, mend))
     }
 }
 
@@ -70,7 +91,8 @@ impl Compiler<'_> {
         let (columns, certain) = columns_named(group);
         let key = (self.tables.existing(&name, node, Path::exists)?, columns);
         if !self.tables.loaded.contains_key(&key) {
-            self.tables.loaded.insert(key.clone(), Arc::new(Table::load(&key.0, &key.1)?));
+            let table = self.tables.load(&key.0, &key.1)?;
+            self.tables.loaded.insert(key.clone(), Arc::new(table));
         }
         let table = self.tables.loaded[&key].clone();
         // A list of its columns would be a list of some user's cells, password and all.

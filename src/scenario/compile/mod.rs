@@ -136,8 +136,7 @@ fn compile(
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
 
     let mut values = params.secret_values();
-    let first = if let Target::Url(url) = &target { Some(url) } else { None };
-    for url in first.into_iter().chain(&more_targets) {
+    for url in target.url().into_iter().chain(&more_targets) {
         let password = url
             .password()
             .map(|text| percent_encoding::percent_decode_str(text).decode_utf8_lossy());
@@ -172,6 +171,7 @@ fn compile(
         barriers: compiler.barriers.into_values().collect(),
         runs_programs: compiler.runs_programs,
         gates: Vec::new(),
+        recipe: Default::default(),
         target,
         more_targets,
         network: choices.network.clone(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 
-pub use self::read::Columns;
+pub use self::read::{Columns, text_of_file};
 
 #[derive(Debug)]
 pub struct Table {

@@ -89,11 +89,14 @@ fn is_subheading(row: &StringRecord) -> bool {
     row.len() > 1 && row.iter().map(str::trim).all(is_unit)
 }
 
+pub fn text_of_file(path: &Path) -> Checked<String> {
+    text_file::read(path, MAX_BYTES)
+}
+
 impl Table {
-    pub fn load(path: &Path, named: &Columns) -> Checked<Table> {
-        let text = text_file::read(path, MAX_BYTES)?;
+    pub fn read(path: &Path, text: &str, named: &Columns) -> Checked<Table> {
         // The cells may be passwords, so the line is not quoted.
-        Self::parse(&text, named).map_err(|error| error.in_file(&path.display().to_string(), None))
+        Self::parse(text, named).map_err(|error| error.in_file(&path.display().to_string(), None))
     }
 
     fn parse(text: &str, named: &Columns) -> Checked<Table> {

@@ -128,24 +128,42 @@ fn seconds(duration: &Value) -> Result<f64, Error> {
 
 /// `env`. It remembers what was read, so that those values can be masked.
 #[derive(Debug, Default)]
-pub struct Env(Mutex<IndexMap<String, String>>);
+pub struct Env {
+    /// Another machine's variables, in place of this one's.
+    given: Option<IndexMap<String, String>>,
+    read: Mutex<IndexMap<String, String>>,
+}
+
+const KEY: &str = "key ";
 
 impl Env {
+    pub fn new(given: Option<IndexMap<String, String>>) -> Self {
+        Self { given, read: Mutex::default() }
+    }
+
     /// Has a signing key masked like a variable, wherever it came from.
     pub(super) fn remember_key(&self, key: &str) {
-        self.0.lock().expect("never poisoned").insert(format!("key {key}"), key.to_owned());
+        self.read.lock().expect("never poisoned").insert(format!("{KEY}{key}"), key.to_owned());
     }
 
     pub fn read_so_far(&self) -> IndexMap<String, String> {
-        self.0.lock().expect("never poisoned").clone()
+        self.read.lock().expect("never poisoned").clone()
+    }
+
+    /// Those that have been read, without the keys.
+    pub fn variables(&self) -> IndexMap<String, String> {
+        self.read_so_far().into_iter().filter(|(name, _)| !name.starts_with(KEY)).collect()
     }
 }
 
 impl Object for Env {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.as_str()?;
-        let value = std::env::var(name).ok()?;
-        self.0.lock().expect("never poisoned").insert(name.to_owned(), value.clone());
+        let value = match &self.given {
+            Some(given) => given.get(name)?.clone(),
+            None => std::env::var(name).ok()?,
+        };
+        self.read.lock().expect("never poisoned").insert(name.to_owned(), value.clone());
         Some(value.into())
     }
 }

@@ -131,7 +131,10 @@ impl Names {
                 varies |= VARYING.contains(&name);
                 stamps |= name == "stamp";
             } else if let Some(input) = self.inputs.get(name) {
-                if let Some(field) = segments.next().filter(|_| !guarded) {
+                let field = segments.next();
+                // Reading it now has it sent to workers.
+                field.filter(|_| name == "env").inspect(|field| _ = self.is_set(field));
+                if let Some(field) = field.filter(|_| !guarded) {
                     self.check_field(name, field, at)?;
                 }
                 varies |= !matches!(input, Input::Constant(_));
@@ -148,6 +151,11 @@ impl Names {
         if varies { Ok(template) } else { fold(&template, at) }
     }
 
+    fn is_set(&self, variable: &str) -> bool {
+        let Some(Input::Constant(env)) = self.inputs.get("env") else { return false };
+        env.get_attr(variable).is_ok_and(|value| !value.is_undefined())
+    }
+
     fn check_field(&self, name: &str, field: &str, at: Position) -> Checked<()> {
         match (name, &self.table) {
             ("user", _) if !["index", "id"].contains(&field) => {
@@ -156,7 +164,7 @@ impl Names {
             ("row", Some(table)) if table.column(field).is_none() => {
                 Err(at.unknown("column", field, table.columns().iter().map(String::as_str)))
             }
-            ("env", _) if std::env::var(field).is_err() => Err(at.error(
+            ("env", _) if !self.is_set(field) => Err(at.error(
                 format!("the environment variable {field} is not set"),
                 format!("set it, or write `env.{field} | default('…')`"),
             )),

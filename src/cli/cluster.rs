@@ -1,0 +1,201 @@
+//! The arguments that spread a run over workers.
+
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use url::Url;
+
+use super::kubernetes::KubernetesArgs;
+use super::tell;
+use crate::cluster::{self, Coordinator, Launcher, MAX_WORKERS, Meeting, kubernetes};
+use crate::run::{Crew, is_local};
+use crate::scenario::Suite;
+use crate::scenario::plan::Target;
+use crate::secrets::MASK;
+
+/// Of a manifest that was not told how many.
+const DEFAULT_WORKERS: u32 = 2;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Engine {
+    /// As an Indexed Job, through your kubeconfig
+    Kubernetes,
+    /// By srun
+    Slurm,
+    /// As processes on this machine
+    Local,
+    /// You start them, with `chatstorm worker`
+    Manual,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Across machines")]
+pub struct ClusterArgs {
+    /// Divide the users among this many workers, and join what they measure
+    #[arg(long, value_name = "N", value_parser = 1..=i64::from(MAX_WORKERS))]
+    workers: Option<i64>,
+    /// How the workers are started [default: manual]
+    #[arg(long, value_name = "ENGINE", requires = "workers")]
+    on: Option<Engine>,
+    #[command(flatten)]
+    meeting: MeetingArgs,
+    #[command(flatten)]
+    kubernetes: KubernetesArgs,
+}
+
+#[derive(clap::Args)]
+pub struct MeetingArgs {
+    /// Where the workers and their coordinator meet: redis://[:PASSWORD@]HOST, or rediss:// for TLS [default: CHATSTORM_REDIS]
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
+    /// Tells this run from others on the same Redis [default: CHATSTORM_RUN_ID]
+    #[arg(long, value_name = "NAME")]
+    run_id: Option<String>,
+    /// How long the workers and their coordinator wait for each other
+    #[arg(long = "wait-for-workers", value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
+    pub patience: Duration,
+}
+
+impl MeetingArgs {
+    /// Where the user starts the workers, and names no run.
+    pub const DEFAULT_RUN_ID: &str = "default";
+
+    /// Parsed here and not by clap, which would print a password along with the error.
+    pub fn redis(&self) -> Result<Option<Url>> {
+        let password = variable("CHATSTORM_REDIS_PASSWORD");
+        let text = self.redis.clone().or(variable("CHATSTORM_REDIS"));
+        text.map(|text| Meeting::parse_url(&text, password.as_deref()).context("--redis"))
+            .transpose()
+    }
+
+    pub fn run_id(&self) -> Option<String> {
+        self.run_id.clone().or(variable("CHATSTORM_RUN_ID"))
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+impl ClusterArgs {
+    /// The arguments that a repeat of the run needs, but for where its Redis is.
+    pub fn arguments(&self) -> Vec<String> {
+        let on = self.on.as_ref().and_then(clap::ValueEnum::to_possible_value);
+        let on = on.map(|on| ["--on".to_owned(), on.get_name().to_owned()]);
+        let workers = self.workers.map(|workers| ["--workers".to_owned(), workers.to_string()]);
+        workers.into_iter().chain(on).flatten().collect()
+    }
+
+    /// None for a run on this machine alone.
+    pub fn crew(&self, suite: &Suite) -> Result<Option<Rc<dyn Crew>>> {
+        let Some(workers) = self.workers else {
+            ensure!(
+                self.meeting.redis.is_none(),
+                "--redis is where workers meet; say how many with --workers"
+            );
+            return Ok(None);
+        };
+        check(suite)?;
+        let (on, redis) = (self.on.unwrap_or(Engine::Manual), self.meeting.redis()?);
+        let needed = || {
+            redis.clone().context("workers meet through Redis; pass --redis URL, or use --on kubernetes, which brings one")
+        };
+        let launcher = match on {
+            Engine::Kubernetes => {
+                let settings = Box::new(self.kubernetes.settings()?);
+                match out_of_reach(suite).filter(|_| !settings.host_network) {
+                    Some(why) => bail!(why),
+                    None => Launcher::Kubernetes { settings, title: suite.name.clone(), redis },
+                }
+            }
+            Engine::Slurm => Launcher::Slurm(needed()?),
+            Engine::Local => Launcher::Local(needed()?),
+            Engine::Manual => Launcher::Manual(needed()?),
+        };
+        let run_id = self.meeting.run_id().unwrap_or_else(|| match on {
+            Engine::Manual => MeetingArgs::DEFAULT_RUN_ID.to_owned(),
+            _ => format!("{:08x}", rand::random::<u32>()),
+        });
+        Ok(Some(Rc::new(Coordinator::new(
+            launcher,
+            workers as u32,
+            run_id,
+            self.meeting.patience,
+            tell,
+        ))))
+    }
+
+    /// `arguments` repeat the run on one machine, and name these `paths`.
+    pub fn manifest(
+        &self,
+        suite: &Suite,
+        arguments: &[String],
+        mut paths: Vec<PathBuf>,
+    ) -> Result<String> {
+        ensure!(
+            self.on.is_none_or(|on| on == Engine::Kubernetes),
+            "a manifest is for Kubernetes; leave --on out"
+        );
+        check(suite)?;
+        let is_masked = |word: &String| {
+            word.contains(MASK) || suite.plans().any(|it| it.secrets.mask_settings(word) != *word)
+        };
+        ensure!(
+            !arguments.iter().any(is_masked),
+            "the command line holds a secret, which the manifest would too; have the scenario read it as `env.NAME`"
+        );
+        ensure!(
+            suite.plans().all(|plan| plan.network.tls.trust.client.is_none()),
+            "the manifest would hold the client certificate's key; submit the run with --on kubernetes"
+        );
+        out_of_reach(suite).inspect(|why| tell(&format!("warning: {why}")));
+
+        let mut env_names = Vec::new();
+        for plan in suite.plans() {
+            paths.extend_from_slice(&plan.recipe.files);
+            env_names.extend(plan.variables());
+        }
+        env_names.sort();
+        env_names.dedup();
+        let read = |path: &PathBuf| {
+            let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
+            Ok((path.display().to_string(), bytes))
+        };
+        let files = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
+        let has_redis = self.meeting.redis.is_some();
+        let run =
+            kubernetes::Coordinator { arguments, files: &files, env_names: &env_names, has_redis };
+        let workers = self.workers.map_or(DEFAULT_WORKERS, |workers| workers as u32);
+        cluster::kubernetes::manifest(&self.kubernetes.settings()?, &suite.name, workers, &run)
+    }
+}
+
+fn check(suite: &Suite) -> Result<()> {
+    for plan in suite.plans() {
+        ensure!(
+            plan.network.sources.is_empty(),
+            "--source names this machine's addresses; give each `chatstorm worker` its own"
+        );
+        if let Some(group) = plan.groups.iter().find(|group| group.driver.is_some()) {
+            bail!(
+                "the group {} is driven by Goose, which runs on one machine; leave --workers out",
+                group.name
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Why pods could not reach the target.
+fn out_of_reach(suite: &Suite) -> Option<String> {
+    let what = suite.plans().find_map(|plan| match &plan.target {
+        Target::Service { .. } => Some("a bundled service"),
+        Target::Url(url) => is_local(url).then_some("this target"),
+        Target::None => None,
+    })?;
+    Some(format!(
+        "{what} is on loopback, which a pod cannot reach; pass --target with an address in the cluster"
+    ))
+}

@@ -1,0 +1,227 @@
+//! Gathers the workers, hands them each run, and joins what they report.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio::sync::Mutex;
+
+use super::launch::{Launched, Launcher};
+use super::link::encode;
+use super::meeting::Meeting;
+use super::message::{Assignment, ToWorkers, Word};
+use super::roll::{Heard, Roll};
+use crate::engine::spread::Assembly;
+use crate::engine::{Clock, Progress, Setup};
+use crate::format::{bytes, duration};
+use crate::result::Run;
+use crate::run::{Crew, Interrupt, Options};
+use crate::scenario::Plan;
+
+/// From the order to begin until the run does: every worker has heard it by then.
+const LEAD_US: i64 = 300_000;
+/// How long a Redis that is starting beside the coordinator may take.
+const REDIS_PATIENCE: Duration = Duration::from_secs(15);
+/// Half of what Redis takes as one value.
+const MAX_PLAN_BYTES: usize = 256 << 20;
+
+pub struct Coordinator {
+    launcher: Launcher,
+    workers: u32,
+    run_id: String,
+    /// How long the workers may take to come.
+    patience: Duration,
+    /// For what the user should know meanwhile.
+    tell: fn(&str),
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    launched: Launched,
+    /// From when the workers were first needed.
+    met: Option<(Meeting, Roll)>,
+    under_way: Option<Assembly>,
+    warnings: Vec<String>,
+}
+
+impl Coordinator {
+    /// It starts nothing before the first run.
+    pub fn new(
+        launcher: Launcher,
+        workers: u32,
+        run_id: String,
+        patience: Duration,
+        tell: fn(&str),
+    ) -> Self {
+        Self { launcher, workers, run_id, patience, tell, state: Mutex::default() }
+    }
+
+    async fn meet(&self, redis: &url::Url) -> Result<(Meeting, Roll)> {
+        let meeting = Meeting::new(redis.clone(), &self.run_id)?;
+        let is_taken = meeting.reach(REDIS_PATIENCE).await?;
+        ensure!(
+            !is_taken,
+            "the run `{}` has a coordinator already; give this one another --run-id",
+            self.run_id
+        );
+        let roll = Roll::open(&meeting, self.workers).await?;
+        Ok((meeting, roll))
+    }
+
+    async fn gather(&self, state: &mut State, allow_exec: bool) -> Result<()> {
+        // A Redis that cannot be reached is found before anything is started.
+        if let Some(redis) = self.launcher.redis() {
+            state.met = Some(self.meet(redis).await?);
+        }
+        (self.tell)(&format!("Waiting for {} workers of the run `{}`", self.workers, self.run_id));
+        let redis =
+            state.launched.start(&self.launcher, &self.run_id, self.workers, allow_exec).await?;
+        let (_, roll) = match &mut state.met {
+            Some(met) => met,
+            none => none.insert(self.meet(&redis).await?),
+        };
+        let deadline = tokio::time::Instant::now() + self.patience;
+        while !roll.absent().is_empty() {
+            let heard =
+                tokio::time::timeout_at(deadline, before_load(roll, &mut state.launched)).await;
+            heard.ok().with_context(|| {
+                format!(
+                    "the workers {:?} have not come in {}; check that they reach the same Redis with the same run id, or raise --wait-for-workers",
+                    roll.absent(),
+                    duration(self.patience.as_micros() as u64),
+                )
+            })??;
+        }
+        Ok(())
+    }
+
+    async fn start_run(&self, plan: &Arc<Plan>, setup: Setup, options: &Options) -> Result<Clock> {
+        let assignment = Assignment {
+            scenario: plan.portable(setup.target.as_ref())?,
+            trust: plan.network.tls.trust.clone(),
+            http2: plan.network.http2,
+            threads: options.threads,
+            seed: setup.seed,
+            identity: rand::random(),
+        };
+        let posted = encode(&assignment);
+        ensure!(
+            posted.len() <= MAX_PLAN_BYTES,
+            "the scenario and its data files take {}, and workers can be sent {}; use fewer rows or columns",
+            bytes(posted.len() as u64),
+            bytes(MAX_PLAN_BYTES as u64),
+        );
+        let state = &mut *self.state.lock().await;
+        if state.met.is_none() {
+            self.gather(state, options.allow_exec).await?;
+        }
+        let (meeting, roll) = state.met.as_mut().expect("they have been gathered");
+        let processes = roll.processes().context("a worker was lost in an earlier run")?;
+        meeting.post_plan(posted).await?;
+        roll.tell(&ToWorkers::Prepare { processes });
+
+        let mut workers = Vec::new();
+        while workers.len() < self.workers as usize {
+            if let Word::Ready { worker, warnings } = before_load(roll, &mut state.launched).await?
+            {
+                for warning in warnings {
+                    if !state.warnings.contains(&warning) {
+                        (self.tell)(&format!("warning: worker {}: {warning}", worker.index));
+                        state.warnings.push(warning);
+                    }
+                }
+                workers.push(*worker);
+            }
+        }
+        workers.sort_by_key(|worker| worker.index);
+        meeting.remove_plan().await?;
+
+        let clock = roll.link.sender.flush().await.context("the link to Redis has failed")?;
+        let at_us = clock.redis_us(Instant::now()) + LEAD_US + 4 * clock.uncertainty_us as i64;
+        roll.tell(&ToWorkers::Begin { at_us });
+        let assembly =
+            Assembly::new(plan.clone(), setup, workers, assignment.identity, clock.instant(at_us));
+        Ok(state.under_way.insert(assembly).clock())
+    }
+
+    async fn follow_run(&self, interrupt: &Interrupt, show: &mut dyn FnMut(&Progress)) -> Run {
+        let state = &mut *self.state.lock().await;
+        let mut assembly = state.under_way.take().expect("a run has begun");
+        let (_, roll) = state.met.as_mut().expect("a run has begun");
+        while !assembly.running().is_empty() {
+            tokio::select! {
+                _ = interrupt.wait(), if !assembly.is_stopping() => assembly.interrupt(),
+                heard = roll.next() => match heard {
+                    Ok(Heard::Word(index, Word::Report(report))) => {
+                        assembly.add(index, *report).inspect(&mut *show);
+                    }
+                    Ok(Heard::Word(_, Word::Finished(last))) => assembly.add_last(last.0, last.1),
+                    Ok(Heard::Word(..) | Heard::Refused(_)) => {}
+                    Ok(Heard::Lost(index, why)) => {
+                        let seen = state.launched.trouble().now_or_never();
+                        assembly.lose(index, &seen.map_or(why.clone(), |seen| format!("{why} ({seen})")));
+                    }
+                    Err(error) => {
+                        assembly.running().into_iter().for_each(|it| assembly.lose(it, &format!("{error:#}")));
+                    }
+                },
+            }
+            assembly.new_order().into_iter().for_each(|order| roll.tell(&ToWorkers::Order(order)));
+        }
+        assembly.finish()
+    }
+}
+
+/// The next word from any worker. While no load is sent, any trouble is an error.
+async fn before_load(roll: &mut Roll, launched: &mut Launched) -> Result<Word> {
+    let word = |heard| match heard {
+        Heard::Word(_, word) => Ok(word),
+        Heard::Lost(index, why) => bail!("worker {index}: {why}"),
+        Heard::Refused(why) => bail!(why),
+    };
+    let trouble = tokio::select! {
+        heard = roll.next() => return word(heard?),
+        trouble = launched.trouble() => trouble,
+    };
+    // A worker's own account is the better one, and is on its way by the time that it has ended.
+    let deadline = tokio::time::Instant::now() + Duration::from_millis(500);
+    while let Ok(heard) = tokio::time::timeout_at(deadline, roll.next()).await {
+        word(heard?)?;
+    }
+    bail!(trouble)
+}
+
+impl Crew for Coordinator {
+    fn begin<'a>(
+        &'a self,
+        plan: &'a Arc<Plan>,
+        setup: Setup,
+        options: &'a Options,
+    ) -> LocalBoxFuture<'a, Result<Clock>> {
+        self.start_run(plan, setup, options).boxed_local()
+    }
+
+    fn follow<'a>(
+        &'a self,
+        interrupt: &'a Interrupt,
+        show: &'a mut dyn FnMut(&Progress),
+    ) -> LocalBoxFuture<'a, Run> {
+        self.follow_run(interrupt, show).boxed_local()
+    }
+
+    fn dismiss(&self) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async {
+            let State { launched, met, .. } = std::mem::take(&mut *self.state.lock().await);
+            if let Some((meeting, roll)) = met {
+                roll.tell(&ToWorkers::Dismiss);
+                if roll.link.sender.flush().await.is_some() {
+                    let _ = meeting.remove_plan().await;
+                }
+            }
+            launched.end().await
+        })
+    }
+}

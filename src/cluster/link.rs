@@ -1,0 +1,180 @@
+//! Messages through Redis. Threads of its own read, write, beat and ask the time, so that a busy
+//! process is still heard.
+
+use std::io::Write;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow};
+use redis::{Connection, RedisResult};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
+
+use super::clock::{Estimate, Estimator, Exchange};
+use super::meeting::{Meeting, Topic};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const BEAT: Duration = Duration::from_millis(500);
+/// Each beat asks the time this often, or for this long: messages wait meanwhile.
+const EXCHANGES: (usize, Duration) = (8, Duration::from_millis(5));
+
+pub enum Event<Message> {
+    Message(Message),
+    Clock(Estimate),
+}
+
+enum Errand {
+    Beat,
+    Publish(Topic, Vec<u8>),
+    /// Answered with a fresh estimate, once all before it has been published.
+    Flush(oneshot::Sender<Estimate>),
+}
+
+pub struct Link<Message> {
+    pub sender: Sender,
+    events: UnboundedReceiver<Result<Event<Message>>>,
+}
+
+#[derive(Clone)]
+pub struct Sender(mpsc::Sender<Errand>);
+
+/// The version comes first, in a form that every version can read.
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    writeln!(bytes, "{VERSION}").expect("it is memory");
+    rmp_serde::encode::write(&mut bytes, message).expect("messages are plain data");
+    bytes
+}
+
+pub fn decode<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Message> {
+    let (version, rest) = bytes.split_at(memchr::memchr(b'\n', bytes).unwrap_or(0));
+    let message = rest.get(1..).filter(|_| version == VERSION.as_bytes());
+    message.and_then(|message| rmp_serde::from_slice(message).ok()).ok_or_else(|| {
+        let theirs = String::from_utf8_lossy(&version[..version.len().min(20)]);
+        anyhow!("this is chatstorm {VERSION}, and it cannot read a message from version {theirs}; run the same build everywhere")
+    })
+}
+
+impl Sender {
+    /// A failure comes as the link's next event.
+    pub fn send(&self, topic: Topic, message: &impl Serialize) {
+        let _ = self.0.send(Errand::Publish(topic, encode(message)));
+    }
+
+    /// Waits until all that was sent has reached Redis, and asks the time. None if the link failed.
+    pub async fn flush(&self) -> Option<Estimate> {
+        let (done, flushed) = oneshot::channel();
+        self.0.send(Errand::Flush(done)).ok()?;
+        flushed.await.ok()
+    }
+}
+
+impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
+    /// Listens to one topic, and sends `beat` to the other until the process ends.
+    pub async fn open(
+        meeting: &Meeting,
+        ours: Topic,
+        beat: (Topic, &impl Serialize),
+    ) -> Result<Self> {
+        let (events_in, events) = unbounded_channel();
+        let (subscribed, has_subscribed) = oneshot::channel();
+        spawn(meeting, events_in.clone(), move |meeting, redis, events| {
+            let mut subscriber = redis.as_pubsub();
+            subscriber.subscribe(meeting.channel(ours))?;
+            subscriber.set_read_timeout(None)?;
+            let _ = subscribed.send(());
+            while events
+                .send(decode(subscriber.get_message()?.get_payload_bytes()).map(Event::Message))
+                .is_ok()
+            {}
+            Ok(())
+        })?;
+        // Where it could not, the first event says why.
+        let _ = has_subscribed.await;
+
+        let ((sender, errands), beat) = (mpsc::channel(), (beat.0, encode(beat.1)));
+        spawn(meeting, events_in, move |meeting, redis, events| {
+            write(meeting, redis, &errands, &beat, events)
+        })?;
+        let heart = sender.clone();
+        std::thread::Builder::new().name("beat".to_owned()).spawn(move || {
+            while heart.send(Errand::Beat).is_ok() {
+                std::thread::sleep(BEAT);
+            }
+        })?;
+        Ok(Self { sender: Sender(sender), events })
+    }
+
+    /// None if the deadline has come, and nothing is left to read.
+    pub async fn next(&mut self, deadline: Instant) -> Result<Option<Event<Message>>> {
+        match tokio::time::timeout_at(deadline.into(), self.events.recv()).await {
+            Ok(event) => {
+                event.unwrap_or_else(|| Err(anyhow!("the link to Redis has failed"))).map(Some)
+            }
+            Err(_) => self.events.try_recv().ok().transpose(),
+        }
+    }
+}
+
+type Events<Message> = UnboundedSender<Result<Event<Message>>>;
+
+fn spawn<Message: Send + 'static>(
+    meeting: &Meeting,
+    events: Events<Message>,
+    work: impl FnOnce(&Meeting, &mut Connection, &Events<Message>) -> RedisResult<()> + Send + 'static,
+) -> std::io::Result<()> {
+    let meeting = meeting.clone();
+    let thread = std::thread::Builder::new().name("redis".to_owned()).spawn(move || {
+        if let Err(error) =
+            meeting.connect().and_then(|mut redis| work(&meeting, &mut redis, &events))
+        {
+            let _ = events.send(Err(anyhow!(meeting.explain(&error))));
+        }
+    });
+    thread.map(drop)
+}
+
+fn write<Message>(
+    meeting: &Meeting,
+    redis: &mut Connection,
+    errands: &mpsc::Receiver<Errand>,
+    beat: &(Topic, Vec<u8>),
+    events: &Events<Message>,
+) -> RedisResult<()> {
+    let mut estimator = Estimator::new(Instant::now());
+    while let Ok(first) = errands.recv() {
+        // Over a long route, a round trip for each would fall behind.
+        let (mut all, mut flushes, mut is_beat) = (redis::pipe(), Vec::new(), false);
+        for errand in [first].into_iter().chain(errands.try_iter()) {
+            match errand {
+                Errand::Publish(topic, bytes) => _ = all.publish(meeting.channel(topic), bytes),
+                Errand::Flush(done) => flushes.push(done),
+                Errand::Beat => is_beat = true,
+            }
+        }
+        if is_beat {
+            all.publish(meeting.channel(beat.0), &beat.1);
+        }
+        if !all.is_empty() {
+            all.exec(redis)?;
+        }
+        if is_beat || !flushes.is_empty() {
+            let estimate = estimator.add(&ask_time(redis)?, BEAT);
+            flushes.into_iter().for_each(|done| _ = done.send(estimate));
+            let _ = events.send(Ok(Event::Clock(estimate)));
+        }
+    }
+    Ok(())
+}
+
+fn ask_time(redis: &mut Connection) -> RedisResult<Vec<Exchange>> {
+    let (began, mut exchanges) = (Instant::now(), Vec::new());
+    while exchanges.is_empty() || exchanges.len() < EXCHANGES.0 && began.elapsed() < EXCHANGES.1 {
+        let asked = Instant::now();
+        let (seconds, micros): (i64, i64) = redis::cmd("TIME").query(redis)?;
+        exchanges.push(Exchange(asked, seconds * 1_000_000 + micros, Instant::now()));
+    }
+    Ok(exchanges)
+}

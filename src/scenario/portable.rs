@@ -1,0 +1,82 @@
+//! A plan in a form that another machine can make the same plan from, with none of our files.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::error::Checked;
+use super::{Choices, Plan, Scenario, Suite, data};
+use crate::result::Params;
+use crate::transport::Network;
+
+/// What a plan was made from.
+#[derive(Debug, Default)]
+pub struct Recipe {
+    pub(super) scenario: Arc<Scenario>,
+    pub(super) set: Vec<(String, String)>,
+    /// The swept param, with this plan's value.
+    pub(super) point: Option<(String, String)>,
+    /// The data files of every variant.
+    pub files: Vec<PathBuf>,
+    pub(super) varied: Params,
+}
+
+/// All that planning reads from outside the scenario, in place of this machine's own.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Given {
+    pub(super) files: HashMap<PathBuf, String>,
+    pub(super) env: IndexMap<String, String>,
+    pub(super) varied: Params,
+}
+
+/// It holds secrets.
+#[derive(Serialize, Deserialize)]
+pub struct Portable {
+    scenario: Scenario,
+    given: Given,
+    variant: String,
+    set: Vec<(String, String)>,
+    point: Option<(String, String)>,
+    targets: Vec<String>,
+}
+
+impl Plan {
+    pub fn portable(&self, target: Option<&Url>) -> Checked<Portable> {
+        let Recipe { scenario, set, point, files, varied } = &self.recipe;
+        let read = |path: &PathBuf| Ok((path.clone(), data::text_of_file(path)?));
+        let files = files.iter().map(read).collect::<Checked<_>>()?;
+        Ok(Portable {
+            scenario: Scenario::clone(scenario),
+            given: Given { files, env: self.secrets.env.variables(), varied: varied.clone() },
+            variant: self.variant.clone(),
+            set: set.clone(),
+            point: point.clone(),
+            targets: target.into_iter().chain(&self.more_targets).map(Url::to_string).collect(),
+        })
+    }
+
+    /// The environment variables that it names, and that are set.
+    pub fn variables(&self) -> Vec<String> {
+        self.secrets.env.variables().into_keys().collect()
+    }
+}
+
+impl Portable {
+    /// It has just the one plan.
+    pub fn suite(self, network: Network) -> Checked<Suite> {
+        let mut targets = self.targets.iter().map(|url| url.parse().expect("it was a URL"));
+        self.scenario.plan(&Choices {
+            target: targets.next(),
+            more_targets: targets.collect(),
+            network: Arc::new(network),
+            variants: vec![self.variant],
+            set: self.set,
+            sweep: self.point.map(|(param, value)| (param, vec![value])),
+            given: Some(Arc::new(self.given)),
+        })
+    }
+}

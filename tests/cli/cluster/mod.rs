@@ -1,0 +1,8 @@
+//! Runs across machines, each of which is a network namespace.
+
+mod audit;
+mod clocks;
+mod lab;
+mod losses;
+mod meeting;
+mod scale;
