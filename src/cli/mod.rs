@@ -114,7 +114,10 @@ fn tell(lines: &str) {
 }
 
 fn printable(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
+    text.replace(
+        |letter: char| crate::format::is_hidden(letter) && !matches!(letter, '\n' | '\t'),
+        "\u{fffd}",
+    )
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -32,7 +32,7 @@ use crate::engine::{Clock, Engine, Progress, Setup, Tracer};
 use crate::result::{FORMAT, Results, Run, Trial, Verdict};
 use crate::scenario::plan::Target;
 use crate::scenario::{Plan, Stage, Suite};
-use crate::verdict::{judge, judge_run};
+use crate::verdict::{judge, judge_run, overall};
 
 #[derive(Default)]
 pub struct Options {
@@ -117,9 +117,8 @@ pub async fn execute(
     {
         judge_stage(&mut results, stage, runs);
     }
-    if interrupt.initialized() {
-        results.verdict = Verdict::Interrupted;
-    }
+    results.verdict =
+        if interrupt.initialized() { Verdict::Interrupted } else { overall(&results) };
     Ok(results)
 }
 
@@ -177,7 +176,6 @@ fn label(suite: &Suite, plan: &Plan, round: u32, rounds: u32) -> String {
 fn judge_stage(results: &mut Results, stage: &Stage, runs: Vec<Run>) {
     let mut part = Results { runs, sweep: results.sweep.clone(), ..Results::default() };
     judge(&mut part, &stage.gates);
-    results.verdict = results.verdict.max(part.verdict);
     for mut gate in part.gates {
         gate.rule = stage.plans[0].secrets.mask_settings(&gate.rule);
         if !results.gates.contains(&gate) {

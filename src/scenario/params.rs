@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use minijinja::Value;
+use minijinja::value::ValueKind;
 
 use super::error::{Checked, Position};
 use super::template::{Env, Input, Names, NoUser, text_of, to_json};
+use super::units;
 use super::yaml::{self, Entry};
 use crate::result::Params;
 use crate::secrets::{MASK, is_secret_name};
 
 /// Names that the language gives a meaning, and that neither a param nor a saved value may take.
 const TAKEN: [&str; 8] = ["user", "row", "rows", "env", "round", "item", "shared", "probe"];
+/// Each may be made of those above it, and so grow without end.
+const MAX_BYTES: usize = 16 << 20;
 
 pub fn check_name(name: &str, at: Position) -> Checked<()> {
     let plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
@@ -75,6 +79,12 @@ pub fn settle(
             Some((_, text)) => from_command_line(text, node),
             None => declared()?,
         };
+        if text_of(&value).len() > MAX_BYTES {
+            let cause = format!("this param is larger than {} MiB", MAX_BYTES >> 20);
+            return Err(
+                node.error(cause, "make large payloads in a step, with `text()` or `random_bytes`")
+            );
+        }
         settled.names.define(&default.key, Input::Constant(value.clone()));
         settled.values.insert(default.key.to_string(), value);
     }
@@ -87,7 +97,15 @@ fn from_command_line(text: &str, default: &yaml::Node) -> Value {
         yaml::Shape::Scalar { text: default, quoted } => {
             let is_text =
                 !default.contains("{{") && (*quoted || yaml::typed(default).as_str().is_some());
-            if is_text || text.is_empty() { text.into() } else { yaml::typed(text) }
+            let (typed, like) = (yaml::typed(text), yaml::typed(default).kind());
+            match (units::flag(&typed), units::count(&typed)) {
+                _ if is_text || text.is_empty() => text.into(),
+                (Ok(flag), _) if like == ValueKind::Bool => flag.into(),
+                (_, Ok(count)) if like == ValueKind::Number && typed.as_str().is_some() => {
+                    count.into()
+                }
+                _ => typed,
+            }
         }
         shape => {
             let is_bare_list = matches!(shape, yaml::Shape::List(_)) && !text.starts_with('[');

@@ -14,6 +14,7 @@ use super::template::{Env, Names, NoUser};
 use super::yaml::{Entry, Node, Shape};
 use super::{Plan, Scenario};
 use crate::result::Headline;
+use crate::secrets::MASK;
 use crate::transport::Network;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};
 
@@ -79,7 +80,7 @@ impl Suite {
 /// Its name and what it is about.
 pub fn describe(root: &Node, label: &str) -> Checked<(String, String)> {
     let top = Fields::of(root, &KEYS)?;
-    let text = |key| top.get(key).and_then(Node::scalar).map(|text| text.trim().to_owned());
+    let text = |key| Some(top.get(key).filter(|node| !node.is_null())?.scalar()?.trim().to_owned());
     let stem = Path::new(label).file_stem().unwrap_or_default().to_string_lossy().into_owned();
     Ok((
         text("name").filter(|name| !name.is_empty()).unwrap_or(stem),
@@ -119,7 +120,7 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
         }
         None => vec![None],
     };
-    for point in points {
+    for (place, point) in (1..).zip(&points) {
         let set: Vec<_> = choices.set.iter().cloned().chain(point.clone()).collect();
         // Every variant is compiled, chosen or not: a gate may name what only another measures.
         let mut compiled: Vec<(Plan, Settled)> = Vec::new();
@@ -134,6 +135,13 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
         for (mut plan, mut params) in compiled {
             plan.gates = gates(top, &mut params.names, &catalog)?;
             plan.catalog.variants = catalog.variants.clone();
+            // Masked values would all look alike, and so be merged as rounds of one.
+            if let Some(shown) = point.as_ref().and_then(|(param, _)| plan.params.get_mut(param))
+                && let Some(masked) =
+                    shown.as_str().filter(|it| it.contains(MASK) && points.len() > 1)
+            {
+                *shown = format!("{masked} ({place})").into();
+            }
             plan.recipe = Recipe {
                 scenario: source.clone(),
                 set: choices.set.clone(),

@@ -153,3 +153,28 @@ fn a_step_that_the_params_switch_off_may_belong_to_another_protocol() {
     let suite = plan_with(&with_steps(steps), &[]).unwrap();
     assert_eq!(suite.stages[0].plans[0].groups[0].steps.len(), 1);
 }
+
+const ONE_GET: &str = "target: ws://h\ngroups: { a: { users: 1, steps: [get: /] } }\n";
+
+#[test]
+fn a_set_value_is_read_as_its_default_is_and_as_people_type_it() {
+    let text = format!("{ONE_GET}name: ~\nparams: {{ loud: true, users: 5, code: no1 }}");
+    let suite = plan_with(&text, &[("loud", "no"), ("users", "10,000"), ("code", "no")]).unwrap();
+    let params = serde_json::to_string(&suite.stages[0].plans[0].params).unwrap();
+    assert_eq!((&*suite.name, &*params), ("s", r#"{"loud":false,"users":10000,"code":"no"}"#));
+}
+
+#[test]
+fn swept_values_stay_apart_when_they_are_masked() {
+    let text = format!("{ONE_GET}params: {{ max_tokens: 1 }}\nsweep: {{ max_tokens: [1, 10] }}");
+    let suite = plan_with(&text, &[]).unwrap();
+    let shown = Vec::from_iter(suite.plans().map(|plan| plan.params["max_tokens"].clone()));
+    assert_eq!(shown, ["*** (1)", "*** (2)"]);
+}
+
+#[test]
+fn params_that_double_each_other_are_refused_before_they_fill_the_memory() {
+    let doubling = (1..40).map(|n| format!("  p{n}: '{{{{ p{0} ~ p{0} }}}}'\n", n - 1));
+    let text = format!("{ONE_GET}params:\n  p0: a\n{}", String::from_iter(doubling));
+    assert!(plan_with(&text, &[]).unwrap_err().to_string().contains("larger than 16 MiB"));
+}

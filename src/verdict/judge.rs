@@ -46,7 +46,7 @@ pub fn judge(results: &mut Results, gates: &[Gate]) {
 
 /// The worst of its runs and gates. A server that failed one run and is gone at the next has died
 /// under load, which is a failure.
-fn overall(results: &Results) -> Verdict {
+pub fn overall(results: &Results) -> Verdict {
     let mut worst = None;
     for run in &results.runs {
         let has_died = worst == Some(Verdict::Fail) && flaw(run) == Some(Flaw::Unreached);

@@ -18,7 +18,7 @@ pub use catalog::{Catalog, RESERVED};
 pub use compare::{Method, SET_UP, compare, is_settled, judge_comparison};
 pub use doubts::{Flaw, flaw};
 pub use gate::{Figure, Gate};
-pub use judge::{judge, judge_run, reason_to_stop};
+pub use judge::{judge, judge_run, overall, reason_to_stop};
 
 /// What is wrong with a gate, a figure or a baseline, and how to put it right.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -99,3 +99,11 @@ fn a_bad_range_is_refused() {
         assert!(stderr.contains(cause), "{stderr}");
     }
 }
+
+#[test]
+fn a_server_that_dies_during_a_sweep_has_failed() {
+    let scenario = r#"{ params: { n: 1 }, max_lag: 30s, groups: { a: { users: "{{ n }}", steps: [connect: /, wait: 300ms, send: hi, wait: 1s] } } }"#;
+    let server = Server::ws("on.message = () => process.exit()");
+    let results = Chatstorm::run(scenario, &server).args(["--sweep", "n=3,4"]).exits(1).results();
+    assert_eq!(results.runs.len(), 2);
+}
