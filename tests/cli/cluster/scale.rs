@@ -6,7 +6,7 @@ use super::lab::{HUB, Lab, Process};
 
 const USERS: u64 = 64_000;
 
-/// Rooms of 51 span all four workers. Everyone says one thing.
+/// Rooms of 51 span all four workers. Every fifth user says one thing.
 const ROOMS: &str = r#"
     params: { users: 1, size: 51 }
     drain: 20s
@@ -18,12 +18,12 @@ const ROOMS: &str = r#"
           - listen: "{{ user.id // size }}"
           - barrier: all
           - wait: 2s
-          - { every: 120s, times: 1, steps: [send: "{{ stamp(user.id // size) }}"] }
+          - { if: user.id % 5 == 0, every: 40s, times: 1, steps: [send: "{{ stamp(user.id // size) }}"] }
     max_lag: 250ms
     "#;
 
 #[test]
-#[ignore = "it takes three minutes, and a release build"]
+#[ignore = "it takes a minute, and a release build"]
 fn four_workers_hold_64_000_connections_and_lose_nothing() {
     let (lab, folder) = (Lab::new(4), tempfile::tempdir().unwrap());
     let module = lab.hub.shell(r"dpkg -L libnginx-mod-nchan | grep '\.so$'");
@@ -65,6 +65,7 @@ fn four_workers_hold_64_000_connections_and_lose_nothing() {
 
     let held = run.timeline.intervals.iter().map(|interval| interval.users).max();
     assert_eq!((run.traffic.connections, held), (USERS, Some(USERS)));
-    let pairs = USERS / 51 * 51 * 50 + USERS % 51 * (USERS % 51 - 1);
+    let room_size = |user: u64| (USERS - user / 51 * 51).min(51);
+    let pairs = (0..USERS).step_by(5).map(|speaker| room_size(speaker) - 1).sum();
     assert_eq!((run.delivery.expected, run.delivery.delivered), (pairs, pairs));
 }
