@@ -155,7 +155,7 @@ impl ClusterArgs {
         let mut env_names = Vec::new();
         for plan in suite.plans() {
             paths.extend_from_slice(&plan.recipe.files);
-            env_names.extend(plan.variables());
+            env_names.extend(plan.variables().into_iter().flatten());
         }
         env_names.sort();
         env_names.dedup();
@@ -177,6 +177,10 @@ fn check(suite: &Suite) -> Result<()> {
         ensure!(
             plan.network.sources.is_empty(),
             "--source names this machine's addresses; give each `chatstorm worker` its own"
+        );
+        ensure!(
+            plan.variables().is_some(),
+            "workers are sent only the variables that a step names as `env.NAME`; write them so, or use a data file"
         );
         if let Some(group) = plan.groups.iter().find(|group| group.driver.is_some()) {
             bail!(

@@ -9,8 +9,10 @@ use crate::transport::Trust;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToWorkers {
-    /// The coordinator is there.
-    Beat,
+    /// The coordinator is there. Its number tells it from one that was started in its place.
+    Beat {
+        process: u64,
+    },
     /// This process is not one of the run's.
     Refuse {
         process: u64,

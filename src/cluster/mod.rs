@@ -21,6 +21,7 @@ pub use self::launch::Launcher;
 pub use self::meeting::Meeting;
 pub use self::worker::{Duty, work};
 
-pub const MAX_WORKERS: u32 = 1000;
+/// Each hears from every other ten times a second.
+pub const MAX_WORKERS: u32 = 200;
 /// A worker or a coordinator that is silent for this long has gone.
 const SILENCE: Duration = Duration::from_secs(10);

@@ -32,8 +32,12 @@ pub enum Heard {
 
 impl Roll {
     pub async fn open(meeting: &Meeting, workers: u32) -> Result<Self> {
-        let link =
-            Link::open(meeting, Topic::Coordinator, (Topic::Workers, &ToWorkers::Beat)).await?;
+        let link = Link::open(
+            meeting,
+            Topic::Coordinator,
+            (Topic::Workers, &ToWorkers::Beat { process: rand::random() }),
+        )
+        .await?;
         Ok(Self { link, seats: vec![Seat::Empty; workers as usize] })
     }
 

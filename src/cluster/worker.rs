@@ -65,6 +65,7 @@ struct Post<'a> {
     voice: Voice,
     /// When the coordinator was last heard. None before it first is.
     heard: Option<Instant>,
+    coordinator: Option<u64>,
     since: Instant,
 }
 
@@ -79,7 +80,7 @@ pub async fn work(duty: &Duty, stop: impl Future<Output = String>) -> Result<()>
     let mut stop = std::pin::pin!(stop);
     let link = tokio::select! { link = opening => link?, why = &mut stop => bail!(why) };
     let voice = Voice { sender: link.sender.clone(), index, process };
-    let mut post = Post { duty, link, voice: voice.clone(), heard: None, since };
+    let mut post = Post { duty, link, voice: voice.clone(), heard: None, coordinator: None, since };
     let outcome = tokio::select! { biased; outcome = post.serve() => outcome, why = stop => Err(anyhow!(why)) };
     if let Err(error) = &outcome {
         voice.say(Word::Failed(format!("{error:#}")));
@@ -102,6 +103,11 @@ impl Post<'_> {
                 if *process == self.voice.process =>
             {
                 bail!("{why}")
+            }
+            Event::Message(ToWorkers::Beat { process })
+                if self.coordinator.get_or_insert(*process) != process =>
+            {
+                bail!("it still works for an earlier coordinator of this name; start it again")
             }
             Event::Message(ToWorkers::News(_)) | Event::Clock(_) => {}
             Event::Message(_) => self.heard = Some(Instant::now()),

@@ -66,7 +66,7 @@ impl Collector {
                 Interval::default(),
                 Latencies::new(plan.latencies.len(), Precision::Interval),
             ),
-            book: Book::new(plan.kinds.len()),
+            book: Book::new(plan.kinds.len()).after_warmup(plan.warmup_us),
             standings: vec![Standing::default(); sources],
             balances: Vec::new(),
             is_whole: true,
@@ -106,7 +106,7 @@ impl Collector {
             }
             recent.get(*id).add(samples);
         }
-        self.enter(journal, standing.at_us, is_warm);
+        self.enter(journal, standing.at_us);
         self.run.merge(&part);
         self.secrets.extend(secrets);
         marks.into_iter().for_each(|mark| self.mark(mark));
@@ -123,20 +123,17 @@ impl Collector {
         Some(progress)
     }
 
-    pub fn enter(&mut self, journal: Journal, at_us: u64, is_warm: bool) {
+    pub fn enter(&mut self, journal: Journal, at_us: u64) {
         let Shared { plan, ledger, .. } = &*self.shared;
         self.book.enter(ledger, journal, at_us, |complete, first_us, last_us| {
             let latency = plan.kinds[ledger.kind(complete.stamp.stream)].latency;
             for (id, us) in (latency + 1..).zip([first_us, last_us]) {
-                if is_warm {
+                if complete.stamp.due_us + us >= plan.warmup_us {
                     self.totals.get(id).record(us, complete.stands_for.into());
                 }
                 self.open.2.get(id).record(us, complete.stands_for.into());
             }
         });
-        if !is_warm {
-            self.book.forget_slowest();
-        }
     }
 
     fn close_interval(&mut self) {

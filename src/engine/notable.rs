@@ -27,7 +27,7 @@ pub fn traces(book: &Book, shared: &Shared, lost_until_us: u64, saved: &[String]
     };
     let lost = book.first_lost(lost_until_us);
     Traces {
-        slowest: book.slowest(shared.plan.warmup_us).into_iter().map(trace).collect(),
+        slowest: book.slowest().into_iter().map(trace).collect(),
         lost: lost.into_iter().map(trace).collect(),
     }
 }

@@ -140,11 +140,16 @@ impl Worker {
     /// Judges what has waited for news from other machines.
     fn hear(&self) {
         let Some(judged) = self.hearing.as_ref().and_then(|hearing| hearing.hear()) else { return };
-        let (users, recorder) = (self.users.borrow(), &mut *self.recorder.borrow_mut());
-        judged.into_iter().for_each(|judged| users[&judged.user].record_judged(judged, recorder));
+        let users = self.users.borrow();
+        judged.into_iter().for_each(|judged| users[&judged.user].record_judged(judged));
         if !self.shared.tallies.is_empty() {
-            users.values().for_each(|user| user.catch_up_on_counters(recorder));
+            users.values().for_each(|user| user.catch_up_on_counters());
         }
+    }
+
+    /// Whether a sample that ended then would count as after the warmup, were it recorded now.
+    pub fn is_left_from_warmup(&self, at_us: u64) -> bool {
+        (at_us + 1..=self.clock.now_us()).contains(&self.shared.plan.warmup_us)
     }
 
     /// Waits until all that other machines have sent so far has been heard of.

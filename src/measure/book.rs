@@ -1,13 +1,15 @@
 //! Follows each stamp, across workers, until everyone who is owed it has it.
 
+mod aside;
 mod followed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::aside::Aside;
 pub use self::followed::Followed;
 use self::followed::Slowest;
 use super::journal::{Journal, Published, Sighting};
-use super::{Ledger, StreamId};
+use super::{Ledger, Stamp, StreamId};
 use crate::result::Delivery;
 
 /// Past this many open stamps, those older than [`WINDOW_US`] stop being followed one by one.
@@ -56,11 +58,29 @@ pub struct Book {
     tidy_at: usize,
     slowest: Slowest,
     missed_by: FxHashMap<u64, Vec<u32>>,
+    aside: Option<Aside>,
 }
 
 impl Book {
     pub fn new(kinds: usize) -> Self {
         Self { totals: vec![Delivery::default(); kinds], tidy_at: MAX_OPEN, ..Self::default() }
+    }
+
+    /// For one of several machines, which never sees most of the stamps that it sends. It sets
+    /// those aside that no user of its own is owed, and opens them only if they come into doubt.
+    pub fn of_part(kinds: usize) -> Self {
+        Self { aside: Some(Aside::default()), ..Self::new(kinds) }
+    }
+
+    fn reopen(&mut self, stamp: Stamp, unacknowledged_on: Option<u64>, order: u64) {
+        let published =
+            Published { stamp, audience: 0, unacknowledged_on, stands_for: 1, frame: None };
+        self.open.entry(stamp.key()).or_insert(Open {
+            published,
+            order,
+            seen: None,
+            failed: false,
+        });
     }
 
     /// Calls `complete` with each stamp that has now reached everyone, and its first and its last
@@ -82,12 +102,24 @@ impl Book {
                 (published.stamp.key(), &mut self.totals[ledger.kind(published.stamp.stream)]);
             total.published += 1;
             total.expected += u64::from(published.audience);
+            self.order += 1;
+            if let Some(aside) = self.aside.as_mut().filter(|_| published.audience == 0) {
+                aside.add(&published, self.order);
+                continue;
+            }
             published.frame.take_if(|_| self.frames == MAX_FRAMES);
             self.frames += usize::from(published.frame.is_some());
-            self.order += 1;
             self.open.insert(key, Open { published, order: self.order, seen: None, failed: false });
             sightings.extend(self.early.remove(&key).map(|(sighting, _)| (key, sighting)));
         }
+        for &connection in &journal.dropped_connections {
+            let unsure =
+                self.aside.as_mut().map(|aside| aside.take(connection)).unwrap_or_default();
+            unsure
+                .into_iter()
+                .for_each(|(stamp, order)| self.reopen(stamp, Some(connection), order));
+        }
+        journal.failed_unowed.into_iter().for_each(|stamp| self.reopen(stamp, None, 0));
         for key in journal.failed {
             self.open.entry(key).and_modify(|open| open.failed = true);
         }
@@ -120,6 +152,7 @@ impl Book {
     /// Frees what can no longer matter, given that every worker has reported past `reported_us`.
     pub fn tidy(&mut self, reported_us: u64) {
         self.early.retain(|_, (_, told_us)| *told_us >= reported_us);
+        self.aside.iter_mut().for_each(|aside| aside.tidy(reported_us));
         if self.open.len() + self.last_seen.len() + self.dropped.len() < self.tidy_at {
             return;
         }
@@ -134,8 +167,9 @@ impl Book {
         });
         self.missed_by.retain(|key, _| open.contains_key(key));
         let unseen = open.values().filter(|open| open.seen.is_none());
+        let connections = unseen.filter_map(|open| open.published.unacknowledged_on);
         let in_doubt: FxHashSet<u64> =
-            unseen.filter_map(|open| open.published.unacknowledged_on).collect();
+            connections.chain(self.aside.iter().flat_map(Aside::connections)).collect();
         self.last_seen.retain(|connection, _| in_doubt.contains(connection));
         self.dropped.retain(|connection| in_doubt.contains(connection));
         self.frames = open.values().filter(|open| open.published.frame.is_some()).count();

@@ -49,10 +49,13 @@ impl Tally {
         Self { first_sent_us: AtomicU64::new(0), known_us: AtomicU64::new(0), ..Self::default() }
     }
 
-    pub fn saw(&self, value: i64) {
-        if self.attempts() == 0 {
-            self.highest_before.fetch_max(value, SeqCst);
-        }
+    pub fn stood_at_least_at(&self, value: i64) {
+        self.highest_before.fetch_max(value, SeqCst);
+    }
+
+    /// Whether no bump is known that was sent before this time.
+    pub fn may_be_unbumped(&self, at_us: u64) -> bool {
+        self.bumps.get(0).is_none_or(|first| at_us <= first.sent_us)
     }
 
     pub fn is_told_until(&self, at_us: u64) {

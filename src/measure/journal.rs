@@ -54,6 +54,8 @@ pub struct Journal {
     pub published: Vec<Published>,
     /// The keys of stamps whose step failed.
     pub failed: Vec<u64>,
+    /// Those of them that a book may have [set aside](super::Book::of_part).
+    pub failed_unowed: Vec<Stamp>,
     pub dropped_connections: Vec<u64>,
     pub(super) sightings: FxHashMap<u64, Sighting>,
     /// Keys of stamps, each with a listener that ended without it.
@@ -66,6 +68,11 @@ impl Journal {
     pub fn sight(&mut self, stamp: &Stamp, user: u32, latency_us: Option<u64>) {
         let sighting = self.sightings.entry(stamp.key()).or_insert(Sighting::NO_DELIVERY);
         sighting.add(Sighting::by(user, latency_us));
+    }
+
+    /// The keys of the stamps that anybody saw.
+    pub fn seen(&self) -> impl Iterator<Item = u64> {
+        self.sightings.keys().copied()
     }
 
     /// A listener has ended without the stamps of these keys. It is for examples, and bounded.

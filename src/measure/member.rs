@@ -113,8 +113,12 @@ impl Member {
     }
 
     pub fn unlisten(&mut self, ledger: &Ledger, stream: StreamId, now_us: u64) {
-        if let Some(subscription) = self.listening(stream) {
-            subscription.close(ledger.leave(stream), now_us);
+        match self.find(stream).map(|index| &mut self.subscriptions[index]) {
+            Ok(subscription) if subscription.open => {
+                subscription.close(ledger.leave(stream), now_us)
+            }
+            Ok(subscription) => subscription.left_by(now_us),
+            Err(_) => {}
         }
     }
 

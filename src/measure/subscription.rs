@@ -58,6 +58,12 @@ impl Subscription {
         }
     }
 
+    pub fn left_by(&mut self, at_us: u64) {
+        self.irregular
+            .iter_mut()
+            .for_each(|irregular| irregular.left_us = irregular.left_us.min(at_us));
+    }
+
     /// Leaves a gap up to `number`.
     #[inline]
     fn skip_to(&mut self, number: u32) {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -59,9 +60,10 @@ impl Plan {
         })
     }
 
-    /// The environment variables that it names, and that are set.
-    pub fn variables(&self) -> Vec<String> {
-        self.secrets.env.variables().into_keys().collect()
+    /// The environment variables that it names, and that are set. None if it computes a name.
+    pub fn variables(&self) -> Option<Vec<String>> {
+        let env = &self.secrets.env;
+        (!env.is_open_ended.load(Relaxed)).then(|| env.variables().into_keys().collect())
     }
 }
 

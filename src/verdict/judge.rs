@@ -11,7 +11,10 @@ use crate::result::{GateOutcome, Results, Run, Verdict};
 pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
     // The gate that stopped the run has failed, even if the last moments would have mended it.
     let outcome = |gate: &Gate| match (gate.outcome(|_| run), &run.stopped_by) {
-        (at_the_end, Some(then)) if at_the_end.rule == then.rule => then.clone(),
+        (at_the_end, Some(then)) if at_the_end.rule == then.rule => {
+            // How good the clocks were is known only now.
+            GateOutcome { within_clocks: at_the_end.within_clocks, ..then.clone() }
+        }
         (at_the_end, _) => at_the_end,
     };
     let own = gates.iter().filter(|gate| gate.applies_to(run)).map(outcome);

@@ -90,7 +90,7 @@ impl Flow {
         });
     }
 
-    async fn wait_for_what_is_owed(&self, on: Option<Slot>) {
+    async fn wait_for_what_is_owed(&mut self, on: Option<Slot>) {
         let is_answer_due = |user: &User| user.connections(on).iter().any(|it| it.is_answer_due());
         self.wait_while(on, |user| {
             user.is_owed_stamps(on) || user.is_behind(on) || is_answer_due(user)
@@ -99,7 +99,7 @@ impl Flow {
     }
 
     /// Waits by the rules of the drain, for as long as anything can still come.
-    pub(super) async fn wait_while(&self, on: Option<Slot>, is_owed: impl Fn(&User) -> bool) {
+    pub(super) async fn wait_while(&mut self, on: Option<Slot>, is_owed: impl Fn(&User) -> bool) {
         let (user, started_us) = (&self.user, self.now_us());
         let drain_us = user.worker.shared.plan.drain_us;
         while is_owed(user) {
@@ -109,9 +109,13 @@ impl Flow {
                 || now_us >= last_us + drain_us
                 || now_us >= started_us + drain_us * MAX_DRAINS
             {
-                break;
+                return;
             }
             user.worker.timer.sleep_until(now_us + OWED_POLL_US).await;
+        }
+        if user.worker.hearing.is_some() {
+            let last_us = user.audit.borrow().last_delivery_us.max(started_us);
+            self.excused_us += self.now_us().saturating_sub(last_us);
         }
     }
 

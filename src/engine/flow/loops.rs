@@ -59,9 +59,17 @@ impl Flow {
             Limit::For(length) => schedule::rounds(length.get(self)?, interval_us, offset_us),
             Limit::None => u64::MAX,
         };
-        let first_us = self.due_us + offset_us;
+        let (mut first_us, mut excused_us) = (self.due_us + offset_us, self.excused_us);
         for round in 0..rounds {
-            let due_us = first_us.saturating_add(round.saturating_mul(interval_us));
+            let planned_us = first_us.saturating_add(round.saturating_mul(interval_us));
+            // Where we ourselves made the last round overrun, the server must not be charged.
+            let ours_us = self.excused_us - std::mem::replace(&mut excused_us, self.excused_us);
+            let put_off_us = self.free_us.saturating_sub(planned_us).min(ours_us);
+            if put_off_us > 0 {
+                first_us += put_off_us;
+                self.worker().recorder.borrow_mut().step_lag.record(put_off_us, 1);
+            }
+            let due_us = planned_us.saturating_add(put_off_us);
             self.worker().timer.sleep_until(due_us).await;
             self.start_at(due_us);
             self.round(Some(round), &every.steps).await?;
@@ -129,11 +137,11 @@ impl Flow {
     }
 
     pub(super) async fn timed(&mut self, latency: LatencyId, steps: &[Step]) -> Outcome {
-        let since_us = self.due_us;
+        let (since_us, excused_us) = (self.due_us, self.excused_us);
         self.timed_out = false;
         let outcome = self.run(steps).await;
         if outcome.is_ok() || self.timed_out {
-            self.record(latency, since_us, self.due_us);
+            self.record(latency, since_us + (self.excused_us - excused_us), self.due_us);
         }
         outcome
     }

@@ -84,6 +84,8 @@ pub struct Flow {
     due_us: u64,
     /// When it last stopped waiting for the server or the scenario. Any delay since is ours.
     free_us: u64,
+    /// How long it has waited, in all, only to hear from other machines.
+    excused_us: u64,
     /// When its last outgoing step was due, and when that really started.
     outgoing_us: (u64, u64),
     /// What the step under way has sent.
@@ -106,6 +108,7 @@ impl Flow {
             locals,
             due_us,
             free_us: due_us,
+            excused_us: 0,
             outgoing_us: (due_us, 0),
             sending: RefCell::default(),
             place: None,
@@ -298,7 +301,7 @@ impl Flow {
         let user = &self.user;
         match action {
             Action::Listen(listen) => self.listen(listen, None)?,
-            Action::Unlisten(channels) => user.unlisten(&channels.get(self)?),
+            Action::Unlisten(channels) => user.unlisten(&channels.get(self)?, self.now_us()),
             Action::Watch(watch) => {
                 let pattern =
                     watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;

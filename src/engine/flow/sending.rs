@@ -77,7 +77,7 @@ impl Flow {
 impl Sending {
     fn withdraw(&self, user: &User) {
         let shared = &user.worker.shared;
-        self.stamps.iter().for_each(|(stamp, _)| user.withdraw(stamp));
+        self.stamps.iter().for_each(|(stamp, audience)| user.withdraw(stamp, *audience));
         self.bump.into_iter().for_each(|(counter, index)| shared.withdraw(counter, index));
     }
 }

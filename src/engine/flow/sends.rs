@@ -10,6 +10,7 @@ use super::{Flow, Halt, Outcome, Role};
 use crate::engine::connection::{Connection, Ended};
 use crate::engine::trace::Event;
 use crate::engine::user::Seat;
+use crate::engine::user::User;
 use crate::failure::Failure;
 use crate::frame::json;
 use crate::protocol::{Payload, Request, Sent};
@@ -196,11 +197,12 @@ impl Flow {
     pub(super) async fn unsubscribe(&mut self, step: &Step, from: &Unsubscribe) -> Outcome {
         let (topic, data) = (from.topic.text(self)?, self.render(from.data.as_ref())?);
         let channels = self.channels(&from.channels, Some(&topic))?;
-        self.user.unlisten(&channels);
+        self.user.unlisten(&channels, User::UNTOLD);
         self.wait_while(Some(from.on), |user| user.is_owed_on(&channels)).await;
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
 
         let connection = self.connection(from.on).await?;
+        self.user.unlisten(&channels, self.now_us());
         self.announce(step, None, topic.as_bytes());
         connection.send(
             Request::Unsubscribe { topic: &topic, data: data.as_ref().map(payload) },

@@ -31,19 +31,20 @@ pub struct Accounts {
 impl Accounts {
     pub fn new(shared: Arc<Shared>) -> Self {
         let (book, (debts, sample, voiced)) =
-            (Book::new(shared.plan.kinds.len()), Default::default());
+            (Book::of_part(shared.plan.kinds.len()), Default::default());
         Self { shared, book, debts, sample, frames: FRAMES, voiced }
     }
 
     fn key(&self, stamp: &Stamp) -> Key {
-        let (origin, name) = (self.shared.part().index, self.shared.ledger.name(stamp.stream));
-        Key { origin, name, number: stamp.number }
+        Key::of(self.shared.part().index, &self.shared.ledger, stamp.key())
     }
 
     pub fn enter(&mut self, spread: &Spread, journal: Journal, foreign: Notes, at_us: u64) {
         let (ledger, origin) = (&self.shared.ledger, spread.part.index);
         let told = Told::of(&journal, (origin, &spread.unsent().stamps, ledger), &mut self.frames);
         self.sample.extend(told);
+        // The book forgets a sighting of what it has set aside.
+        journal.seen().for_each(|key| self.debts.note_seen(Key::of(origin, ledger, key).alone()));
         self.book.enter(ledger, journal, at_us, |_, _, _| {});
         self.debts.enter(foreign, &mut self.sample);
     }

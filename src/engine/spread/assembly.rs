@@ -105,8 +105,7 @@ impl Assembly {
         let is_whole = collector.is_whole;
         if is_whole {
             let journal = sample.take(&shared.ledger, &collector.book, u64::MAX);
-            let now_us = shared.clock.now_us();
-            collector.enter(journal, now_us, now_us >= shared.plan.warmup_us);
+            collector.enter(journal, shared.clock.now_us());
         }
         let mut run = collector.finish();
 

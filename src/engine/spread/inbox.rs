@@ -31,6 +31,8 @@ pub struct Inbox {
     batches: Vec<Batch>,
     /// Each with its origin. They enter the tallies once no earlier one can come.
     counters: Vec<(usize, CounterEvent)>,
+    /// For each counter, a machine.
+    first_to_bump: Vec<Option<usize>>,
     /// For each barrier: how many machines have reached it, when it opens, and the shares.
     barriers: Vec<(usize, u64, Shares)>,
     heard_us: u64,
@@ -44,6 +46,7 @@ impl Inbox {
             machines: vec![machine; shared.part().count as usize],
             batches: Vec::new(),
             counters: Vec::new(),
+            first_to_bump: vec![None; shared.tallies.len()],
             barriers: vec![Default::default(); shared.barriers.len()],
             heard_us: 0,
             shared,
@@ -85,8 +88,8 @@ impl Inbox {
         for event in news.counters {
             let at_us = our_time(event.at_us);
             let (at_us, change) = match event.change {
-                // Only a value that surely came before the first bump is where the counter stood.
-                seen @ Change::Seen { .. } => (at_us + margin_us, seen),
+                // By then, any bump that it may show has been entered.
+                Change::Seen { value, .. } => (at_us + margin_us, Change::Seen { value, at_us }),
                 Change::Bump { due_us } => {
                     (at_us.max(told_before_us), Change::Bump { due_us: our_time(due_us) })
                 }
@@ -100,7 +103,9 @@ impl Inbox {
             *opens_us = (until_us + 2 * margin_us + BARRIER_LEAD_US).max(*opens_us);
             all.extend(shares.into_iter().map(|(user, share)| (user, Serde(share).into())));
             if *reached == self.machines.len() {
-                self.shared.barriers[index].open(std::mem::take(all), *opens_us);
+                // Late news must not make the next steps look late.
+                let opens_us = self.shared.clock.now_us().max(*opens_us);
+                self.shared.barriers[index].open(std::mem::take(all), opens_us);
             }
         }
         if self.told_us() >= self.heard_us + margin_us + SLICE_US / 2 {
@@ -122,9 +127,18 @@ impl Inbox {
             let tally = &self.shared.tallies[counter];
             let bumps = &mut self.machines[origin].bumps[counter];
             match change {
-                Change::Bump { due_us } => bumps.push(tally.bump(due_us, at_us)),
+                Change::Bump { due_us } => {
+                    self.first_to_bump[counter].get_or_insert(origin);
+                    bumps.push(tally.bump(due_us, at_us));
+                }
                 Change::Withdrawn { bump } => tally.withdraw(bumps[bump]),
-                Change::Seen { value } => tally.saw(value),
+                Change::Seen { value, at_us: seen_us } => {
+                    // Only a value that surely came before the first bump is where the counter stood.
+                    let is_one_clock = self.first_to_bump[counter] == Some(origin);
+                    if tally.may_be_unbumped(if is_one_clock { seen_us } else { at_us }) {
+                        tally.stood_at_least_at(value);
+                    }
+                }
             }
         }
         self.shared.tallies.iter().for_each(|tally| tally.is_told_until(self.heard_us));

@@ -86,6 +86,7 @@ pub(super) enum Change {
     },
     Seen {
         value: i64,
+        at_us: u64,
     },
 }
 

@@ -125,6 +125,10 @@ impl Spread {
         } else if at_us >= since_us {
             return;
         }
-        unsent.counters.push(CounterEvent { counter, at_us, change: Change::Seen { value } });
+        unsent.counters.push(CounterEvent {
+            counter,
+            at_us,
+            change: Change::Seen { value, at_us },
+        });
     }
 }

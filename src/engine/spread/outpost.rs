@@ -132,7 +132,7 @@ impl Outpost {
             }
             Incoming::News(mut news) => {
                 let doubts = std::mem::take(&mut news.doubts);
-                news.seen.drain(..).for_each(|keys| debts.was_seen_elsewhere(keys));
+                news.seen.drain(..).for_each(|keys| debts.note_seen(keys));
                 if news.phase == Phase::Concluding {
                     debts.unconfirmed(news.origin, doubts);
                 } else if news.origin != spread.part.index {
@@ -176,7 +176,7 @@ impl Outpost {
         unreported.secrets.extend(figures.secrets);
         figures.latencies.iter().for_each(|(id, samples)| latencies.get(*id).add(samples));
 
-        let at_us = Standing::of_all(&self.standings).at_us;
+        let Standing { at_us, heard_us, .. } = Standing::of_all(&self.standings);
         let has_passed = |every_us| at_us / every_us > self.reported_us / every_us;
         if !has_passed(SLICE_US) || self.shared.ending().is_some() {
             return None;
@@ -185,7 +185,9 @@ impl Outpost {
             self.accounts.tidy(spread, at_us);
             self.accounts.dispel_doubts(at_us);
             self.doubts.extend(self.accounts.new_doubts());
-            self.accounts.balance(at_us.saturating_sub(self.shared.plan.drain_us))
+            // A stamp is not lost before its sender's doubts about it can have been heard.
+            let patience_us = self.shared.plan.drain_us + REVIEW_US + 2 * SLICE_US;
+            self.accounts.balance(heard_us.saturating_sub(patience_us))
         });
         self.reported_us = at_us;
         Some(Outgoing::Report(Box::new(self.report(balance))))

@@ -18,6 +18,14 @@ use crate::scenario::step::Slot;
 pub(super) const PLAIN: u16 = 0;
 const MAX_STRAY_FRAMES: usize = 4;
 
+/// One stamp's arrival.
+struct Came<'a> {
+    stamp: &'a Stamp,
+    at_us: u64,
+    frame: Option<&'a [u8]>,
+    is_timed: bool,
+}
+
 pub struct Audit {
     pub member: Member,
     /// Filter `n` is at index `n - 1`.
@@ -93,7 +101,9 @@ impl Audit {
                 .and_then(|id| self.filter(id))
                 .is_some_and(|it| it.at.is_some())
         };
-        stamps.dedup_by(|next, first| next == first && !counts_repeats(first));
+        // Two copies of a foreign stamp may differ in their due time, as clocks are corrected.
+        let which = |stamp: &Stamp| (stamp.key(), stamp.sender);
+        stamps.dedup_by(|next, first| which(next) == which(first) && !counts_repeats(first));
     }
 }
 
@@ -109,11 +119,15 @@ impl User {
     }
 
     /// The step that sent this stamp failed.
-    pub fn withdraw(&self, stamp: &Stamp) {
+    pub fn withdraw(&self, stamp: &Stamp, audience: u32) {
         let shared = &*self.worker.shared;
         self.audit.borrow_mut().member.fail(&shared.ledger, stamp);
-        self.worker.recorder.borrow_mut().journal.failed.push(stamp.key());
-        shared.spread.iter().for_each(|spread| spread.fail(shared.ledger.name(stamp.stream)));
+        let journal = &mut self.worker.recorder.borrow_mut().journal;
+        journal.failed.push(stamp.key());
+        if let Some(spread) = &shared.spread {
+            spread.fail(shared.ledger.name(stamp.stream));
+            journal.failed_unowed.extend((audience == 0).then_some(*stamp));
+        }
     }
 
     #[inline]
@@ -145,14 +159,21 @@ impl User {
                 }
             };
             if let Some(arrival) = arrival {
-                self.record_arrival(audit, (stamp, at_us, Some(frame.bytes)), arrival, recorder);
+                let came = Came { stamp, at_us, frame: Some(frame.bytes), is_timed: true };
+                self.record_arrival(audit, came, arrival, recorder);
             }
         }
     }
 
-    pub fn record_judged(&self, Judged { waiting, arrival, .. }: Judged, recorder: &mut Recorder) {
+    pub fn record_judged(&self, Judged { waiting, arrival, .. }: Judged) {
         let Waiting { stamp, at_us, frame } = waiting;
-        let came = (&stamp, at_us, frame.as_deref().map(str::as_bytes));
+        let came = Came {
+            stamp: &stamp,
+            at_us,
+            frame: frame.as_deref().map(str::as_bytes),
+            is_timed: !self.worker.is_left_from_warmup(at_us),
+        };
+        let recorder = &mut *self.worker.recorder.borrow_mut();
         self.record_arrival(&mut self.audit.borrow_mut(), came, arrival, recorder);
     }
 
@@ -160,7 +181,7 @@ impl User {
     fn record_arrival(
         &self,
         audit: &mut Audit,
-        (stamp, at_us, frame): (&Stamp, u64, Option<&[u8]>),
+        Came { stamp, at_us, frame, is_timed }: Came,
         arrival: Arrival,
         recorder: &mut Recorder,
     ) {
@@ -168,7 +189,9 @@ impl User {
         let kind = shared.ledger.kind(stamp.stream);
         arrival.count(&mut recorder.kinds[kind]);
         if let Some(latency_us) = arrival.latency_us(stamp, at_us) {
-            recorder.latencies.record(shared.plan.kinds[kind].latency, latency_us);
+            if is_timed {
+                recorder.latencies.record(shared.plan.kinds[kind].latency, latency_us);
+            }
             recorder.last_progress_us = at_us.max(recorder.last_progress_us);
             audit.last_delivery_us = at_us.max(audit.last_delivery_us);
             if let Some(outage) = &mut audit.outage {

@@ -7,6 +7,9 @@ use crate::measure::{Name, StreamId};
 use crate::scenario::step::Slot;
 
 impl User {
+    /// While the server has not been told that a user has left, what it sends is no leak.
+    pub const UNTOLD: u64 = u64::MAX;
+
     pub fn listen(&self, channels: &[String], filter: Filter) {
         let audit = &mut *self.audit.borrow_mut();
         let id = match audit.filters.iter().position(|known| *known == filter) {
@@ -41,11 +44,10 @@ impl User {
         }
     }
 
-    pub fn unlisten(&self, channels: &[String]) {
-        self.unlisten_streams(
-            channels.iter().flat_map(|channel| self.worker.streams(channel)).collect(),
-            self.worker.clock.now_us(),
-        );
+    /// `told_us` is when the server was told. It may be given again, with an earlier time.
+    pub fn unlisten(&self, channels: &[String], told_us: u64) {
+        let streams = channels.iter().flat_map(|channel| self.worker.streams(channel));
+        self.unlisten_streams(streams.collect(), told_us);
     }
 
     /// From every channel that comes by one connection, or by any.
@@ -59,8 +61,7 @@ impl User {
             .map(|(stream, _)| stream)
             .collect();
         drop(audit);
-        // It has told the server nothing, so what comes until it closes is no leak.
-        self.unlisten_streams(streams, u64::MAX / 2);
+        self.unlisten_streams(streams, Self::UNTOLD);
     }
 
     fn unlisten_streams(&self, streams: Vec<u32>, left_us: u64) {

@@ -14,6 +14,8 @@ pub struct Watching {
     step: Arc<Watch>,
     pattern: Option<Arc<Pattern>>,
     watcher: Watcher,
+    /// A later `watch` has taken its place, and it waits only to be judged.
+    is_replaced: bool,
 }
 
 impl Watching {
@@ -26,7 +28,8 @@ impl Watching {
     }
 
     fn value_in(&self, frame: &Frame, from: Option<Slot>) -> Option<i64> {
-        if self.step.on.is_some_and(|slot| from != Some(slot))
+        if self.is_replaced
+            || self.step.on.is_some_and(|slot| from != Some(slot))
             || self.pattern.as_ref().is_some_and(|it| !it.matches(frame))
         {
             return None;
@@ -51,16 +54,22 @@ impl User {
             Some(_) => Watcher::patient(tally, from, self.worker.clock.now_us()),
             None => Watcher::new(tally, from),
         };
-        let mut watching = Watching { step: step.clone(), pattern, watcher };
+        let mut watching = Watching { step: step.clone(), pattern, watcher, is_replaced: false };
         for kept in self.inbox.borrow().kept() {
             if let Some(value) = watching.value_in(&kept.frame.frame(), kept.from) {
                 self.see(&mut watching, value, kept.at_us, |_| {});
             }
         }
         let mut all = self.watching.borrow_mut();
-        all.extract_if(.., |known| same(known)).for_each(|earlier| self.settle_watcher(earlier));
+        all.iter_mut().filter(|known| same(known)).for_each(|earlier| earlier.is_replaced = true);
+        self.settle_replaced(&mut all);
         all.reserve_exact(1);
         all.push(watching);
+    }
+
+    fn settle_replaced(&self, all: &mut Vec<Watching>) {
+        let judged = all.extract_if(.., |it| it.is_replaced && it.watcher.has_caught_up());
+        judged.for_each(|earlier| self.settle_watcher(earlier));
     }
 
     pub(super) fn watch_frame(
@@ -87,7 +96,7 @@ impl User {
     fn see(&self, watching: &mut Watching, value: i64, at_us: u64, sample: impl FnMut(u64)) {
         let tally = self.tally(watching);
         if let Some(spread) = &self.worker.shared.spread
-            && tally.attempts() == 0
+            && tally.may_be_unbumped(at_us)
         {
             spread.saw(watching.step.counter, value, at_us);
         }
@@ -95,12 +104,18 @@ impl User {
     }
 
     /// Judges the values that have waited for news of other machines' bumps.
-    pub fn catch_up_on_counters(&self, recorder: &mut Recorder) {
-        for watching in self.watching.borrow_mut().iter_mut() {
+    pub fn catch_up_on_counters(&self) {
+        let mut all = self.watching.borrow_mut();
+        for watching in all.iter_mut() {
             let latency = self.worker.shared.plan.counters[watching.step.counter].latency;
             let tally = self.tally(watching);
-            watching.watcher.catch_up(tally, |us| recorder.latencies.record(latency, us));
+            watching.watcher.catch_up(tally, |us, at_us| {
+                if !self.worker.is_left_from_warmup(at_us) {
+                    self.worker.recorder.borrow_mut().latencies.record(latency, us);
+                }
+            });
         }
+        self.settle_replaced(&mut all);
     }
 
     /// Those bound to one connection, or all, are owed no newer bumps.

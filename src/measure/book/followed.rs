@@ -36,36 +36,38 @@ impl Open {
     }
 }
 
-/// The slowest stamps so far, slowest first.
 #[derive(Clone, Default)]
-pub struct Slowest(Vec<Followed>);
+pub struct Slowest {
+    /// Slowest first.
+    kept: Vec<Followed>,
+    warmup_us: u64,
+}
 
 impl Slowest {
     pub(super) fn offer(&mut self, open: &Open) {
-        let place = self.0.partition_point(|kept| kept.latency_us >= open.latency_us());
+        let place = self.kept.partition_point(|kept| kept.latency_us >= open.latency_us());
         if place < Traces::MOST
             && let Some(seen) = open.seen.filter(|seen| seen.deliveries > 0)
+            && open.published.stamp.due_us + seen.last_us >= self.warmup_us
         {
-            self.0.insert(place, open.followed(vec![seen.last_receiver]));
-            self.0.truncate(Traces::MOST);
+            self.kept.insert(place, open.followed(vec![seen.last_receiver]));
+            self.kept.truncate(Traces::MOST);
         }
     }
 }
 
 impl Book {
-    /// Leaves out of [`Self::slowest`] every stamp that has reached everyone so far.
-    pub fn forget_slowest(&mut self) {
-        self.slowest = Slowest::default();
+    /// Leaves out of [`Self::slowest`] the stamps that last arrive before this time.
+    pub fn after_warmup(mut self, warmup_us: u64) -> Self {
+        self.slowest.warmup_us = warmup_us;
+        self
     }
 
-    /// Of the stamps that are still open, only those that last arrived after `from_us` count.
-    pub fn slowest(&self, from_us: u64) -> Vec<Followed> {
+    pub fn slowest(&self) -> Vec<Followed> {
         let mut slowest = self.slowest.clone();
-        let counts =
-            |it: &&Open| it.published.stamp.due_us + it.latency_us().unwrap_or(0) >= from_us;
-        self.open.values().filter(counts).for_each(|open| slowest.offer(open));
-        slowest.0.sort_by_key(|it| (Reverse(it.latency_us), it.stamp.due_us));
-        slowest.0
+        self.open.values().for_each(|open| slowest.offer(open));
+        slowest.kept.sort_by_key(|it| (Reverse(it.latency_us), it.stamp.due_us));
+        slowest.kept
     }
 
     /// The earliest stamps due before `until_us` that some listener never had.

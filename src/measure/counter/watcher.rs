@@ -52,7 +52,8 @@ impl Watcher {
         waiting.map(|(value, _)| *value).or(self.last)
     }
 
-    pub fn catch_up(&mut self, tally: &Tally, mut sample: impl FnMut(u64)) {
+    /// Calls `sample` with each latency, and when it ended.
+    pub fn catch_up(&mut self, tally: &Tally, mut sample: impl FnMut(u64, u64)) {
         let Some(mut backlog) = self.backlog.take() else { return };
         let known_us = tally.known_us.load(SeqCst);
         if let Some(began_us) = backlog.began_us.take_if(|at_us| *at_us <= known_us) {
@@ -61,10 +62,17 @@ impl Watcher {
         if let Some(left_us) = backlog.left_us.take_if(|at_us| *at_us <= known_us) {
             self.limit(tally.attempts_by(left_us));
         }
-        while let Some((value, at_us)) = backlog.values.pop_front_if(|it| it.1 <= known_us) {
-            self.see(tally, value, at_us, &mut sample);
+        // Its own first values may be what tells the tally where the counter stood.
+        while backlog.began_us.is_none()
+            && let Some((value, at_us)) = backlog.values.pop_front_if(|it| it.1 <= known_us)
+        {
+            self.see(tally, value, at_us, |us| sample(us, at_us));
         }
         self.backlog = Some(backlog);
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.backlog.as_ref().is_none_or(|it| it.left_us.is_none() && it.values.is_empty())
     }
 
     /// It is owed no bump from now on.
@@ -93,8 +101,7 @@ impl Watcher {
         }
         self.last = Some(value);
         if at_us < tally.first_sent_us.load(SeqCst) {
-            tally.highest_before.fetch_max(value, SeqCst);
-            return;
+            return tally.stood_at_least_at(value);
         }
         let shown = value.saturating_sub(self.from(tally));
         while self.reached < shown
@@ -192,15 +199,14 @@ mod tests {
             assert!(see(&mut watcher, &tally, value, at_us).is_empty());
         });
         watcher.leave(&tally, 140);
-        tally.saw(1000);
+        tally.stood_at_least_at(1000);
         [10, 20, 30, 150].into_iter().for_each(|at| _ = tally.bump(at, at));
-        tally.saw(1002);
 
         tally.is_told_until(120);
-        watcher.catch_up(&tally, |us| samples.push(us));
+        watcher.catch_up(&tally, |us, _| samples.push(us));
         assert_eq!((&samples[..], watcher.is_behind(&tally)), (&[80][..], true));
         tally.is_told_until(160);
-        watcher.catch_up(&tally, |us| samples.push(us));
+        watcher.catch_up(&tally, |us, _| samples.push(us));
         assert_eq!((&samples[..], watcher.standing(&tally)), (&[80, 100][..], Standing::Exact));
     }
 }

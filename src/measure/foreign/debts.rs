@@ -98,7 +98,7 @@ impl Debts {
         self.seen.overlapping(doubts).map(both)
     }
 
-    pub fn was_seen_elsewhere(&mut self, keys: Range<Key>) {
+    pub fn note_seen(&mut self, keys: Range<Key>) {
         self.seen.insert(keys);
     }
 

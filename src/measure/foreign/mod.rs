@@ -21,8 +21,8 @@ pub use self::listener::Waiting;
 pub use self::listeners::{Judged, Listeners};
 pub use self::outbox::Outbox;
 pub use self::sample::{Sample, Told};
-use super::Name;
 use super::journal::Sighting;
+use super::{Ledger, Name, StreamId};
 
 /// A stamp, as every machine knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -34,6 +34,11 @@ pub struct Key {
 }
 
 impl Key {
+    /// From the [`Stamp::key`](super::Stamp::key) that it has on its own machine.
+    pub fn of(origin: u32, ledger: &Ledger, key: u64) -> Self {
+        Self { origin, name: ledger.name((key >> 32) as StreamId), number: key as u32 }
+    }
+
     pub fn alone(self) -> Range<Self> {
         self..Self { number: self.number + 1, ..self }
     }

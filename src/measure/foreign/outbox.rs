@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rustc_hash::FxHashMap;
 
 use super::Batch;
+use crate::measure::book::WINDOW_US;
 use crate::measure::{Name, Stamp};
 
 /// How many stamps of each second are followed for sure, over all machines. Of twice as many more
@@ -12,8 +13,6 @@ use crate::measure::{Name, Stamp};
 const FOLLOWED_PER_SECOND: u32 = 512;
 /// The most time that a batch spans, and so that a `listen` can leave unaudited.
 const BATCH_US: u64 = 20_000;
-/// A worker's journal tells of a stamp within this time.
-const TOLD_WITHIN_US: u64 = 30_000_000;
 
 pub struct Outbox {
     origin: u32,
@@ -84,7 +83,6 @@ impl Outbox {
     }
 
     pub fn tidy(&mut self, now_us: u64, is_open: impl Fn(u64) -> bool) {
-        self.followed
-            .retain(|key, (_, sent_us)| *sent_us + TOLD_WITHIN_US > now_us || is_open(*key));
+        self.followed.retain(|key, (_, sent_us)| *sent_us + WINDOW_US > now_us || is_open(*key));
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Key, Outbox};
 use crate::measure::journal::Sighting;
 use crate::measure::stamp::NAME_BITS;
-use crate::measure::{Book, Journal, Ledger, Name, Published, Stamp, StreamId};
+use crate::measure::{Book, Journal, Ledger, Name, Published, Stamp};
 
 #[derive(Serialize, Deserialize)]
 pub struct Told(pub(super) Key, pub(super) Fact);
@@ -38,12 +38,7 @@ impl Told {
         (origin, outbox, ledger): (u32, &Outbox, &Ledger),
         frames: &mut usize,
     ) -> Vec<Self> {
-        let told = |key: u64, fact| {
-            Self(
-                Key { origin, name: ledger.name((key >> 32) as StreamId), number: key as u32 },
-                fact,
-            )
-        };
+        let told = |key, fact| Self(Key::of(origin, ledger, key), fact);
         let mut all = Vec::new();
         for Published { stamp, audience, frame, .. } in &journal.published {
             let Some(stands_for) = outbox.follows(stamp.key()) else { continue };

@@ -1,5 +1,6 @@
 //! The functions that templates can call, and their view of the environment.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use indexmap::IndexMap;
@@ -132,13 +133,15 @@ pub struct Env {
     /// Another machine's variables, in place of this one's.
     given: Option<IndexMap<String, String>>,
     read: Mutex<IndexMap<String, String>>,
+    /// Whether a step reads it otherwise than as `env.NAME`, so that only the run will tell what.
+    pub is_open_ended: AtomicBool,
 }
 
 const KEY: &str = "key ";
 
 impl Env {
     pub fn new(given: Option<IndexMap<String, String>>) -> Self {
-        Self { given, read: Mutex::default() }
+        Self { given, ..Self::default() }
     }
 
     /// Has a signing key masked like a variable, wherever it came from.

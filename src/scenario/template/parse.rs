@@ -1,9 +1,11 @@
 //! From YAML to a template, with every name checked and every constant worked out.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
 use minijinja::Value;
+use minijinja::value::Object;
 use regex::Regex;
 
 use super::expression::{Expression, Input, NoUser, explain};
@@ -143,6 +145,9 @@ impl Names {
                 return Err(self.undefined(name, at));
             }
         }
+        if varies && paths.iter().any(|path| path == "env") {
+            self.env().inspect(|env| env.is_open_ended.store(true, Relaxed));
+        }
         keys::sources(source).for_each(|key| self.note_key(key));
         if stamps {
             self.note_kinds(source, at)?;
@@ -151,9 +156,13 @@ impl Names {
         if varies { Ok(template) } else { fold(&template, at) }
     }
 
+    fn env(&self) -> Option<Arc<Env>> {
+        let Input::Constant(env) = self.inputs.get("env")? else { return None };
+        env.downcast_object()
+    }
+
     fn is_set(&self, variable: &str) -> bool {
-        let Some(Input::Constant(env)) = self.inputs.get("env") else { return false };
-        env.get_attr(variable).is_ok_and(|value| !value.is_undefined())
+        self.env().is_some_and(|env| env.get_value(&variable.into()).is_some())
     }
 
     fn check_field(&self, name: &str, field: &str, at: Position) -> Checked<()> {
@@ -201,7 +210,7 @@ impl Names {
             Some(Input::Constant(value)) => Some(value),
             _ => None,
         };
-        let Some(env) = constant("env").and_then(Value::downcast_object_ref::<Env>) else { return };
+        let Some(env) = self.env() else { return };
         let typed = QUOTED.captures_iter(source).filter_map(|found| found.get(1).or(found.get(2)));
         typed.for_each(|key| env.remember_key(key.as_str()));
         let Ok(compiled) = ENVIRONMENT.compile_expression_owned(source.to_owned()) else { return };

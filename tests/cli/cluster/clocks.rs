@@ -57,6 +57,8 @@ fn a_gate_that_is_finer_than_the_clocks_makes_the_run_invalid() {
     let run = lab.run(gated("delivery.p50 > 2us"), 3).run();
     assert_eq!((run.verdict, run.gates[0].within_clocks), (Verdict::Invalid, true));
     assert!(run.invalid[0].contains("clocks"), "{:?}", run.invalid);
+    let stopping = format!("{BOTH_WAYS}stop_unless: [delivery.p50 < 2us]");
+    assert!(lab.run(lab.coordinator(&stopping), 3).run().stopped_by.is_some());
     // One clock times a connection from start to end.
     lab.run(gated("connect.p50 > 2us, delivery.p50 < 20s"), 0);
 }

@@ -2,6 +2,10 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 
 use crate::support::{Chatstorm, Running, Server};
 
@@ -145,6 +149,17 @@ impl Lab {
         let (workers, outcome) = (self.workers(), coordinator.exits(code));
         workers.into_iter().for_each(|worker| _ = worker.finish().exited(0));
         outcome
+    }
+
+    /// Stops Redis for a while, from when the server first answers a GET with `true`.
+    pub fn pause_redis_when_told(&self, length: Duration) {
+        let (began, redis) = (Instant::now(), Pid::from_raw(self.redis.0.id() as i32));
+        while self.ask_server() != true {
+            assert!(began.elapsed() < Duration::from_secs(60), "the load never started");
+        }
+        kill(redis, Signal::SIGSTOP).unwrap();
+        std::thread::sleep(length);
+        kill(redis, Signal::SIGCONT).unwrap();
     }
 
     /// The JSON that the server answers a GET with.

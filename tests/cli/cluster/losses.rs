@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use chatstorm::result::Run;
 use nix::sys::signal::Signal;
 
-use super::lab::Lab;
+use super::lab::{Lab, REDIS};
 use crate::support::{Outcome, Running};
 
 const LONG: &str = r#"
@@ -102,6 +102,21 @@ fn workers_stop_when_their_coordinator_has_gone() {
     let all = after(|_, all| all[3].signal(Signal::SIGKILL));
     for worker in all.into_iter().take(3) {
         assert!(worker.exited(3).stderr.contains("has not been heard"));
+    }
+}
+
+#[test]
+fn a_new_coordinator_does_not_keep_a_dead_one_s_load_going() {
+    let all = after(|lab, all| {
+        all[3].signal(Signal::SIGKILL);
+        std::thread::sleep(Duration::from_millis(500));
+        // It may hear of them, or they may have ended by then.
+        lab.alone(LONG)
+            .args(["--workers", "3", "--wait-for-workers", "3s", "--redis", REDIS])
+            .exits(2);
+    });
+    for worker in all.into_iter().take(3) {
+        assert!(worker.exited(3).stderr.contains("coordinator"));
     }
 }
 

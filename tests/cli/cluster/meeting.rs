@@ -101,6 +101,9 @@ fn what_cannot_be_spread_is_refused() {
         !refusal("run poll-burst --workers 2 --redis http://:hunter2@127.0.0.1")
             .contains("hunter2")
     );
+    let computed = Chatstorm::scenario(&ROOM.replace("stamp('a')", "env['KEY' ~ user.id]"));
+    let computed = computed.args(["--target", "ws://127.0.0.1:9", "--workers", "2"]);
+    assert!(computed.exits(2).stderr.contains("`env.NAME`"));
     assert!(refusal("worker").contains("--index"));
 }
 

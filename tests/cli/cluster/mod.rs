@@ -3,6 +3,7 @@
 mod audit;
 mod clocks;
 mod lab;
+mod lateness;
 mod losses;
 mod meeting;
 mod scale;
