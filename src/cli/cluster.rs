@@ -85,7 +85,8 @@ impl ClusterArgs {
         let on = self.on.as_ref().and_then(clap::ValueEnum::to_possible_value);
         let on = on.map(|on| ["--on".to_owned(), on.get_name().to_owned()]);
         let workers = self.workers.map(|workers| ["--workers".to_owned(), workers.to_string()]);
-        workers.into_iter().chain(on).flatten().collect()
+        let pods = (self.on == Some(Engine::Kubernetes)).then(|| self.kubernetes.arguments());
+        workers.into_iter().chain(on).flatten().chain(pods.into_iter().flatten()).collect()
     }
 
     /// None for a run on this machine alone.
@@ -104,7 +105,10 @@ impl ClusterArgs {
         };
         let launcher = match on {
             Engine::Kubernetes => {
-                let settings = Box::new(self.kubernetes.settings()?);
+                // Without --allow-exec, such a scenario is refused before anything is submitted.
+                let allow_exec = suite.plans().any(|plan| plan.runs_programs);
+                let settings =
+                    Box::new(self.kubernetes.settings(self.meeting.patience, allow_exec)?);
                 match out_of_reach(suite).filter(|_| !settings.host_network) {
                     Some(why) => bail!(why),
                     None => Launcher::Kubernetes { settings, title: suite.name.clone(), redis },
@@ -168,7 +172,9 @@ impl ClusterArgs {
         let run =
             kubernetes::Coordinator { arguments, files: &files, env_names: &env_names, has_redis };
         let workers = self.workers.map_or(DEFAULT_WORKERS, |workers| workers as u32);
-        cluster::kubernetes::manifest(&self.kubernetes.settings()?, &suite.name, workers, &run)
+        let allow_exec = arguments.iter().any(|word| word == "--allow-exec");
+        let settings = self.kubernetes.settings(self.meeting.patience, allow_exec)?;
+        cluster::kubernetes::manifest(&settings, &suite.name, workers, &run)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The arguments that say where a run's pods go, and what they are made of.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -36,7 +37,24 @@ pub struct KubernetesArgs {
 }
 
 impl KubernetesArgs {
-    pub fn settings(&self) -> Result<Settings> {
+    /// The arguments again.
+    pub fn arguments(&self) -> Vec<String> {
+        let pod_patch = self.pod_patch.as_ref().map(|path| path.display().to_string());
+        let values = [
+            ("--image", Some(&self.image)),
+            ("--context", self.context.as_ref()),
+            ("--namespace", self.namespace.as_ref()),
+            ("--worker-cpu", Some(&self.worker_cpu)),
+            ("--worker-memory", Some(&self.worker_memory)),
+            ("--redis-image", Some(&self.redis_image)),
+            ("--pod-patch", pod_patch.as_ref()),
+        ];
+        let given =
+            values.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?.clone()]));
+        given.flatten().chain(self.host_network.then(|| "--host-network".into())).collect()
+    }
+
+    pub fn settings(&self, patience: Duration, allow_exec: bool) -> Result<Settings> {
         let patch = self.pod_patch.as_ref().map(|path| {
             let yaml = std::fs::read_to_string(path).map_err(anyhow::Error::new);
             yaml.and_then(|yaml| PodPatch::parse(&yaml))
@@ -51,6 +69,9 @@ impl KubernetesArgs {
             memory: self.worker_memory.clone(),
             host_network: self.host_network,
             patch: patch.transpose()?.unwrap_or_default(),
+            allow_exec,
+            patience,
+            tell: Some(super::tell),
         })
     }
 }

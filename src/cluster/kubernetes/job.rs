@@ -19,7 +19,7 @@ use super::api::{Namespace, apply, ask};
 use super::forward::forward;
 use super::objects::{Objects, REDIS_PASSWORD, REDIS_PORT, REDIS_URL, RUN_ID, RUN_LABEL, variable};
 use super::patch::{Role, merge};
-use super::trouble::{Sight, Watch};
+use super::trouble::{Finding, Sight, Watch};
 
 /// How far ahead the Job's deadline is kept.
 const LEASE: Duration = Duration::from_secs(600);
@@ -185,11 +185,17 @@ async fn renew_lease(namespace: Namespace, job: String) {
 }
 
 async fn watch_pods(namespace: Namespace, objects: Objects, found: watch::Sender<Option<String>>) {
-    let mut watch = Watch::default();
-    while found.borrow().is_none() {
+    let Settings { patience, tell, .. } = objects.settings;
+    let mut watch = Watch::new(patience);
+    loop {
         // A busy API server is no reason to end a run.
-        if let Ok(sight) = look(&namespace, &objects).await {
-            found.send_replace(watch.trouble(&sight, Instant::now()));
+        let sight = look(&namespace, &objects).await.ok();
+        match sight.and_then(|sight| watch.judge(&sight, Instant::now())) {
+            Some(Finding::Trouble(text)) => return drop(found.send_replace(Some(text))),
+            Some(Finding::Delay(text)) => {
+                tell.iter().for_each(|tell| tell(&format!("Still waiting: {text}")))
+            }
+            None => {}
         }
         tokio::time::sleep(POLL).await;
     }

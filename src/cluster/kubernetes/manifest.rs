@@ -38,16 +38,19 @@ pub fn manifest(
     let objects = Objects::new(settings, title);
     // A NetworkPolicy cannot admit pods on the host's network, and is too weak for `env` values.
     let has_password = settings.host_network || !run.env_names.is_empty();
-    let service = format!("redis://{}:{REDIS_PORT}", objects.name_of(Role::Redis));
-    let mut env = match (run.has_redis, has_password) {
-        (true, _) => vec![objects.secret_variable(REDIS_URL)],
-        (false, true) => {
-            vec![variable(REDIS_URL, &service), objects.secret_variable(REDIS_PASSWORD)]
+    let meeting_at = |host: &str| {
+        let mut env = vec![variable(RUN_ID, &objects.name)];
+        if run.has_redis {
+            env.push(objects.secret_variable(REDIS_URL));
+        } else {
+            env.push(variable(REDIS_URL, &format!("redis://{host}:{REDIS_PORT}")));
+            env.extend(has_password.then(|| objects.secret_variable(REDIS_PASSWORD)));
         }
-        (false, false) => vec![variable(REDIS_URL, &service)],
+        env
     };
-    env.push(variable(RUN_ID, &objects.name));
-    let worker_job = objects.workers(workers, &env);
+    let worker_job = objects.workers(workers, &meeting_at(&objects.name_of(Role::Redis)));
+    // Not every network lets a pod reach itself through a Service.
+    let mut env = meeting_at("127.0.0.1");
     env.extend(run.env_names.iter().map(|name| objects.secret_variable(name)));
 
     let files = Files::new(&objects, run.files)?;
@@ -140,7 +143,8 @@ fn coordinator(
     files: &Files,
     redis: Option<Value>,
 ) -> Value {
-    let own = ["--workers", &workers.to_string(), "--on", "manual", "--out", RESULTS];
+    let (workers, patience) = (workers.to_string(), objects.patience_argument());
+    let own = ["--workers", &workers, "--on", "manual", &patience, "--out", RESULTS];
     let args = arguments.iter().map(String::as_str).chain(own).map(unexpanded);
     let results = json!({ "name": "results", "mountPath": RESULTS });
     let container = json!({

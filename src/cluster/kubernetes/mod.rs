@@ -8,6 +8,8 @@ mod objects;
 mod patch;
 mod trouble;
 
+use std::time::Duration;
+
 pub use job::Job;
 pub use manifest::{Coordinator, manifest};
 pub use patch::PodPatch;
@@ -28,4 +30,10 @@ pub struct Settings {
     /// Workers use their node's network.
     pub host_network: bool,
     pub patch: PodPatch,
+    /// Workers may run the scenario's `exec` steps.
+    pub allow_exec: bool,
+    /// How long pods may take to start, and wait for each other.
+    pub patience: Duration,
+    /// For what the user should know meanwhile.
+    pub tell: Option<fn(&str)>,
 }

@@ -93,10 +93,12 @@ impl Objects {
     }
 
     pub fn workers(&self, workers: u32, env: &[Value]) -> Value {
-        let Settings { cpu, memory, host_network, .. } = &self.settings;
+        let Settings { cpu, memory, host_network, allow_exec, .. } = &self.settings;
+        let mut args = vec!["worker".to_owned(), self.patience_argument()];
+        args.extend(allow_exec.then(|| "--allow-exec".to_owned()));
         // No CPU limit: throttling would pause a worker, and the pause would pass for latency.
         let resources = json!({ "requests": { "cpu": cpu, "memory": memory } });
-        let worker = json!({ "args": ["worker"], "env": env, "resources": resources });
+        let worker = json!({ "args": args, "env": env, "resources": resources });
         let mut pod = json!({
             "containers": [self.container(Role::Worker, worker)],
             "topologySpreadConstraints": [{
@@ -141,6 +143,10 @@ impl Objects {
             "readinessProbe": { "tcpSocket": { "port": REDIS_PORT }, "periodSeconds": 1 },
         });
         self.container(Role::Redis, redis)
+    }
+
+    pub fn patience_argument(&self) -> String {
+        format!("--wait-for-workers={}", humantime::format_duration(self.settings.patience))
     }
 
     pub fn secret_variable(&self, name: &str) -> Value {

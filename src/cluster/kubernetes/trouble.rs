@@ -10,8 +10,8 @@ use kube::ResourceExt;
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 /// The kubelet and the Job controller try again within this time, which mends a passing fault.
 const RETRIED: Duration = Duration::from_secs(20);
-/// An autoscaler adds a node within this time, and the node pulls the image.
-const PROVIDED: Duration = Duration::from_secs(300);
+/// By this much we give up before the coordinator would, which cannot tell the cause.
+const HEAD_START: Duration = Duration::from_secs(5);
 
 /// The run's objects at one moment.
 pub struct Sight {
@@ -21,47 +21,74 @@ pub struct Sight {
     pub warnings: Vec<Event>,
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Finding {
+    /// A pod is slow to start, and may yet. It comes once at most.
+    Delay(String),
+    Trouble(String),
+}
+
+/// How likely something is to mend by itself.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Hope {
+    None,
+    Retry,
+    /// An autoscaler may add a node, or a large image may arrive.
+    Wait,
+}
+
 struct Sign {
     who: String,
     text: String,
-    /// How long it may last before the run is given up.
-    patience: Duration,
+    hope: Hope,
 }
 
 /// Remembers since when each sign has shown.
 #[derive(Default)]
 pub struct Watch {
-    since: HashMap<(String, Duration), Instant>,
+    patience: Duration,
+    since: HashMap<(String, Hope), Instant>,
     seen: Vec<String>,
+    has_told_delay: bool,
 }
 
 impl Watch {
-    /// The first sign that has lasted too long.
-    pub fn trouble(&mut self, sight: &Sight, now: Instant) -> Option<String> {
+    pub fn new(patience: Duration) -> Self {
+        Self { patience: patience.saturating_sub(HEAD_START).max(patience / 2), ..Self::default() }
+    }
+
+    pub fn judge(&mut self, sight: &Sight, now: Instant) -> Option<Finding> {
         let present = Vec::from_iter(sight.pods.iter().map(who));
         let gone = self.seen.iter().filter(|who| !present.contains(who));
-        let gone = gone.map(|who| sign(who, DELETED, Duration::ZERO));
+        let gone = gone.map(|who| sign(who, DELETED, Hope::None));
         let of_pods = sight.pods.iter().filter_map(|pod| of_pod(pod, sight));
         let signs = Vec::from_iter(of_job(sight).into_iter().chain(of_pods).chain(gone));
         self.seen = present;
 
-        let since = signs.iter().map(|sign| {
-            let key = (sign.who.clone(), sign.patience);
-            let since = self.since.get(&key).copied().unwrap_or(now);
-            (key, since)
-        });
-        self.since = since.collect();
-        let mut signs = signs.into_iter();
-        let lasted =
-            signs.find(|it| now - self.since[&(it.who.clone(), it.patience)] >= it.patience);
-        lasted.map(|sign| format!("{} {}", sign.who, sign.text))
+        let (before, mut delay) = (std::mem::take(&mut self.since), None);
+        for Sign { who, text, hope } in signs {
+            let (text, key) = (format!("{who} {text}"), (who, hope));
+            let since = before.get(&key).copied().unwrap_or(now);
+            self.since.insert(key, since);
+            let allowed = match hope {
+                Hope::None => Duration::ZERO,
+                Hope::Retry => RETRIED.min(self.patience),
+                Hope::Wait => self.patience,
+            };
+            if now - since >= allowed {
+                return Some(Finding::Trouble(text));
+            }
+            delay = delay.or((now - since >= RETRIED && !self.has_told_delay).then_some(text));
+        }
+        self.has_told_delay |= delay.is_some();
+        delay.map(Finding::Delay)
     }
 }
 
 const DELETED: &str = "was stopped: its pod was deleted";
 
-fn sign(who: &str, text: impl Into<String>, patience: Duration) -> Sign {
-    Sign { who: who.to_owned(), text: text.into(), patience }
+fn sign(who: &str, text: impl Into<String>, hope: Hope) -> Sign {
+    Sign { who: who.to_owned(), text: text.into(), hope }
 }
 
 fn who(pod: &Pod) -> String {
@@ -75,14 +102,14 @@ fn of_job(sight: &Sight) -> Option<Sign> {
     let who = "the workers' Job";
     let Some(job) = sight.job.as_ref().filter(|job| job.metadata.deletion_timestamp.is_none())
     else {
-        return Some(sign(who, "was deleted", Duration::ZERO));
+        return Some(sign(who, "was deleted", Hope::None));
     };
     let wanted = job.spec.as_ref()?.parallelism?;
     let made = sight.pods.iter().filter(|pod| pod.annotations().contains_key(INDEX)).count();
     let count = format!("has only {made} of its {wanted} pods");
     (made < wanted as usize).then(|| match sight.last_warning(job.uid()) {
-        Some(refusal) => sign(who, format!("{count}: {refusal}"), RETRIED),
-        None => sign(who, count, PROVIDED),
+        Some(refusal) => sign(who, format!("{count}: {refusal}"), Hope::Retry),
+        None => sign(who, count, Hope::Wait),
     })
 }
 
@@ -92,7 +119,7 @@ fn of_pod(pod: &Pod, sight: &Sight) -> Option<Sign> {
         let mut conditions = status.conditions.iter().flatten();
         conditions.find(|it| it.type_ == kind && it.status == holds)?.message.clone()
     };
-    let at_once = |text: String| Some(sign(&who, text, Duration::ZERO));
+    let at_once = |text: String| Some(sign(&who, text, Hope::None));
     if let Some(cause) = condition("DisruptionTarget", "True") {
         return at_once(format!("was evicted: {cause}"));
     }
@@ -102,8 +129,8 @@ fn of_pod(pod: &Pod, sight: &Sight) -> Option<Sign> {
     let containers = [&status.init_container_statuses, &status.container_statuses];
     for container in containers.into_iter().flatten().flatten() {
         let state = container.state.as_ref();
-        if let Some((text, patience)) = state.and_then(|it| of_container(it, &container.image)) {
-            return Some(sign(&who, text, patience));
+        if let Some((text, hope)) = state.and_then(|it| of_container(it, &container.image)) {
+            return Some(sign(&who, text, hope));
         }
     }
     match status.phase.as_deref()? {
@@ -111,14 +138,13 @@ fn of_pod(pod: &Pod, sight: &Sight) -> Option<Sign> {
         "Pending" => {
             let cause = condition("PodScheduled", "False").or(sight.last_warning(pod.uid()));
             let cause = cause.unwrap_or_else(|| "see `kubectl describe pod`".into());
-            let waited = PROVIDED.as_secs() / 60;
-            Some(sign(&who, format!("has not started in {waited} minutes: {cause}"), PROVIDED))
+            Some(sign(&who, format!("has not started: {cause}"), Hope::Wait))
         }
         _ => None,
     }
 }
 
-fn of_container(state: &ContainerState, image: &str) -> Option<(String, Duration)> {
+fn of_container(state: &ContainerState, image: &str) -> Option<(String, Hope)> {
     if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
         // The message is the end of its log.
         let log = ended.message.as_deref().unwrap_or_default().trim().lines();
@@ -128,17 +154,17 @@ fn of_container(state: &ContainerState, image: &str) -> Option<(String, Duration
             (_, Some(words)) => format!("exited with {}: {words}", ended.exit_code),
             (_, None) => format!("exited with {}", ended.exit_code),
         };
-        return Some((text, Duration::ZERO));
+        return Some((text, Hope::None));
     }
     let waiting = state.waiting.as_ref()?;
     let cause = waiting.message.as_deref().unwrap_or_default();
     let no_image =
         || format!("cannot get the image {image}; name one that the nodes can pull: {cause}");
     match waiting.reason.as_deref()? {
-        "InvalidImageName" | "ErrImageNeverPull" => Some((no_image(), Duration::ZERO)),
-        "ErrImagePull" | "ImagePullBackOff" => Some((no_image(), RETRIED)),
+        "InvalidImageName" | "ErrImageNeverPull" => Some((no_image(), Hope::None)),
+        "ErrImagePull" | "ImagePullBackOff" => Some((no_image(), Hope::Retry)),
         "ContainerCreating" | "PodInitializing" => None,
-        reason => Some((format!("cannot start ({reason}): {cause}"), RETRIED)),
+        reason => Some((format!("cannot start ({reason}): {cause}"), Hope::Retry)),
     }
 }
 
@@ -171,18 +197,20 @@ mod tests {
         sight(Some(json!({ "phase": phase, "containerStatuses": statuses })), json!([]))
     }
 
-    /// The first trouble of these sights, one a second with the last one staying, and when it came.
-    fn first_trouble(sights: &[Sight]) -> Option<(u64, String)> {
-        let (mut watch, start) = (Watch::default(), Instant::now());
-        (0..1000).find_map(|second| {
+    /// What these sights give and when, at one a second with the last one staying.
+    fn findings(sights: &[Sight]) -> impl Iterator<Item = (u64, Finding)> {
+        let (mut watch, start) = (Watch::new(Duration::from_secs(600)), Instant::now());
+        (0..1000).filter_map(move |second| {
             let sight = &sights[(second as usize).min(sights.len() - 1)];
-            Some((second, watch.trouble(sight, start + Duration::from_secs(second))?))
+            Some((second, watch.judge(sight, start + Duration::from_secs(second))?))
         })
     }
 
     #[track_caller]
     fn assert_trouble(sights: &[Sight], second: u64, start: &str) {
-        let (when, text) = first_trouble(sights).unwrap();
+        let Some((when, Finding::Trouble(text))) = findings(sights).next() else {
+            panic!("no trouble")
+        };
         assert!(when == second && text.starts_with(start), "at {when}: {text}");
     }
 
@@ -191,7 +219,7 @@ mod tests {
         let waiting = |reason| container("Pending", json!({ "waiting": { "reason": reason } }));
         let running = container("Running", json!({ "running": {} }));
         let done = container("Succeeded", json!({ "terminated": { "exitCode": 0 } }));
-        assert_eq!(first_trouble(&[waiting("ErrImagePull"), running, done]), None);
+        assert_eq!(findings(&[waiting("ErrImagePull"), running, done]).next(), None);
 
         let sights = ["ContainerCreating", "ErrImagePull", "ImagePullBackOff"].map(waiting);
         assert_trouble(&sights, 21, "worker 3 (pod p) cannot get the image x:1");
@@ -212,7 +240,9 @@ mod tests {
     fn a_full_cluster_gets_time_to_grow() {
         let full = json!({ "type": "PodScheduled", "status": "False", "message": "no cpu" });
         let sights = [sight(Some(json!({ "phase": "Pending", "conditions": [full] })), json!([]))];
-        assert_trouble(&sights, 300, "worker 3 (pod p) has not started in 5 minutes: no cpu");
+        let text = || "worker 3 (pod p) has not started: no cpu".to_owned();
+        let found = Vec::from_iter(findings(&sights).take(2));
+        assert_eq!(found, [(20, Finding::Delay(text())), (595, Finding::Trouble(text()))]);
     }
 
     #[test]
