@@ -3,8 +3,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-# Workers never start a reference service, so those are left out.
-RUN cargo install --locked --path . --root /installed --no-default-features --features cluster
+RUN cargo install --locked --path . --root /installed
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /installed/bin/chatstorm /usr/local/bin/chatstorm

@@ -1,0 +1,3 @@
+#!/bin/sh
+# The cgroups are read-only, which only a rootless runc puts up with.
+exec runc --rootless=true "$@"
