@@ -82,6 +82,9 @@ impl Nats {
         if rest.len() < length + 2 {
             return Ok(None);
         }
+        if rest[length..length + 2] != *b"\r\n" {
+            return Err(broken());
+        }
         link.frame(&Frame::bare(rest.get(start..length).ok_or_else(broken)?));
         Ok(Some(line.len() + length + 2))
     }
@@ -138,7 +141,9 @@ impl Protocol for Nats {
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
-        self.partial = partial.feed(packet.bytes(), |bytes| self.first_packet(bytes, link))?;
+        let may_end = |new: &[u8]| new.contains(&b'\n');
+        self.partial =
+            partial.feed(packet.bytes(), may_end, |bytes| self.first_packet(bytes, link))?;
         Ok(())
     }
 

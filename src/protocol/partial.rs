@@ -2,6 +2,9 @@
 
 use crate::failure::Failure;
 
+/// Up to here, looking at a packet again for each new piece costs little.
+const SHORT_BYTES: usize = 1024;
+
 /// The start of a packet whose rest has not come yet. Between packets it holds no memory.
 #[derive(Default)]
 pub struct Partial {
@@ -17,17 +20,24 @@ impl Partial {
     /// `first_packet` deals with the packet that its bytes start with and returns its length, or
     /// None if it is not all there. This takes and returns `self` so that it can borrow the rest
     /// of the protocol.
+    ///
+    /// A long packet is looked at again only when `may_end` finds an end in its new bytes, which it
+    /// gets with the byte before them. Otherwise one that trickles in would cost its square.
     #[inline]
     pub fn feed(
         mut self,
         bytes: &[u8],
+        may_end: impl FnOnce(&[u8]) -> bool,
         mut first_packet: impl FnMut(&[u8]) -> Result<Option<usize>, Failure>,
     ) -> Result<Self, Failure> {
-        if !self.held.is_empty() {
+        let earlier = self.held.len();
+        if earlier > 0 {
             self.held.extend_from_slice(bytes);
         }
+        let is_worth_a_look = earlier <= SHORT_BYTES || may_end(&self.held[earlier - 1..]);
         let mut rest = if self.held.is_empty() { bytes } else { &self.held };
-        while !rest.is_empty()
+        while is_worth_a_look
+            && !rest.is_empty()
             && let Some(length) = first_packet(rest)?
         {
             rest = &rest[length..];
@@ -46,11 +56,29 @@ impl Partial {
 mod tests {
     use super::*;
 
+    /// Feeds it lines, and counts the looks.
+    fn feed(partial: Partial, bytes: &[u8], looks: &mut usize) -> Result<Partial, Failure> {
+        let line = |bytes: &[u8]| {
+            *looks += 1;
+            Ok(memchr::memchr(b'\n', bytes).map(|at| at + 1))
+        };
+        partial.feed(bytes, |new| new.contains(&b'\n'), line)
+    }
+
     #[test]
     fn nothing_is_held_between_packets_and_no_more_than_the_limit_within_one() {
-        let line = |bytes: &[u8]| Ok(memchr::memchr(b'\n', bytes).map(|at| at + 1));
-        let partial = Partial::new(4).feed(b"a\nbc", line).unwrap().feed(b"d\n", line).unwrap();
-        assert_eq!(partial.held.capacity(), 0);
-        assert!(partial.feed(b"abc", line).unwrap().feed(b"de", line).is_err());
+        let feed_all = |pieces: &[&[u8]]| {
+            pieces.iter().try_fold(Partial::new(4), |partial, piece| feed(partial, piece, &mut 0))
+        };
+        assert_eq!(feed_all(&[b"a\nbc", b"d\n"]).unwrap().held.capacity(), 0);
+        assert!(feed_all(&[b"abc", b"de"]).is_err());
+    }
+
+    #[test]
+    fn a_long_packet_that_trickles_in_is_not_read_again_for_each_byte() {
+        let (line, mut looks) = ("x".repeat(50_000) + "\n", 0);
+        let mut pieces = line.as_bytes().chunks(1);
+        let last = pieces.try_fold(Partial::new(1 << 20), |it, byte| feed(it, byte, &mut looks));
+        assert_eq!((last.unwrap().held.len(), looks), (0, SHORT_BYTES + 2));
     }
 }

@@ -170,7 +170,9 @@ impl Protocol for SignalR {
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
-        self.partial = partial.feed(packet.bytes(), |bytes| self.first_record(bytes, link))?;
+        let may_end = |new: &[u8]| new.contains(&END);
+        self.partial =
+            partial.feed(packet.bytes(), may_end, |bytes| self.first_record(bytes, link))?;
         Ok(())
     }
 

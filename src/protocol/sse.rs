@@ -56,6 +56,10 @@ fn value<'a>(line: &'a [u8], field: &str) -> Option<&'a [u8]> {
     }
 }
 
+fn has_empty_line(bytes: &[u8]) -> bool {
+    bytes.windows(2).any(|pair| matches!(pair, b"\n\n" | b"\n\r" | b"\r\r"))
+}
+
 fn unwrap(text: &str) -> Option<Content<'_>> {
     let values = |field| {
         let lines = text.split(['\r', '\n']);
@@ -100,7 +104,8 @@ impl Protocol for Sse {
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
-        self.partial = partial.feed(packet.bytes(), |bytes| Ok(self.first_event(bytes, link)))?;
+        self.partial = partial
+            .feed(packet.bytes(), has_empty_line, |bytes| Ok(self.first_event(bytes, link)))?;
         Ok(())
     }
 

@@ -92,10 +92,11 @@ fn subscription(topic: &str) -> String {
 impl Stomp {
     #[inline]
     fn first_frame(&mut self, bytes: &[u8], link: &mut dyn Link) -> Result<Option<usize>, Failure> {
-        let Some((command, head)) = split_line(bytes) else {
-            let may_be_one = bytes.iter().all(|byte| byte.is_ascii_uppercase() || *byte == b'\r');
-            return if may_be_one { Ok(None) } else { Err(foreign("a STOMP frame", bytes)) };
-        };
+        let mut first_line = bytes.iter().take_while(|byte| **byte != b'\n');
+        if !first_line.all(|byte| byte.is_ascii_uppercase() || *byte == b'\r') {
+            return Err(foreign("a STOMP frame", bytes));
+        }
+        let Some((command, head)) = split_line(bytes) else { return Ok(None) };
         if command.is_empty() {
             return Ok(Some(bytes.len() - head.len()));
         }
@@ -170,7 +171,9 @@ impl Protocol for Stomp {
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
-        self.partial = partial.feed(packet.bytes(), |bytes| self.first_frame(bytes, link))?;
+        let may_end = |new: &[u8]| new.contains(&0);
+        self.partial =
+            partial.feed(packet.bytes(), may_end, |bytes| self.first_frame(bytes, link))?;
         Ok(())
     }
 

@@ -178,7 +178,8 @@ impl Protocol for Mqtt {
         let Packet::Binary(bytes) = packet else { return Err(foreign("MQTT", packet.bytes())) };
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
-        self.partial = partial.feed(bytes, |bytes| self.first_packet(bytes, link))?;
+        // A packet starts with its length, so another look at it costs nothing.
+        self.partial = partial.feed(bytes, |_| true, |bytes| self.first_packet(bytes, link))?;
         Ok(())
     }
 

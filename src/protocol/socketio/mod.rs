@@ -116,7 +116,7 @@ impl SocketIo {
     fn upgraded(&mut self, link: &mut dyn Link) -> Result<(), Failure> {
         let Some(polling) = self.polling.take() else { return Ok(()) };
         link.write(Packet::Text("5"));
-        polling.packets.iter().try_for_each(|packet| self.packet(packet, link))
+        polling.packets().try_for_each(|packet| self.packet(packet, link))
     }
 
     /// `<type>[<attachments>-][<namespace>,][<id>][<JSON>]`

@@ -12,11 +12,15 @@ const SEPARATOR: char = '\x1e';
 #[derive(Default)]
 pub struct Polling {
     exchanges: u8,
-    /// What came by polling, to be dealt with once the WebSocket has taken over.
-    pub packets: Vec<String>,
+    replies: Vec<String>,
 }
 
 impl Polling {
+    /// What came by polling, to be dealt with once the WebSocket has taken over.
+    pub fn packets(&self) -> impl Iterator<Item = &str> {
+        self.replies.iter().flat_map(|reply| reply.split(SEPARATOR))
+    }
+
     /// `greeting` is the packet that joins the namespace.
     pub fn next(
         &mut self,
@@ -29,15 +33,15 @@ impl Polling {
         let (method, body) = match self.exchanges {
             1 | 3 => (Method::GET, String::new()),
             2 => {
-                self.packets.extend(reply.split(SEPARATOR).map(str::to_owned));
-                let terms = self.packets[0].strip_prefix('0');
+                self.replies.push(reply.to_string());
+                let terms = self.packets().next().and_then(|first| first.strip_prefix('0'));
                 let session = terms.and_then(|terms| text_field(terms, "sid"));
                 opening.default_query("sid", &session.ok_or_else(|| unknown(&reply))?);
                 (Method::POST, greeting.take().unwrap_or_default().into())
             }
             _ => {
-                self.packets.extend(reply.split(SEPARATOR).map(str::to_owned));
-                return match self.packets.iter().find_map(|packet| packet.strip_prefix("44")) {
+                self.replies.push(reply.to_string());
+                return match self.packets().find_map(|packet| packet.strip_prefix("44")) {
                     Some(words) => Err(login_refused(words)),
                     None => Ok(None),
                 };
