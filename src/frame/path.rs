@@ -22,6 +22,10 @@ impl JsonPath {
         static SINGULAR: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"^\$(\.[^.\[*]+|\[ *(-?[0-9]+|'[^']*'|"[^"]*") *\])*$"#).expect("valid")
         });
+        // The library's time doubles with each filter inside another, and its stack has an end.
+        if source.matches('?').count() > 8 || source.matches('(').count() > 64 {
+            return Err("it has over 8 filters or 64 parentheses".into());
+        }
         let query = serde_json_path::JsonPath::parse(source).map_err(|error| error.to_string())?;
         let singular = SINGULAR.is_match(source);
         let fields = (singular && !source.contains(['[', ' ']))
@@ -54,6 +58,15 @@ impl std::fmt::Display for JsonPath {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_path_that_is_nested_without_end_is_refused() {
+        for (open, close) in [("[?@", "]"), ("[?(", ")]")] {
+            assert!(
+                JsonPath::parse(&format!("${}{}", open.repeat(3000), close.repeat(3000))).is_err()
+            );
+        }
+    }
 
     #[test]
     fn paths_select_and_know_whether_they_name_one_value() {

@@ -112,15 +112,18 @@ impl Catalog {
     }
 
     pub(super) fn term(&self, name: &str) -> Result<Term, RuleError> {
+        self.find_in_any_variant(name).ok_or_else(|| {
+            RuleError::new(format!("this scenario has no figure `{name}`"), self.mend(name))
+        })
+    }
+
+    pub(super) fn find_in_any_variant(&self, name: &str) -> Option<Term> {
         let find = |name: &str| self.find(name).or_else(|| self.find_as_stored(name));
         let of_variant = |variant: &String| {
             let term = find(after(name, variant)?)?;
             Some(Term { variant: Some(variant.clone()), ..term })
         };
-        let found = find(name).or_else(|| self.variants.iter().find_map(of_variant));
-        found.ok_or_else(|| {
-            RuleError::new(format!("this scenario has no figure `{name}`"), self.mend(name))
-        })
+        find(name).or_else(|| self.variants.iter().find_map(of_variant))
     }
 
     fn find(&self, name: &str) -> Option<Term> {

@@ -15,7 +15,7 @@ impl Catalog {
     pub(super) fn mend(&self, name: &str) -> String {
         let variant = self.variants.iter().find(|variant| after(name, variant).is_some());
         let figure = variant.and_then(|variant| after(name, variant)).unwrap_or(name);
-        let minus_after_figure = |(at, _)| self.term(&name[..at]).is_ok();
+        let minus_after_figure = |(at, _)| self.find_in_any_variant(&name[..at]).is_some();
         if name.match_indices('-').any(minus_after_figure) {
             return "put spaces around a minus sign, since names may hold hyphens".to_owned();
         }

@@ -1,0 +1,86 @@
+//! The ways of looking into a frame, and masking what is quoted from one.
+
+use std::io::Write;
+
+use chatstorm::frame::{Decode, Frame, JsonPath, Pattern, json};
+use chatstorm::measure::{Stamp, Stamper};
+use chatstorm::secrets::mask;
+use serde_json::Value;
+
+use crate::mutate::{Cost, fuzz};
+
+const OBJECT: &str = r#"{"a":{"b":[1,2.5,null]},"t\u0065xt":"say \"é\"","n":"7","l":[{"id":1}]}"#;
+
+#[test]
+fn json_read_in_place_agrees_with_its_tree() {
+    let read = |text: &str| serde_json::from_str::<Value>(text).ok();
+    fuzz(Cost::Small, &[OBJECT, r#"["a",{"b":1},[2]]"#, r#""a\\\"b\n""#, "-12"], |input| {
+        let text = input.text();
+        let (items, string) = (json::items(&text), json::text(&text));
+        let (count, rest) = (json::count(&text), json::after_string(&text));
+        let _ = json::field(&text, "a");
+        match read(&text) {
+            Some(Value::Object(fields)) => {
+                for (name, value) in &fields {
+                    assert_eq!(json::field(&text, name).and_then(read).as_ref(), Some(value));
+                }
+                assert!(Pattern::Fields(fields).matches(&Frame::bare(text.as_bytes())));
+            }
+            Some(Value::Array(all)) => {
+                assert_eq!(items.unwrap().into_iter().filter_map(read).collect::<Vec<_>>(), all);
+            }
+            Some(Value::String(whole)) => {
+                assert_eq!(string.unwrap(), whole);
+                assert!(rest.is_none_or(|rest| rest.trim().is_empty()));
+            }
+            Some(Value::Number(number)) if number.is_i64() && text.trim() == text => {
+                assert_eq!(count, number.as_i64());
+            }
+            _ => {}
+        }
+    });
+}
+
+#[test]
+fn a_path_selects_what_the_standard_says() {
+    let tree: Value = serde_json::from_str(OBJECT).unwrap();
+    let good = ["$.a.b", "$.text", "$['a'].b[-1]", "$.l[?@.id > 0].id", "$..b[0:2]"];
+    fuzz(Cost::Small, &good, |input| {
+        let Ok(path) = JsonPath::parse(&input.text()) else { return };
+        let selected = path.select(OBJECT).into_iter();
+        let selected: Vec<Value> = selected.map(|it| serde_json::from_str(&it).unwrap()).collect();
+        let standard = serde_json_path::JsonPath::parse(&input.text()).unwrap().query(&tree).all();
+        assert_eq!(Vec::from_iter(&selected), standard);
+        assert!(!path.is_singular() || selected.len() <= 1);
+    });
+}
+
+#[test]
+fn only_stamps_that_were_written_are_found_however_they_are_wrapped() {
+    let stamper = Stamper::new(1);
+    let stamps = [0, 1].map(|number| Stamp { stream: 2, number, sender: 3, back: 0, due_us: 4 });
+    let plain = format!("{} and {}", stamper.write(&stamps[0]), stamper.write(&stamps[1]));
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(plain.as_bytes()).unwrap();
+    let (gzip, base64) = (gzip.finish().unwrap(), data_encoding::BASE64);
+    let inside = format!(r#"["{}","x {}"]"#, base64.encode(&gzip), base64.encode(plain.as_bytes()));
+    fuzz(Cost::Small, &[plain.as_bytes(), &gzip, inside.as_bytes()], |input| {
+        let unwrap = |decode: Decode| decode.parts(&input.bytes);
+        for bytes in
+            [unwrap(Decode::Base64), unwrap(Decode::Gzip), vec![input.bytes.clone()]].concat()
+        {
+            stamper.find(&bytes, |stamp| assert!(stamps.contains(&stamp), "{stamp:?}"));
+        }
+    });
+}
+
+#[test]
+fn a_known_secret_never_survives_masking() {
+    let good = [
+        r#"ws://ann:pw@h/?token=t1&a=é-s3cret {"password": "a\"b", "x": "é-s3cret"} Bearer abcdefghi"#,
+    ];
+    mask("the patterns are compiled at the first call", []);
+    fuzz(Cost::Small, &good, |input| {
+        assert!(!mask(&input.text(), ["é-s3cret"]).contains("é-s3cret"))
+    });
+}
