@@ -8,6 +8,7 @@ pub mod failure;
 pub mod format;
 pub mod frame;
 pub mod goose;
+mod guard;
 pub mod measure;
 pub mod protocol;
 #[cfg(feature = "reference")]

@@ -4,11 +4,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, Command};
 use url::Url;
 
 use super::Interrupt;
+use crate::guard::Guard;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -22,8 +24,14 @@ pub fn check(name: &str, _: &[(String, String)]) -> Result<()> {
     )
 }
 
-/// It ends when its stdin closes, and so with this process, however that ends.
-pub struct Service(Child);
+/// It clears up and ends when its stdin closes, and so with this process, however that ends. The
+/// guard is for one that cannot: it is still starting, hangs, or has been killed.
+pub struct Service {
+    child: Child,
+    guard: Guard,
+    /// Its `TMPDIR`.
+    _folder: TempDir,
+}
 
 impl Service {
     /// None if the user stopped the run while the service was starting.
@@ -37,30 +45,33 @@ impl Service {
         command.args(settings.iter().map(|(key, value)| format!("--set={key}={value}")));
         // In its own group, Ctrl-C does not reach it before the users have stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
-        let mut service =
-            Self(command.spawn().with_context(|| format!("cannot start the {name} service"))?);
-        let mut lines = BufReader::new(service.0.stdout.take().expect("piped")).lines();
-        tokio::select! {
-            line = lines.next_line() => {
-                let line = line?.with_context(|| format!("the {name} service did not start"))?;
-                Ok(Some((service, line.parse()?)))
-            }
+        let folder = TempDir::with_prefix("chatstorm-");
+        let folder = folder.context("cannot make a temporary folder; check TMPDIR")?;
+        let mut guard = Guard::new(Some(folder.path()));
+        let child = command.env("TMPDIR", folder.path()).spawn();
+        let mut child = child.with_context(|| format!("cannot start the {name} service"))?;
+        guard.watch(&child, Duration::ZERO).await;
+        let mut lines = BufReader::new(child.stdout.take().expect("piped")).lines();
+        let line = tokio::select! {
+            line = lines.next_line() => line?,
             _ = interrupt.wait() => {
-                service.stop().await;
-                Ok(None)
+                guard.act_now().await;
+                return Ok(None);
             }
-        }
+        };
+        let url = line.with_context(|| format!("the {name} service did not start"))?.parse()?;
+        guard.watch(&child, STOP_TIMEOUT).await;
+        Ok(Some((Self { child, guard, _folder: folder }, url)))
     }
 
     /// Returns a note if it had ended by itself.
     pub async fn stop(mut self) -> Option<String> {
-        if let Ok(Some(status)) = self.0.try_wait() {
-            return Some(format!("The service ended during the run, with {status}."));
-        }
+        let early = self.child.try_wait().ok().flatten();
         // Waiting closes its stdin.
-        if tokio::time::timeout(STOP_TIMEOUT, self.0.wait()).await.is_err() {
-            let _ = self.0.kill().await;
+        if tokio::time::timeout(STOP_TIMEOUT, self.child.wait()).await.is_err() {
+            let _ = self.child.kill().await;
         }
-        None
+        self.guard.act_now().await;
+        early.map(|status| format!("The service ended during the run, with {status}."))
     }
 }
