@@ -8,10 +8,12 @@ use nix::sys::time::TimeValLike;
 
 use super::spread::Part;
 use crate::scenario::Plan;
+use crate::scenario::plan::Start;
 
 /// For the runtimes, the standard streams and the files of a result.
 const OWN_DESCRIPTORS: u64 = 16;
 const DESCRIPTORS_PER_THREAD: u64 = 5;
+const LEAST_BYTES_PER_USER: u64 = 512;
 
 /// Takes all the descriptors that it may, and returns how many that is.
 pub fn raise_descriptor_limit() -> io::Result<u64> {
@@ -33,6 +35,12 @@ pub fn sockets_needed(plan: &Plan, part: Part) -> u64 {
 
 pub fn descriptors_needed(plan: &Plan, part: Part, threads: usize) -> u64 {
     sockets_needed(plan, part) + OWN_DESCRIPTORS + DESCRIPTORS_PER_THREAD * threads as u64
+}
+
+/// The least that a plan's users hold, of those who are sure to be there at one time.
+pub fn memory_needed(plan: &Plan) -> u64 {
+    let at_once = plan.groups.iter().filter(|it| it.gathers || it.start == Start::Spread(0));
+    at_once.map(|group| group.users * LEAST_BYTES_PER_USER).sum()
 }
 
 /// Makes the kernel's table of descriptors large now. Each later doubling would stall a worker for

@@ -7,6 +7,17 @@ use anyhow::{Context, Result};
 use crate::report;
 use crate::result::{Results, write_atomically};
 
+type Render = fn(&Results) -> String;
+
+const REPORTS: [(&str, Render); 6] = [
+    ("summary.md", report::markdown),
+    ("junit.xml", report::junit),
+    ("latency.csv", report::latency_csv),
+    ("timeline.csv", report::timeline_csv),
+    ("latency.hlog", report::interval_log),
+    ("report.html", report::html),
+];
+
 pub struct Output {
     folder: PathBuf,
 }
@@ -46,19 +57,19 @@ impl Output {
     pub fn write(&self, name: &str, text: &str) -> Result<PathBuf> {
         let path = self.folder.join(name);
         write_atomically(&path, text)
-            .with_context(|| format!("cannot write {}", path.display()))?;
+            .with_context(|| format!("cannot write {}; make room, or use --out", path.display()))?;
         Ok(path)
     }
 
     /// Returns the path of the HTML report.
     pub fn write_all(&self, results: &Results) -> Result<PathBuf> {
-        self.write("result.json", &results.to_json())?;
-        self.write("summary.md", &report::markdown(results))?;
-        self.write("junit.xml", &report::junit(results))?;
-        self.write("latency.csv", &report::latency_csv(results))?;
-        self.write("timeline.csv", &report::timeline_csv(results))?;
-        self.write("latency.hlog", &report::interval_log(results))?;
-        self.write("report.html", &report::html(results))
+        let mut last = self.write("result.json", &results.to_json())?;
+        // Should the disk fill up now, no earlier run's verdict may stand beside this result.
+        REPORTS.iter().for_each(|(name, _)| _ = std::fs::remove_file(self.folder.join(name)));
+        for (name, render) in REPORTS {
+            last = self.write(name, &render(results))?;
+        }
+        Ok(last)
     }
 
     /// Removes the folder if nothing was put in it.
