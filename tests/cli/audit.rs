@@ -168,8 +168,10 @@ fn the_unseen_tail_of_a_dropped_sender_is_unconfirmed_and_an_earlier_hole_is_los
 #[test]
 fn a_backlog_that_outlasts_the_drain_is_late_and_not_lost() {
     let script = "on.message = (from, text, n) =>
-        setTimeout(() => all().filter(to => to != from).forEach(to => to.send(text)), n * 150)";
-    assert!(audit(script, "", PERFECT).latency["delivery"].max_us > 2_500_000);
+        setTimeout(() => others(from).forEach(to => to.send(text)), (n + 1) * 1000)";
+    let with_usual_drain = room("").replace("drain: 1500ms", "drain: 5s");
+    let run = Chatstorm::run(&with_usual_drain, &Server::ws(script)).passes();
+    assert!(run.delivery == PERFECT && run.latency["delivery"].max_us > 19_900_000);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The binary, end to end, against servers that we did not write.
 
 mod audit;
+mod autobahn;
 mod capacity;
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -13,6 +14,8 @@ mod hostile;
 mod http;
 mod import;
 mod language;
+mod leftovers;
+mod limits;
 mod manual;
 mod outputs;
 mod probes;

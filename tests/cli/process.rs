@@ -1,4 +1,4 @@
-//! The process: its commands, exit codes, signals and limits.
+//! The process: its commands, exit codes and signals.
 
 use chatstorm::result::Verdict;
 use nix::sys::signal::Signal;
@@ -49,34 +49,6 @@ fn a_server_that_dies_under_load_fails() {
     )
     .fails();
     assert_eq!(run.errors.total, 5);
-}
-
-#[test]
-fn it_raises_its_descriptor_limit_and_refuses_users_that_cannot_fit() {
-    let server = Server::ws("");
-    let run = |limits| {
-        Chatstorm::under(&["prlimit", limits], ["run", "s.yaml", "--target", &server.url()])
-            .scenario_file(IDLE)
-    };
-    run("--nofile=64:1024").exits(0);
-    let refusal = run("--nofile=100:100").exits(2);
-    assert!(
-        refusal.stderr.contains("descriptors") && !refusal.path("reports").exists(),
-        "{}",
-        refusal.stderr
-    );
-}
-
-#[test]
-fn running_out_of_descriptors_in_mid_run_is_not_the_servers_fault() {
-    let server = Server::ws("");
-    let scenario = "groups: { a: { arrive: 400/s, for: 500ms, steps: [connect: /, wait: 1s] } }";
-    let arguments = ["run", "s.yaml", "--out", "out", "--threads", "2", "--target", &server.url()];
-    let run = Chatstorm::under(&["prlimit", "--nofile=100:100"], arguments)
-        .scenario_file(scenario)
-        .exits(3)
-        .run();
-    assert!(run.invalid.concat().contains("descriptors"), "{:?}", run.invalid);
 }
 
 #[test]

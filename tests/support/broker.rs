@@ -54,7 +54,12 @@ impl Broker {
     }
 
     pub fn output(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.folder.path().join("output")).unwrap()).into_owned()
+        self.read("output")
+    }
+
+    /// A file that it wrote.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&fs::read(self.folder.path().join(name)).unwrap()).into_owned()
     }
 }
 

@@ -13,6 +13,10 @@ pub use server::{Server, node};
 use tempfile::TempDir;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_chatstorm");
+/// A capped run is killed after a minute, or when it asks for 4 GB.
+const CAPS: [&str; 6] = ["timeout", "-s", "KILL", "60", "prlimit", "--data=4000000000"];
+/// What a few users may really hold, whatever the server does.
+const MAX_RSS_BYTES: u64 = 300 << 20;
 
 /// One command, in an empty folder of its own.
 pub struct Chatstorm {
@@ -28,6 +32,12 @@ impl Chatstorm {
     /// Through a program that sets limits first, such as `prlimit`.
     pub fn under<'a>(wrapper: &[&str], arguments: impl IntoIterator<Item = &'a str>) -> Self {
         Self::of(wrapper.iter().copied().chain([BINARY]), arguments)
+    }
+
+    /// Like [`Self::run`], under caps on time and memory, and then under `wrapper`.
+    pub fn capped(wrapper: &[&str], scenario: &str, url: &str) -> Self {
+        let arguments = ["run", "s.yaml", "--out", "out", "--threads", "2", "--target", url];
+        Self::under(&[&CAPS, wrapper].concat(), arguments).scenario_file(scenario)
     }
 
     /// One of the programs in `examples/`.
@@ -98,6 +108,16 @@ impl Chatstorm {
     #[track_caller]
     pub fn passes(self) -> Run {
         self.exits(0).run()
+    }
+
+    /// The only run, which must also have stayed small and left a whole report.
+    #[track_caller]
+    pub fn survives(self, code: i32) -> Run {
+        let outcome = self.exits(code);
+        let run = outcome.run();
+        assert!(run.generator.peak_rss_bytes < MAX_RSS_BYTES, "{:?}", run.generator.peak_rss_bytes);
+        assert!(outcome.read("out/report.html").trim_end().ends_with("</html>"));
+        run
     }
 
     /// The only run of a scenario that must fail.

@@ -3,8 +3,6 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
-
 /// Killed when dropped.
 pub struct Server {
     child: Child,
@@ -12,6 +10,8 @@ pub struct Server {
 }
 
 impl Server {
+    pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/servers");
+
     /// `ws.js`, with a script that replaces its handlers.
     pub fn ws(script: &str) -> Self {
         Self::node("ws.js", script)
@@ -20,7 +20,7 @@ impl Server {
     /// A server that takes one argument, and prints its port.
     pub fn node(file: &str, argument: &str) -> Self {
         let mut command = Command::new("node");
-        command.current_dir(FOLDER).args([file, argument]);
+        command.current_dir(Self::FOLDER).args([file, argument]);
         Self::start(&mut command)
     }
 
@@ -32,6 +32,10 @@ impl Server {
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let port = line.trim().rsplit(':').next().unwrap().parse().expect(HELP);
         Self { child, port }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn url(&self) -> String {
@@ -59,7 +63,7 @@ impl Drop for Server {
 /// Runs Node in `tests/servers` to its end, and returns what it printed.
 #[track_caller]
 pub fn node<'a>(arguments: impl IntoIterator<Item = &'a str>) -> String {
-    let output = Command::new("node").current_dir(FOLDER).args(arguments).output().unwrap();
+    let output = Command::new("node").current_dir(Server::FOLDER).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
