@@ -306,8 +306,10 @@ fn a_round_ignores_the_stamps_of_the_one_before_whatever_the_seed() {
 #[test]
 fn a_run_in_which_nobody_listened_does_not_pass() {
     let scenario = r#"groups: { a: { users: 1, steps: [connect: /, send: "{{ stamp('r') }}"] } }"#;
-    let run = Chatstorm::run(scenario, &Server::ws("")).fails();
-    assert_eq!((run.delivery.published, run.delivery.expected), (1, 0));
+    for gates in ["", "gates: [delivery.lost == 0, errors.total == 0]"] {
+        let run = Chatstorm::run(&format!("{scenario}\n{gates}"), &Server::ws("")).fails();
+        assert_eq!((run.delivery.published, run.delivery.expected), (1, 0));
+    }
 }
 
 #[test]

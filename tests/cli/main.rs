@@ -28,6 +28,7 @@ mod socketio;
 mod sockets;
 #[path = "../support/mod.rs"]
 mod support;
+mod text;
 mod timing;
 mod tls;
 mod transports;
