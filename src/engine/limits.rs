@@ -38,9 +38,9 @@ pub fn descriptors_needed(plan: &Plan, part: Part, threads: usize) -> u64 {
 }
 
 /// The least that a plan's users hold, of those who are sure to be there at one time.
-pub fn memory_needed(plan: &Plan) -> u64 {
+pub fn memory_needed(plan: &Plan, part: Part) -> u64 {
     let at_once = plan.groups.iter().filter(|it| it.gathers || it.start == Start::Spread(0));
-    at_once.map(|group| group.users * LEAST_BYTES_PER_USER).sum()
+    at_once.map(|group| part.users_of(group) * LEAST_BYTES_PER_USER).sum()
 }
 
 /// Makes the kernel's table of descriptors large now. Each later doubling would stall a worker for

@@ -43,7 +43,8 @@ pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
             "these users need {needed} file descriptors, and this process may have {limit}; raise the hard limit (`ulimit -Hn`), or use fewer users or more --workers"
         );
     }
-    let bytes = suite.plans().map(|plan| limits::memory_needed(plan)).max().unwrap_or(0);
+    let bytes =
+        suite.plans().map(|plan| limits::memory_needed(plan, options.part)).max().unwrap_or(0);
     let installed = super::machine::describe().memory_bytes;
     if installed > 0 && bytes > installed {
         let [bytes, installed] = [bytes, installed].map(|bytes| count(bytes >> 20));
