@@ -2,11 +2,9 @@
 
 use std::cell::{RefCell, RefMut};
 use std::path::Path;
-use std::sync::Arc;
 
 use chatstorm::report;
 use chatstorm::result::Results;
-use chatstorm::scenario::data::Table;
 use chatstorm::scenario::template::{Input, Names, Rendered, Scope};
 use chatstorm::scenario::{Choices, Scenario, bundled, import, yaml};
 use chatstorm::verdict::{Figure, Gate};
@@ -42,8 +40,13 @@ groups:
 gates: [delivery.p99 < 1s]
 "#;
 
-fn fuzz_file(good: &[impl AsRef<[u8]>], read: impl Fn(&Path)) {
+/// `read` says whether it took the file, as it must each good one.
+fn fuzz_file(good: &[impl AsRef<[u8]>], read: impl Fn(&Path) -> bool) {
     let file = tempfile::NamedTempFile::new().unwrap();
+    for bytes in good {
+        std::fs::write(&file, bytes).unwrap();
+        assert!(read(file.path()), "{}", bytes.as_ref().escape_ascii());
+    }
     fuzz(Cost::Large, good, |input| {
         std::fs::write(&file, &input.bytes).unwrap();
         read(file.path());
@@ -131,9 +134,14 @@ fn data_files() {
         "sep=\t\nname\tpin\nann\t1\n",
     ];
     fuzz_file(&good, |path| {
-        let Ok(table) = Table::load(path, &["name"]).map(Arc::new) else { return };
+        let group = format!("{{ users: 1, data: {path:?}, steps: [get: '/{{{{ row.name }}}}'] }}");
+        let scenario =
+            Scenario::from_text("s.yaml", format!("target: ws://h\ngroups: {{ a: {group} }}"));
+        let Ok(suite) = scenario.plan(&Choices::default()) else { return false };
+        let table = suite.stages[0].plans[0].groups[0].table.clone().unwrap();
         assert_eq!(table.cells().count(), table.row_count() * table.columns().len());
         (0..table.row_count()).for_each(|index| _ = table.row(index).to_string());
+        true
     });
 }
 
@@ -163,17 +171,16 @@ fn recordings() {
     ];
     let good = good.map(|socket| json!({ "log": { "entries": [login, socket] } }).to_string());
     fuzz_file(&good, |path| {
-        if let Ok(imported) = import(path, &[]) {
-            yaml::parse(&imported.scenario).unwrap();
-        }
+        import(path, &[]).map(|imported| yaml::parse(&imported.scenario).unwrap()).is_ok()
     });
 }
 
 #[test]
 fn stored_results() {
     fuzz_file(&[RESULT], |path| {
-        let Ok(results) = Results::load(path) else { return };
+        let Ok(results) = Results::load(path) else { return false };
         report::html(&results);
         report::trend(&[("a".into(), &results), ("b".into(), &results)]);
+        true
     });
 }
