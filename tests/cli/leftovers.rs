@@ -111,6 +111,22 @@ fn a_service_that_is_still_starting_ends_at_once_with_its_run() {
 }
 
 #[test]
+#[cfg(feature = "cluster")]
+fn local_workers_end_with_a_run_that_is_killed() {
+    let (redis, server) = (
+        crate::support::Broker::start("redis"),
+        crate::support::Server::ws("let n = 0; on.connect = () => n++; on.request = () => n"),
+    );
+    let run = Chatstorm::run("groups: { a: { users: 2, steps: [connect: /, wait: 2m] } }", &server);
+    let url = redis.url().replace("http", "redis");
+    let run = run.args(["--workers", "2", "--on", "local", "--redis", &url]);
+    let family = Family::start(run, &[("chatstorm", 2)]);
+    eventually("the users did not connect", || (server.get("/") == 2).then_some(()));
+    family.running.signal(Signal::SIGKILL);
+    family.leaves_nothing();
+}
+
+#[test]
 fn a_service_that_is_killed_leaves_no_folder() {
     let family = Family::start(with_service("chat, users: 10, rooms: 0"), &[("chatstorm", 1)]);
     let has_database = |entry: fs::DirEntry| fs::read_dir(entry.path()).unwrap().next();
