@@ -129,7 +129,7 @@ fn templates_render_as_json_or_not_at_all() {
 fn data_files() {
     let good = [
         "name,pin\nann,00123\n\"b,\"\"o\nb\",7\n",
-        "\u{feff}Users\r\n\r\nName ;Pin\r\n;(digits)\r\nann;1,5\r\nTotal;1\r\n",
+        "\u{feff}Users\r\n\r\nName ;Pin\r\n;(digits)\r\nann;1,5\r\nbob;1\r\n",
         "| name | pin |\n|---|---|\n| ann | 1 |\n",
         "sep=\t\nname\tpin\nann\t1\n",
     ];
