@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::{Flow, Outcome};
@@ -9,6 +10,8 @@ use crate::failure::{Failure, excerpt};
 use crate::result::{ErrorKind, Mark};
 use crate::scenario::template::{Rendered, Template};
 use crate::transport::io_failure;
+
+const MAX_COMPLAINT_BYTES: u64 = 4096;
 
 impl Flow {
     pub(super) async fn exec(&mut self, command: &[Template], timeout_us: u64) -> Outcome {
@@ -34,12 +37,11 @@ impl Flow {
             .kill_on_drop(true);
         let cannot = |error| io_failure(ErrorKind::Exec, program, &error);
         let mut child = child.spawn().map_err(cannot)?;
-        let (mut stderr, mut complaint) =
-            (child.stderr.take().expect("piped"), Vec::with_capacity(4096));
+        let (mut stderr, mut complaint) = (child.stderr.take().expect("piped"), Vec::new());
         // Only the exit is waited for: a daemon that it started may hold its stderr for ever.
         let exit = async {
             let listen = async {
-                let _ = tokio::io::AsyncReadExt::read_buf(&mut stderr, &mut complaint).await;
+                let _ = (&mut stderr).take(MAX_COMPLAINT_BYTES).read_to_end(&mut complaint).await;
                 let _ = tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await;
                 std::future::pending().await
             };
