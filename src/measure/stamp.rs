@@ -52,6 +52,21 @@ impl Stamp {
     }
 }
 
+/// Decodes eight characters of the body at once, which is quicker than the library.
+/// The first byte is the lowest.
+#[inline]
+fn five_bytes(text: &[u8; 8]) -> Option<u64> {
+    const EACH: u64 = u64::from_ne_bytes([1; 8]);
+    let text = u64::from_be_bytes(*text);
+    let letters = text >> 6 & EACH;
+    let digits = text.wrapping_sub(EACH * u64::from(b'0') + letters * u64::from(b'a' - 10 - b'0'));
+    let from_ten = digits.wrapping_add(EACH * (128 - 10)) >> 7 & EACH;
+    let pairs = digits & 0x001f_001f_001f_001f | (digits & 0x1f00_1f00_1f00_1f00) >> 3;
+    let fours = pairs & 0x0000_03ff_0000_03ff | (pairs & 0x03ff_0000_03ff_0000) >> 6;
+    let all = fours & 0xf_ffff | fours >> 32 << 20;
+    (digits & !(EACH * 31) == 0 && from_ten == letters).then_some((all << 24).swap_bytes())
+}
+
 /// Writes and finds the stamps of one run. Those of any other run are just text to it.
 pub struct Stamper {
     identity: Finder<'static>,
@@ -98,11 +113,12 @@ impl Stamper {
 
     #[inline]
     fn read(&self, text: &[u8]) -> Option<Stamp<Name>> {
-        let mut body = [0; BODY_BYTES];
-        BASE32_DNSSEC.decode_mut(text, &mut body).ok()?;
-        let head = u128::from_le_bytes(*body.first_chunk()?);
-        let tail = u64::from_le_bytes(*body[16..].first_chunk()?) % (1 << 48);
-        (body[22..] == self.check(head, tail)).then_some(Stamp {
+        let [a, b, c, d, e] = text.as_chunks().0 else { return None };
+        let group = |text| five_bytes(text).map(u128::from);
+        let (a, b, c, d, e) = (group(a)?, group(b)?, group(c)?, group(d)?, group(e)?);
+        let (head, rest) = (a | b << 40 | c << 80 | d << 120, d >> 8 | e << 32);
+        let tail = rest as u64 % (1 << 48);
+        (rest.to_le_bytes()[6..9] == self.check(head, tail)).then_some(Stamp {
             stream: (head >> (128 - NAME_BITS)) as Name,
             number: tail as u32,
             sender: head as u32,
@@ -156,6 +172,18 @@ mod tests {
         let cut = &text[..20];
         assert_eq!(found(&stamper, &format!("{cut}{text}{text}x{cut}")), [STAMP, STAMP]);
         assert_eq!(found(&Stamper::new(2), &text), []);
+    }
+
+    #[test]
+    fn every_pair_of_bytes_decodes_as_the_library_has_it_in_lower_case() {
+        for (at, pair) in (0..7).flat_map(|at| (0..=u16::MAX).map(move |pair| (at, pair))) {
+            let mut text = *b"09av5k0v";
+            text[at..at + 2].copy_from_slice(&pair.to_le_bytes());
+            let mut bytes = [0; 8];
+            let is_valid = !text.iter().any(u8::is_ascii_uppercase)
+                && BASE32_DNSSEC.decode_mut(&text, &mut bytes[..5]).is_ok();
+            assert_eq!(five_bytes(&text), is_valid.then(|| u64::from_le_bytes(bytes)), "{text:?}");
+        }
     }
 
     #[test]

@@ -9,6 +9,8 @@ use super::deflate::{Deflate, Inflater};
 use crate::failure::Failure;
 
 const MAX_CONTROL_BYTES: u64 = 125;
+/// A first byte: the final frame, no reserved bit, and text.
+const WHOLE_TEXT: u8 = 0x81;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Message<'a> {
@@ -79,9 +81,16 @@ impl Decoder {
         }
         let all = if joined.is_empty() { bytes } else { &joined };
         let mut rest = all;
-        while let Some((header, payload, after)) = self.split_frame(rest)? {
-            rest = after;
-            self.frame(&header, payload, &mut each)?;
+        loop {
+            if let Some((payload, after)) = self.split_plain_text(rest) {
+                rest = after;
+                each(Message::Text(text(payload)?))?;
+            } else if let Some((header, payload, after)) = self.split_frame(rest)? {
+                rest = after;
+                self.frame(&header, payload, &mut each)?;
+            } else {
+                break;
+            }
         }
         if rest.len() == joined.len() && rest.len() == all.len() {
             self.partial = joined;
@@ -89,6 +98,18 @@ impl Decoder {
             self.partial = rest.to_vec();
         }
         Ok(())
+    }
+
+    /// Nearly every frame is a whole text message under 64 KiB, which needs none of the other checks.
+    #[inline]
+    fn split_plain_text<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+        let (length, rest) = match bytes {
+            [WHOLE_TEXT, length @ ..126, rest @ ..] => (u16::from(*length), rest),
+            [WHOLE_TEXT, 126, high, low, rest @ ..] => (u16::from_be_bytes([*high, *low]), rest),
+            _ => return None,
+        };
+        let is_allowed = self.fragments.is_none() && u64::from(length) <= self.max_bytes;
+        rest.split_at_checked(length.into()).filter(|_| is_allowed)
     }
 
     #[inline]
@@ -239,6 +260,8 @@ mod tests {
             b"\x83\x00",
             b"\x09\x00",
             b"\x88\x01\x00",
+            b"\x01\x01a\x81\x01b",
+            &[&b"\x81\x7e\x01\x2d"[..], &[b'x'; 301]].concat(),
             &endless,
         ] {
             assert!(decode([wire]).is_err(), "{wire:?}");
