@@ -76,6 +76,7 @@ const LISTEN: &str = "listen: a, barrier: go";
 #[test]
 fn the_receive_path_costs_what_it_should() {
     a_frame_costs_no_allocation();
+    a_templated_send_costs_few_allocations();
     a_listener_costs_under_three_kibibytes();
     memory_does_not_grow_with_messages_while_an_expect_waits_and_some_are_lost();
 }
@@ -108,6 +109,16 @@ fn a_frame_costs_no_allocation() {
             "{more} allocations for 40,000 more frames, with {protocol} and `{hear}`"
         );
     }
+}
+
+fn a_templated_send_costs_few_allocations() {
+    let server = Server::ws("");
+    let say = r#"{ repeat: 100, steps: [send: { from: "{{ user.id }}", round: "{{ round }}" }] }"#;
+    let [few, many] = [1, 51]
+        .map(|rounds| measure(&server, "websocket", "barrier: go, disconnect", say, 1, rounds));
+    assert_eq!(many.run.traffic.frames_out - few.run.traffic.frames_out, 5000);
+    let each = many.allocations.saturating_sub(few.allocations) / 5000;
+    assert!(each <= 4, "{each} allocations");
 }
 
 fn a_listener_costs_under_three_kibibytes() {

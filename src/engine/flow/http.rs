@@ -1,5 +1,6 @@
 //! HTTP steps, and the addresses, headers and cookies that `connect` shares with them.
 
+use std::pin::pin;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -206,7 +207,9 @@ impl Flow {
             }
             Box::pin(self.follow(http, &address, (text, content_type), response, keep_body)).await
         };
-        let response = worker.timer.within(self.outgoing_us.1 + http.timeout_us, exchange).await;
+        // Pinned here, so that this large future is not copied about.
+        let response =
+            worker.timer.within(self.outgoing_us.1 + http.timeout_us, pin!(exchange)).await;
         let what = || format!("{} {}", http.method, address.url.path());
         let Some(response) = response else {
             let latency = reply.latency.map(|latency| (latency, self.due_us));

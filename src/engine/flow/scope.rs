@@ -1,13 +1,39 @@
 //! What a flow's templates see.
 
 use std::cell::RefMut;
+use std::sync::Arc;
 
-use minijinja::value::merge_maps;
-use minijinja::{Value, context};
+use minijinja::Value;
+use minijinja::value::{Enumerator, Object, merge_maps};
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::Flow;
 use crate::scenario::template::{Input, Rendered, Scope};
+
+/// `user`, which is quicker to make than a mapping.
+#[derive(Debug)]
+struct Who {
+    index: u64,
+    id: u32,
+}
+
+impl Object for Who {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        match key {
+            "index" => Some(self.index.into()),
+            "id" => Some(self.id.into()),
+            _ => None,
+        }
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Str(&["index", "id"])
+    }
+}
 
 impl Scope for Flow {
     fn input(&self, input: &Input) -> Option<Value> {
@@ -15,7 +41,7 @@ impl Scope for Flow {
         match input {
             Input::Constant(value) => Some(value.clone()),
             Input::Saved(slot) => user.saved(*slot),
-            Input::User => Some(context! { index => user.index(), id => user.id }),
+            Input::User => Some(Value::from_object(Who { index: user.index(), id: user.id })),
             Input::Row => user
                 .group
                 .table

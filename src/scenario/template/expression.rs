@@ -67,6 +67,34 @@ impl Object for Context {
     }
 }
 
+/// An expression that only names a value, such as `row.name`. Most are, and need no interpreter.
+#[derive(Debug)]
+struct Path {
+    input: Input,
+    fields: Vec<String>,
+}
+
+impl Path {
+    fn of(source: &str, inputs: &[(String, Input)]) -> Option<Self> {
+        let is_name = |word: &str| {
+            word.starts_with(char::is_alphabetic)
+                && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        let mut words = source.split('.');
+        let name = words.next()?;
+        let (_, input) = inputs.iter().find(|(known, _)| known == name)?;
+        let fields = words.map(|word| is_name(word).then(|| word.to_owned()));
+        Some(Self { input: input.clone(), fields: fields.collect::<Option<_>>()? })
+    }
+
+    /// None leaves it to the interpreter to say what is wrong.
+    fn follow(&self, scope: &dyn Scope) -> Option<Value> {
+        let first = scope.input(&self.input)?;
+        let last = self.fields.iter().try_fold(first, |value, field| value.get_attr(field).ok());
+        last.filter(|value| !matches!(value.kind(), ValueKind::Undefined | ValueKind::Invalid))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Expression(Arc<Bound>);
 
@@ -77,6 +105,7 @@ struct Bound {
     context: Value,
     stamps: bool,
     builds_collections: bool,
+    path: Option<Path>,
 }
 
 impl Expression {
@@ -89,6 +118,7 @@ impl Expression {
         Self(Arc::new(Bound {
             source: source.to_owned(),
             compiled,
+            path: Path::of(source, &inputs),
             context: Value::from_object(Context(inputs)),
             stamps,
             builds_collections: source.contains(['[', '{']),
@@ -100,7 +130,10 @@ impl Expression {
     }
 
     pub fn evaluate(&self, scope: &dyn Scope) -> Rendered<Value> {
-        let Bound { source, compiled, context, builds_collections, .. } = &*self.0;
+        let Bound { source, compiled, context, builds_collections, path, .. } = &*self.0;
+        if let Some(value) = path.as_ref().and_then(|path| path.follow(scope)) {
+            return Ok(value);
+        }
         let value = SCOPE.set(scope, || compiled.eval(context.clone()));
         let value = value.map_err(|error| format!("`{source}`: {}", explain(&error)))?;
         // Even when strict, minijinja lets an undefined value out, alone or inside a list.

@@ -154,7 +154,13 @@ impl Template {
             Self::Map(entries) => {
                 for (index, (key, value)) in entries.iter().enumerate() {
                     out.push(if index == 0 { b'{' } else { b',' });
-                    serde_json::to_writer(&mut *out, &key.text(scope)?).map_err(unwritable)?;
+                    match key {
+                        Self::Constant(_, json) if json.starts_with('"') => {
+                            out.extend_from_slice(json.as_bytes());
+                        }
+                        _ => serde_json::to_writer(&mut *out, &key.text(scope)?)
+                            .map_err(unwritable)?,
+                    }
                     out.push(b':');
                     value.write_json(scope, out)?;
                 }

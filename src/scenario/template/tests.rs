@@ -47,6 +47,43 @@ fn values_keep_their_type_and_order_and_quotes_cannot_break_json() {
 }
 
 #[test]
+fn a_bare_name_or_path_reads_as_it_does_inside_an_expression() {
+    struct Nested;
+
+    impl Scope for Nested {
+        fn input(&self, _: &Input) -> Option<Value> {
+            Some(Value::from(minijinja::value::Serde(
+                serde_json::json!({ "a": { "b": [7] }, "no": null }),
+            )))
+        }
+
+        fn stamp(&self, channel: &str, kind: &str) -> Rendered<Value> {
+            NoUser.stamp(channel, kind)
+        }
+
+        fn random(&self) -> Option<RefMut<'_, Xoshiro256PlusPlus>> {
+            None
+        }
+    }
+
+    let value = |source: String| {
+        names().template(&yaml::parse(&source).unwrap()).unwrap().value(&Nested).ok()
+    };
+    for (path, is_defined) in [
+        ("said", true),
+        ("said.a.b", true),
+        ("said.a.b.0", true),
+        ("said.no", true),
+        ("said.a.c", false),
+        ("said.c.a", false),
+    ] {
+        let bare = value(format!("'{{{{ {path} }}}}'"));
+        assert_eq!(bare, value(format!("'{{{{ ({path}) }}}}'")), "{path}");
+        assert_eq!(bare.is_some(), is_defined, "{path}");
+    }
+}
+
+#[test]
 fn text_is_not_a_jinja_template_around_its_expressions() {
     let text = render(r#""{# {% {{ n > 1 }} {{ none }} {{ {'a': {'b': '}}'}} }}""#);
     assert_eq!(text.unwrap(), r#"{# {% true null {"a":{"b":"}}"}}"#);
