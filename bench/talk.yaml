@@ -1,6 +1,6 @@
 name: bench-talk
 about: Every user sends on a schedule, to the others in its room, to nobody, or to be answered.
-params: { job: rooms, users: 4000, room_size: 4, size: 100, rounds: 40, interval_ms: 50 }
+params: { job: rooms, users: 4000, room_size: 4, size: 100, rounds: 40, interval_ms: 50, together: false }
 groups:
   members:
     users: "{{ users }}"
@@ -11,6 +11,7 @@ groups:
       - barrier: ready
       - every: "{{ interval_ms }}ms"
         times: "{{ rounds }}"
+        together: "{{ together }}"
         steps:
           - send: { text: "{{ 'x' * (size - 59) }}{{ stamp(room) }}" }
             if: job == 'rooms'

@@ -1,15 +1,15 @@
 // The loads of listen.yaml and talk.yaml on each protocol's own Node client, with a latency sample
-// for each delivery. It prints how many it took.
+// for each delivery. It prints how many it took, and how far off its schedule it sent.
 //
 //   node clients.js '{"url": …, "protocol": …, and the scenario's params}'
 import { createHistogram, performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import WebSocket from 'ws';
 
-/** @type {{ url: string, protocol: string, job: string, users: number, room_size: number, size: number, rounds: number, interval_ms: number, deflate: boolean }} */
+/** @type {{ url: string, protocol: string, job: string, users: number, room_size: number, size: number, rounds: number, interval_ms: number, deflate: boolean, together: boolean }} */
 const load = JSON.parse(process.argv[2]);
 const socketUrl = load.url.replace('http', 'ws');
-const latency = createHistogram();
+const [latency, offSchedule] = [createHistogram(), createHistogram()];
 const nowUs = () => Math.round(performance.now() * 1000);
 const message = () => `{"t":${nowUs()},"text":"${'x'.repeat(load.size - 20)}"}`;
 /** @type {(message: { t: number }) => void} */
@@ -83,7 +83,9 @@ const CLIENTS = {
 async function every(offsetMs, act) {
   const start = performance.now() + offsetMs;
   for (let round = 0; round < load.rounds; round++) {
-    await sleep(Math.max(0, start + round * load.interval_ms - performance.now()));
+    const due = start + round * load.interval_ms;
+    await sleep(Math.max(0, due - performance.now()));
+    offSchedule.record(Math.max(1, Math.abs(nowUs() - Math.round(due * 1000))));
     await act(round);
   }
 }
@@ -106,12 +108,12 @@ async function talk() {
     });
   const chat = (/** @type {WebSocket} */ socket) => {
     if (load.job !== 'ask') socket.on('message', (data) => scan(/** @type {Buffer} */ (data)));
-    return every(Math.random() * load.interval_ms, (round) => (load.job === 'ask' ? ask(socket, round) : socket.send(message())));
+    return every(load.together ? 0 : Math.random() * load.interval_ms, (round) => (load.job === 'ask' ? ask(socket, round) : socket.send(message())));
   };
   await Promise.all(sockets.map(chat));
 }
 
 await (load.job === 'listen' ? listen() : talk());
 await sleep(500);
-console.log(JSON.stringify({ samples: latency.count }));
+console.log(JSON.stringify({ samples: latency.count, off_p99_us: offSchedule.percentile(99) }));
 process.exit();

@@ -20,6 +20,9 @@ class Row(NamedTuple):
     limit: float = float("inf")
 
 
+# So much at a time that the workers, and not the relay, set the pace.
+FLOOD = delivery.Load(listeners=500, rounds=8, burst=1000, interval_ms=300)
+
 ROWS = {
     "steady": Row("CPU us per delivery", delivery.steady, {"node": 2, "k6": 6, "floor": 1 / 1.25}),
     "burst": Row("CPU us per delivery", delivery.burst, {"node": 4, "k6": 60, "floor": 0}),
@@ -40,9 +43,12 @@ for name, unit, load in (
     ("megabyte", "delivery", hub.Load(users=10, size=1_000_000, interval_ms=100)),
     ("rooms", "delivery", hub.Load(job="rooms", users=6000, room_size=3, interval_ms=1000)),
     ("send", "send", hub.Load(job="send")),
+    ("send-together", "send", hub.Load(job="send", together=True)),
+    ("ask-together", "question and answer", hub.Load(job="ask", interval_ms=100, together=True)),
     ("ask", "question and answer", hub.Load(job="ask", interval_ms=100)),
 ):
     ROWS[name] = Row(f"CPU us per {unit}", functools.partial(hub.cpu, load), {"node": 0})
+ROWS["send-timing"] = Row("us off at p99", functools.partial(hub.off_schedule, hub.Load(job="send")), {"node": 0})
 for name, crowd in (("100-users", delivery.Load(100, 100, 1, 20)), ("18000-users", delivery.Load(18_000, 8, 1, 400))):
     ROWS[name] = Row("CPU us per delivery", functools.partial(delivery.cpu, crowd), {"node": 0})
 # chatstorm beside itself at a tenth of the size. Rounds differ by about a fifth.
@@ -51,7 +57,8 @@ ROWS |= {
     "more-messages": Row("CPU us per delivery", growth.messages, {"tenth": 1 / 1.2}),
     "more-rooms": Row("CPU us per delivery", growth.rooms, {"tenth": 1 / 1.2}),
     "longer": Row("KiB resident at the end", growth.duration, {"tenth": 1 / 1.2}),
-    "two-threads": Row("CPU us per delivery", growth.threads, {"one": 1}),
+    "two-threads": Row("CPU us per delivery", functools.partial(growth.threads, delivery.STEADY), {"one": 1}),
+    "two-busy-threads": Row("CPU us per delivery", functools.partial(growth.threads, FLOOD), {"one": 1}),
     "check-data": Row("ms", files.check, {"tenth": 1 / 12}),
     "import": Row("ms", files.recording, {"tenth": 1 / 12}),
     "fixture": Row("ms", files.fixture, {"tenth": 1 / 12}),

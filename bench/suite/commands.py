@@ -12,7 +12,7 @@ from . import tools
 def lateness(_: str) -> float:
     with tools.relay() as port, tempfile.TemporaryDirectory() as out:
         subprocess.run(tools.chatstorm("timer.yaml", f"ws://127.0.0.1:{port}", out), capture_output=True, check=True)
-        return float(max(worker["steps"]["p99_us"] for worker in tools.only_run(out)["generator"]["lag"]))
+        return tools.lateness_us(out)
 
 
 def check(tool: str) -> float:

@@ -27,7 +27,5 @@ def duration(tool: str) -> float:
     return delivery.observe("chatstorm", Load(200, 40 * scale(tool), 10, 20)).rss_kib
 
 
-def threads(tool: str) -> float:
-    return delivery.cpu(
-        delivery.STEADY._replace(rounds=40, flags=(f"--threads={1 if tool == 'one' else 2}",)), "chatstorm"
-    )
+def threads(load: Load, tool: str) -> float:
+    return delivery.cpu(load._replace(flags=(f"--threads={1 if tool == 'one' else 2}",)), "chatstorm")

@@ -22,16 +22,22 @@ class Load(NamedTuple):
     room_size: int = 1
     size: int = 100
     interval_ms: int = 50
+    together: bool = False
 
     @property
     def rounds(self) -> int:
         return round((WARM_S + MEASURED_S + SPARE_S) * 1000 / self.interval_ms)
 
 
+class Seen(NamedTuple):
+    cpu_us_per_frame: float
+    off_schedule_p99_us: float
+
+
 def command(tool: str, url: str, load: Load, out: str) -> tools.Command:
     params = {"users": load.users, "size": load.size, "rounds": load.rounds, "interval_ms": load.interval_ms}
     listening = {"protocol": load.protocol, "deflate": load.mode == "deflate"}
-    talking = {"job": load.job, "room_size": load.room_size}
+    talking = {"job": load.job, "room_size": load.room_size, "together": load.together}
     if tool == "node":
         return [*tools.node("clients.js"), json.dumps({"url": url} | params | listening | talking)]
     if load.job == "listen":
@@ -43,6 +49,14 @@ def cpu(load: Load, tool: str) -> float:
     """CPU microseconds for each frame that the hub handled, once the load is steady."""
     if tool == "bare":
         return cpu(load._replace(protocol="websocket"), "chatstorm")
+    return observe(load, tool).cpu_us_per_frame
+
+
+def off_schedule(load: Load, tool: str) -> float:
+    return observe(load, tool).off_schedule_p99_us
+
+
+def observe(load: Load, tool: str) -> Seen:
     pipe = subprocess.PIPE
     with tempfile.TemporaryDirectory() as out:
         if load.mode == "tls":
@@ -67,9 +81,15 @@ def cpu(load: Load, tool: str) -> float:
                     readings.append((ask(), tools.cpu_us(client.pid)))
                 printed, complaint = client.communicate(timeout=60)
             handled = ask()
-    # chatstorm's own audit has checked that every frame came.
-    missed = tool == "node" and load.job != "send" and not printed.endswith(b'{"samples":%d}\n' % handled)
-    if client.returncode or missed:
-        sys.exit(f"{tool} did not take all {handled} frames of {load}:\n{(printed + complaint).decode()}")
+        if client.returncode:
+            sys.exit(f"{tool} failed on {load}:\n{(printed + complaint).decode()}")
+        # chatstorm's own audit has checked that every frame came.
+        if tool == "node":
+            figures = json.loads(printed.splitlines()[-1])
+            if load.job != "send" and figures["samples"] != handled:
+                sys.exit(f"node took {figures['samples']} of {handled} frames of {load}")
+            off_us = figures["off_p99_us"]
+        else:
+            off_us = tools.lateness_us(out)
     (frames_before, cpu_before), (frames, cpu_after) = readings
-    return (cpu_after - cpu_before) / (frames - frames_before)
+    return Seen((cpu_after - cpu_before) / (frames - frames_before), off_us)

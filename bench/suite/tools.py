@@ -60,6 +60,11 @@ def only_run(out: str) -> Any:
     return json.loads(Path(out, "result.json").read_text())["runs"][0]
 
 
+def lateness_us(out: str) -> float:
+    """How late steps started, at p99."""
+    return float(max(worker["steps"]["p99_us"] for worker in only_run(out)["generator"]["lag"]))
+
+
 @contextlib.contextmanager
 def relay() -> Iterator[int]:
     """A fresh relay on loopback, and its port. It ends by itself should this script be killed."""
