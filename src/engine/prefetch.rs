@@ -1,16 +1,23 @@
 //! Asking for memory ahead of its use.
 
-/// Starts loading all of `value` into the cache. Between two frames of one connection, a thousand
-/// others have pushed its state out, and these misses would otherwise come one after another.
+/// What an `Rc` keeps in front of its value.
+const COUNTS_BYTES: usize = 2 * size_of::<usize>();
+
+/// Starts loading all of an `Rc`'s value into the cache. Between two frames of one connection, a
+/// thousand others have pushed its state out, and these misses would otherwise come one by one.
 #[inline]
-pub fn prefetch<T>(value: &T) {
+pub fn prefetch<T>(value: *const T) {
+    prefetch_bytes(value.cast::<u8>().wrapping_sub(COUNTS_BYTES), COUNTS_BYTES + size_of::<T>());
+}
+
+#[inline]
+pub fn prefetch_bytes(start: *const u8, length: usize) {
     #[cfg(target_arch = "x86_64")]
-    for offset in (0..size_of::<T>() + 63).step_by(64) {
+    for offset in (0..start.addr() % 64 + length).step_by(64) {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        let line = std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset);
         // SAFETY: a prefetch reads nothing and cannot fault, whatever the address.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(line) };
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(start.wrapping_add(offset).cast()) };
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = value;
+    let _ = (start, length);
 }

@@ -12,6 +12,7 @@ use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::{coop, spawn_local};
 
+use super::connection::Poller;
 use super::flow::Flow;
 use super::shared::Shared;
 use super::slice::{Recorder, Slice, Standing};
@@ -44,6 +45,7 @@ pub struct Worker {
     pub shared: Arc<Shared>,
     pub clock: Clock,
     pub timer: Timer,
+    pub poller: Poller,
     pub tracer: Option<Tracer>,
     pub recorder: RefCell<Recorder>,
     /// Every connection reads into this, so that an idle one holds no buffer.
@@ -78,6 +80,7 @@ impl Worker {
             hearing: shared.spread.as_ref().map(|_| Box::new(Hearing::new(shared.clone(), index))),
             clock: shared.clock,
             timer: Timer::new(shared.clock)?,
+            poller: Poller::new()?,
             tracer: shared.tracer.clone(),
             recorder: RefCell::new(Recorder::new(plan)),
             read_buffer: RefCell::new(vec![0; READ_BUFFER_BYTES].into()),
@@ -101,6 +104,8 @@ impl Worker {
     pub async fn work(self: Rc<Self>, slices: &UnboundedSender<Slice>) {
         let worker = self.clone();
         spawn_local(async move { worker.timer.drive().await });
+        let worker = self.clone();
+        spawn_local(async move { worker.poller.drive().await });
         for group in &self.shared.plan.groups {
             spawn_local(self.clone().launch(group.clone()));
         }

@@ -12,8 +12,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::OnceCell;
 use tokio_rustls::rustls::pki_types::ServerName;
 
-use super::stream::{Socket, Stream};
-use super::{Address, Tls, io_failure};
+use super::{Address, Socket, Stream, Tls, io_failure};
 use crate::failure::Failure;
 use crate::result::ErrorKind;
 

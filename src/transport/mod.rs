@@ -5,6 +5,7 @@ mod dial;
 pub mod events;
 mod head;
 pub mod http;
+mod socket;
 mod stream;
 mod tls;
 pub mod websocket;
@@ -15,6 +16,7 @@ use nix::errno::Errno;
 
 pub use address::{Address, is_whole_url, parse_url};
 pub use dial::{Dialer, Network, Phases};
+pub use socket::Socket;
 pub use stream::Stream;
 pub use tls::{Pem, Tls, Trust};
 

@@ -1,6 +1,7 @@
-//! A user's chat connection. Its own task always reads it; steps write to it from theirs.
+//! A user's chat connection. The worker's poller always reads it; steps write to it from their tasks.
 
 mod framing;
+mod poller;
 mod reader;
 mod requests;
 mod wire;
@@ -12,10 +13,10 @@ use std::task::{Context, Poll, Waker};
 
 pub use self::framing::Carried;
 use self::framing::Framing;
+pub use self::poller::Poller;
 pub use self::requests::OnRefusal;
 use self::requests::Reply;
 use self::wire::{Line, Phase, Wire};
-use super::prefetch::prefetch;
 use super::user::User;
 use crate::failure::Failure;
 use crate::protocol::{Protocol, Request, Sent, Ticket};
@@ -54,10 +55,9 @@ impl Connection {
         user: &Rc<User>,
         step: &Connect,
         place: &Place,
-        Carried { mut stream, framing, deflate, early_bytes, .. }: Carried,
+        Carried { stream, framing, deflate, early_bytes, .. }: Carried,
         protocol: Box<dyn Protocol>,
     ) -> Rc<Self> {
-        stream.time_arrivals();
         let wire = Wire::new(user.worker.clock.now_us(), deflate);
         let io = Io { stream: Some(stream), framing, protocol, wire };
         let connection = Rc::new(Self {
@@ -73,13 +73,7 @@ impl Connection {
             protocol.start(&mut Line { wire, connection: &connection });
         }
         user.worker.open_connections.update(|open| open + 1);
-        let (reader, mut early_bytes) = (connection.clone(), Some(early_bytes));
-        let user = user.clone();
-        tokio::task::spawn_local(poll_fn(move |cx| {
-            prefetch(&*reader);
-            prefetch(&*user);
-            reader.poll_io(cx, early_bytes.take())
-        }));
+        tokio::task::spawn_local(connection.clone().attend(early_bytes));
         connection
     }
 

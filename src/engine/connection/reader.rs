@@ -1,14 +1,19 @@
-//! A connection's task: read, decode, answer heartbeats, and notice the end.
+//! Attending to a connection: read, decode, answer heartbeats, and notice the end.
 
+use std::cell::RefMut;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
+use mio::event::Event;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use super::framing::Framing;
 use super::wire::{Line, Phase};
 use super::{Connection, Io};
+use crate::engine::prefetch::{prefetch, prefetch_bytes};
 use crate::failure::Failure;
 use crate::protocol::Packet;
 use crate::result::ErrorKind;
@@ -17,6 +22,8 @@ use crate::transport::{events, io_failure};
 
 /// A server that pings but does not read gets no more pongs queued than this.
 const MAX_PONG_BACKLOG_BYTES: usize = 1 << 20;
+/// After this much from one connection, the others have their turn.
+const MAX_TURN_BYTES: usize = 256 << 10;
 const PROTOCOL_ERROR: u16 = 1002;
 /// What servers answer a close with.
 const USUAL_CLOSES: [Option<u16>; 3] = [None, Some(1000), Some(1001)];
@@ -32,31 +39,97 @@ fn hung_up(framing: &Framing) -> Failure {
     }
 }
 
-impl Connection {
-    pub(super) fn poll_io(
-        self: &Rc<Self>,
-        cx: &mut Context,
-        early_bytes: Option<Vec<u8>>,
-    ) -> Poll<()> {
-        let mut io = self.io.borrow_mut();
-        if let Some(bytes) = early_bytes {
-            io.wire.reader = Some(cx.waker().clone());
-            if let Err(failure) = self.decode(&mut io, &bytes) {
-                return self.end(io, failure);
-            }
+#[cold]
+fn broke(error: std::io::Error) -> Failure {
+    io_failure(ErrorKind::Closed, "the connection broke", &error)
+}
+
+impl Io {
+    #[inline]
+    fn flush(&mut self, cx: &mut Context) -> Result<(), Failure> {
+        if !self.wire.is_flushed()
+            && let Some(stream) = &mut self.stream
+        {
+            let _ = self.wire.flush(stream, cx).map_err(broke)?;
         }
-        match self.pump(&mut io, cx) {
-            Ok(()) => Poll::Pending,
-            Err(failure) => self.end(io, failure),
+        Ok(())
+    }
+}
+
+impl Connection {
+    /// The connection's own task, for all that its socket does not announce: deadlines, and what a
+    /// step or a turn has left undone.
+    pub(super) fn attend(self: Rc<Self>, early_bytes: Vec<u8>) -> impl Future<Output = ()> {
+        let (mut early_bytes, mut known_as) = (early_bytes, None);
+        poll_fn(move |cx| {
+            let poller = &self.user.worker.poller;
+            let is_new = known_as.is_none();
+            let token = *known_as.get_or_insert_with(|| poller.add(&self, cx.waker()));
+            let has_ended = self.take_turn(|io| {
+                if is_new && let Some(stream) = &mut io.stream {
+                    io.wire.reader = Some(cx.waker().clone());
+                    poller.watch(stream.socket(), token).map_err(|error| {
+                        io_failure(ErrorKind::Generator, "cannot watch the socket", &error)
+                    })?;
+                    self.decode(io, &std::mem::take(&mut early_bytes))?;
+                }
+                let is_paused = self.read(io, cx)?;
+                self.keep_time(io, cx, is_paused)?;
+                io.flush(cx)
+            });
+            if !has_ended {
+                return Poll::Pending;
+            }
+            poller.remove(token);
+            Poll::Ready(())
+        })
+    }
+
+    /// The hot path. `cx` is that of the connection's task.
+    #[inline]
+    pub(super) fn on_event(self: &Rc<Self>, event: &Event, cx: &mut Context) {
+        let has_ended = self.take_turn(|io| {
+            // These load while the kernel reads.
+            prefetch(Rc::as_ptr(&self.user));
+            prefetch_bytes((&raw const *io.protocol).cast(), size_of_val(&*io.protocol));
+            io.stream.iter_mut().for_each(|stream| stream.socket().take_note(event));
+            let is_paused = self.read(io, cx)?;
+            // The task looks at the time whenever its alarm rings.
+            let is_too_late = |deadline_us| io.wire.alarm.is_none_or(|(at, _)| at > deadline_us);
+            if io.protocol.deadline_us().is_some_and(is_too_late) {
+                self.keep_time(io, cx, is_paused)?;
+            }
+            io.flush(cx)
+        });
+        if has_ended {
+            cx.waker().wake_by_ref();
         }
     }
 
+    /// Returns whether the connection has ended, which a failure of `work` makes it.
     #[inline]
-    fn pump(&self, io: &mut Io, cx: &mut Context) -> Result<(), Failure> {
+    fn take_turn(self: &Rc<Self>, work: impl FnOnce(&mut Io) -> Result<(), Failure>) -> bool {
+        let mut io = self.io.borrow_mut();
+        if io.stream.is_none() {
+            return true;
+        }
+        // A panic would stop the poller, and what every other user then missed would count as lost.
+        let failure = match catch_unwind(AssertUnwindSafe(|| work(&mut io))) {
+            Ok(Ok(())) => return false,
+            Ok(Err(failure)) => failure,
+            Err(_) => Failure::new(ErrorKind::Generator, "chatstorm failed on a frame; report it"),
+        };
+        self.end(io, failure);
+        true
+    }
+
+    /// Returns whether reading is paused.
+    #[inline]
+    fn read(&self, io: &mut Io, cx: &mut Context) -> Result<bool, Failure> {
         let worker = &*self.user.worker;
-        let broke = |error| io_failure(ErrorKind::Closed, "the connection broke", &error);
         let is_paused = io.wire.paused_until_us > io.wire.arrived_us
             && io.wire.paused_until_us > worker.clock.now_us();
+        let mut taken = 0;
         while !is_paused && let Some(stream) = &mut io.stream {
             let mut space = worker.read_buffer.borrow_mut();
             let mut buffer = ReadBuf::new(&mut space);
@@ -67,18 +140,17 @@ impl Connection {
                 return Err(hung_up(&io.framing));
             }
             // The age is read first, so that a pause between the two can only make the time later.
-            let age_us = stream.age_of_last_read().as_micros() as u64;
+            let age_us = stream.socket().age_of_last_read().as_micros() as u64;
             let arrived_us = worker.clock.now_us().saturating_sub(age_us);
             io.wire.arrived_us = arrived_us.max(io.wire.arrived_us).max(io.wire.paused_until_us);
             self.decode(io, buffer.filled())?;
+            taken += buffer.filled().len();
+            if taken >= MAX_TURN_BYTES {
+                cx.waker().wake_by_ref();
+                break;
+            }
         }
-        self.keep_time(io, cx, is_paused)?;
-        if !io.wire.is_flushed()
-            && let Some(stream) = &mut io.stream
-        {
-            let _ = io.wire.flush(stream, cx).map_err(broke)?;
-        }
-        Ok(())
+        Ok(is_paused)
     }
 
     #[inline]
@@ -120,7 +192,10 @@ impl Connection {
                 _ if is_paused => io.wire.paused_until_us,
                 _ => match io.protocol.deadline_us() {
                     Some(deadline_us) => deadline_us,
-                    None => return Ok(()),
+                    None => {
+                        io.wire.alarm.take().into_iter().for_each(|key| worker.timer.cancel(key));
+                        return Ok(());
+                    }
                 },
             };
             let now_us = worker.clock.now_us();
@@ -148,7 +223,7 @@ impl Connection {
     }
 
     #[cold]
-    fn end(self: &Rc<Self>, mut io: std::cell::RefMut<Io>, failure: Failure) -> Poll<()> {
+    fn end(self: &Rc<Self>, mut io: RefMut<Io>, failure: Failure) {
         let worker = &self.user.worker;
         let code = if failure.kind == ErrorKind::Protocol { PROTOCOL_ERROR } else { 1000 };
         io.say_goodbye(code);
@@ -165,7 +240,7 @@ impl Connection {
         let was_unasked = match std::mem::replace(&mut io.wire.phase, Phase::Ended) {
             Phase::Starting => {
                 io.wire.phase = Phase::Refused(Box::new(failure));
-                return Poll::Ready(());
+                return;
             }
             // The server's own close, with its complaint, may cross ours.
             Phase::Closing { .. } => {
@@ -176,6 +251,5 @@ impl Connection {
         };
         drop(io);
         self.user.connection_ended(self, was_unasked.then_some(failure));
-        Poll::Ready(())
     }
 }

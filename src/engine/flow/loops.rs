@@ -1,10 +1,13 @@
 //! Steps that hold other steps.
 
+use std::rc::Rc;
+
 use minijinja::Value;
 use rand::RngExt;
 use tokio::task::coop;
 
 use super::{Flow, Halt, Outcome, Role};
+use crate::engine::prefetch::prefetch;
 use crate::engine::schedule;
 use crate::scenario::plan::LatencyId;
 use crate::scenario::step::{Every, Limit, Repeat, Step, Steps};
@@ -71,6 +74,7 @@ impl Flow {
             }
             let due_us = planned_us.saturating_add(put_off_us);
             self.worker().timer.sleep_until(due_us).await;
+            prefetch(Rc::as_ptr(&self.user));
             self.start_at(due_us);
             self.round(Some(round), &every.steps).await?;
         }

@@ -8,6 +8,7 @@ use futures_util::future::{Either, select};
 
 use super::{Flow, Halt, Outcome, Role};
 use crate::engine::connection::{Connection, Ended};
+use crate::engine::prefetch::prefetch;
 use crate::engine::trace::Event;
 use crate::engine::user::Seat;
 use crate::engine::user::User;
@@ -49,6 +50,7 @@ impl Flow {
         self.recovered().await;
         match self.user.seat(slot) {
             Seat::Taken(connection) => {
+                prefetch(Rc::as_ptr(&connection));
                 if !connection.is_open() {
                     connection.ready().await?;
                 }

@@ -1,0 +1,84 @@
+//! Reads a worker's connections as their sockets become ready. Waking a task for each would cost
+//! more cache misses than all that is done with a small frame.
+
+use std::cell::RefCell;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::rc::{Rc, Weak};
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use mio::{Events, Token};
+use slab::Slab;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::Connection;
+use crate::engine::prefetch::prefetch;
+use crate::transport::Socket;
+
+/// As many as the runtime takes at a time, so that after a stall what has arrived is read before
+/// any step finds its time to be up.
+const MAX_EVENTS: usize = 1024;
+
+pub struct Poller {
+    // Declared first, so that it leaves the runtime before its descriptor closes.
+    has_events: AsyncFd<RawFd>,
+    sockets: RefCell<mio::Poll>,
+    /// By token, each with its task.
+    connections: RefCell<Slab<(Weak<Connection>, Waker)>>,
+}
+
+impl Poller {
+    pub fn new() -> io::Result<Self> {
+        let sockets = mio::Poll::new()?;
+        // SAFETY: `sockets` keeps the descriptor open for as long as `has_events` exists.
+        let has_events =
+            unsafe { AsyncFd::register_with_interest(sockets.as_raw_fd(), Interest::READABLE) }?;
+        Ok(Self { has_events, sockets: RefCell::new(sockets), connections: RefCell::default() })
+    }
+
+    pub(super) fn add(&self, connection: &Rc<Connection>, task: &Waker) -> Token {
+        Token(self.connections.borrow_mut().insert((Rc::downgrade(connection), task.clone())))
+    }
+
+    pub(super) fn watch(&self, socket: &mut Socket, token: Token) -> io::Result<()> {
+        socket.move_to(self.sockets.borrow().registry(), token)
+    }
+
+    pub(super) fn remove(&self, token: Token) {
+        self.connections.borrow_mut().remove(token.0);
+    }
+
+    /// Reads connections for as long as it is polled.
+    pub async fn drive(&self) {
+        let mut events = Events::with_capacity(MAX_EVENTS);
+        loop {
+            let mut ready = self.has_events.readable().await.expect("the runtime is running");
+            let polled = self.sockets.borrow_mut().poll(&mut events, Some(Duration::ZERO));
+            self.serve(&events);
+            if polled.is_ok() && events.iter().count() < MAX_EVENTS {
+                ready.clear_ready();
+            } else {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    fn serve(&self, events: &Events) {
+        let connections = self.connections.borrow();
+        let mut ready = events
+            .iter()
+            .filter_map(|event| Some((event, connections.get(event.token().0)?)))
+            .peekable();
+        let load =
+            |(_, (connection, _)): &&(_, &(Weak<Connection>, _))| prefetch(connection.as_ptr());
+        ready.peek().inspect(load);
+        while let Some((event, (connection, task))) = ready.next() {
+            ready.peek().inspect(load);
+            if let Some(connection) = connection.upgrade() {
+                connection.on_event(event, &mut Context::from_waker(task));
+            }
+        }
+    }
+}
