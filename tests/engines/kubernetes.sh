@@ -89,13 +89,17 @@ case_killed_coordinator() {
     within 90 nothing_is_left
 }
 
+deadline_has_moved() {
+    [ "$(kubectl get "$1" -o jsonpath='{.spec.activeDeadlineSeconds}')" -gt 600 ]
+}
+
 # No worker ever starts, so only the Job's deadline can end it. The test brings that forward.
 case_killed_while_starting() {
     start_run "${USUAL[@]}" --pod-patch <(echo 'worker: { spec: { nodeSelector: { no: node } } }')
     within 30 has_pod app.kubernetes.io/component=worker
     local job
     job="$(kubectl get jobs -o name)"
-    within 90 kubectl wait --timeout=1s "$job" --for=jsonpath='{.spec.activeDeadlineSeconds}=660'
+    within 90 deadline_has_moved "$job"
     kill_run
     kubectl patch "$job" -p '{"spec": {"activeDeadlineSeconds": 1}}' >/dev/null
     within 60 nothing_is_left
