@@ -5,6 +5,7 @@ mod dial;
 pub mod events;
 mod head;
 pub mod http;
+mod kernel_time;
 mod socket;
 mod stream;
 mod tls;

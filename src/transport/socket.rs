@@ -12,6 +12,8 @@ use mio::{Interest, Registry, Token};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
+use super::kernel_time;
+
 pub enum Socket {
     Waking(TcpStream),
     /// It wakes no task. Whoever moved it tries again after each event.
@@ -99,50 +101,6 @@ fn pending_if_blocked<T>(outcome: io::Result<T>) -> Poll<io::Result<T>> {
 
 fn gone<T>() -> Poll<io::Result<T>> {
     Poll::Ready(Err(io::ErrorKind::NotConnected.into()))
-}
-
-#[cfg(target_os = "linux")]
-mod kernel_time {
-    use std::io::{self, IoSliceMut};
-    use std::os::fd::AsRawFd;
-
-    use mio::net::TcpStream;
-    use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
-
-    /// Where it is refused, reads come with no time.
-    pub fn enable(tcp: &TcpStream) {
-        let _ = setsockopt(tcp, sockopt::ReceiveTimestampns, &true);
-    }
-
-    /// The bytes read, and when the last of them came.
-    #[inline]
-    pub fn receive(tcp: &TcpStream, into: &mut [u8]) -> io::Result<(usize, u64)> {
-        #[repr(align(8))]
-        struct Control([u8; 32]);
-        let (mut parts, mut control) = ([IoSliceMut::new(into)], Control([0; 32]));
-        let message =
-            recvmsg::<()>(tcp.as_raw_fd(), &mut parts, Some(&mut control.0), MsgFlags::empty())?;
-        let received_ns = match message.cmsgs().ok().and_then(|mut all| all.next()) {
-            Some(ControlMessageOwned::ScmTimestampns(time)) => {
-                std::time::Duration::from(time).as_nanos() as u64
-            }
-            _ => 0,
-        };
-        Ok((message.bytes, received_ns))
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-mod kernel_time {
-    use std::io::{self, Read};
-
-    use mio::net::TcpStream;
-
-    pub fn enable(_: &TcpStream) {}
-
-    pub fn receive(mut tcp: &TcpStream, into: &mut [u8]) -> io::Result<(usize, u64)> {
-        Ok((tcp.read(into)?, 0))
-    }
 }
 
 impl AsyncRead for Socket {
