@@ -9,6 +9,7 @@ pub mod format;
 pub mod frame;
 pub mod goose;
 mod guard;
+pub mod handover;
 pub mod measure;
 pub mod protocol;
 #[cfg(feature = "reference")]

@@ -29,6 +29,7 @@ pub fn main(args: Args) -> Result<u8> {
             else => std::future::pending().await,
         }
     };
-    reference::serve(&args.service, args.port, args.set, say, shutdown)?;
+    let settings = [crate::handover::settings_from_parent()?, args.set].concat();
+    reference::serve(&args.service, args.port, settings, say, shutdown)?;
     Ok(0)
 }

@@ -11,7 +11,7 @@ use super::{FORMAT, Results};
 pub enum LoadError {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("it is not a result.json that chatstorm wrote: {0}")]
+    #[error("it is not a result.json that chatstorm wrote")]
     Damaged(#[from] serde_json::Error),
     #[error("it has format {0}, and this chatstorm reads format {FORMAT}; upgrade chatstorm")]
     Newer(u32),
@@ -24,9 +24,11 @@ impl Results {
             format: u32,
         }
         let bytes = std::fs::read(path)?;
-        match serde_json::from_slice::<Header>(&bytes)?.format {
+        // PowerShell saves UTF-16, or UTF-8 with a byte-order mark.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        match serde_json::from_str::<Header>(&text)?.format {
             newer if newer > FORMAT => Err(LoadError::Newer(newer)),
-            _ => Ok(serde_json::from_slice(&bytes)?),
+            _ => Ok(serde_json::from_str(&text)?),
         }
     }
 

@@ -42,7 +42,7 @@ impl Service {
     ) -> Result<Option<(Self, Url)>> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", name, "--port", "0", "--until-stdin-closes"]);
-        command.args(settings.iter().map(|(key, value)| format!("--set={key}={value}")));
+        command.envs(crate::handover::settings(settings));
         // In its own group, Ctrl-C does not reach it before the users have stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let folder = TempDir::with_prefix("chatstorm-");

@@ -178,3 +178,16 @@ fn params_that_double_each_other_are_refused_before_they_fill_the_memory() {
     let text = format!("{ONE_GET}params:\n  p0: a\n{}", String::from_iter(doubling));
     assert!(plan_with(&text, &[]).unwrap_err().to_string().contains("larger than 16 MiB"));
 }
+
+#[test]
+fn an_endless_chain_of_operators_is_refused_and_a_long_list_or_text_is_not() {
+    let plan = |expression: String| {
+        plan_with(&format!("{ONE_GET}params: {{ a: \"{{{{ {expression} }}}}\" }}"), &[])
+    };
+    for link in [" + 1", " | abs", ".a", "[0]", " or 1", "()"] {
+        let error = plan(format!("x{}", link.repeat(25_000))).unwrap_err().to_string();
+        assert!(error.contains("500 operators"), "{link}");
+    }
+    assert!(plan(format!("1{}", " + 1".repeat(100))).is_ok());
+    assert!(plan(format!("[{}'{}']", "-1.5, ".repeat(5000), "+".repeat(5000))).is_ok());
+}

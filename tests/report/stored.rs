@@ -34,3 +34,11 @@ fn a_newer_format_is_refused_by_its_number() {
     std::fs::write(&file, r#"{ "format": 99, "runs": "changed" }"#).unwrap();
     assert!(matches!(Results::load(file.path()), Err(LoadError::Newer(99))));
 }
+
+#[test]
+fn a_result_that_an_editor_gave_a_byte_order_mark_opens() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("\u{feff}{}", std::fs::read_to_string(FORMAT_1).unwrap()))
+        .unwrap();
+    assert_eq!(Results::load(file.path()).unwrap(), Results::load(FORMAT_1.as_ref()).unwrap());
+}

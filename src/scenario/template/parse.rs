@@ -16,6 +16,9 @@ use crate::scenario::data::Table;
 use crate::scenario::error::{Checked, Position, ScenarioError};
 use crate::scenario::yaml::{self, Node, Shape};
 
+/// Each nests the expression one deeper, and the compiler recurses.
+const MAX_OPERATORS: usize = 500;
+
 /// What a template may name at one place in a scenario.
 #[derive(Clone, Default)]
 pub struct Names {
@@ -42,10 +45,6 @@ impl Names {
             Some(input) => self.define(name, input),
             None => self.inputs.shift_remove(name),
         };
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Input> {
-        self.inputs.get(name)
     }
 
     pub fn define_rows(&mut self, table: &Arc<Table>) {
@@ -116,6 +115,20 @@ impl Names {
     }
 
     fn expression(&mut self, source: &str, at: Position) -> Checked<Template> {
+        static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
+            let text = r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[0-9]+\.[0-9]+|[,\[]\s*-"#;
+            Regex::new(&format!(
+                r"{text}|([-+*/%~|.(<>=]|\]\s*\[|(?-u:\b)(?:and|or|if|is|in)(?-u:\b))"
+            ))
+            .expect("valid")
+        });
+        if source.len() > MAX_OPERATORS
+            && OPERATOR.captures_iter(source).filter(|it| it.get(1).is_some()).count()
+                > MAX_OPERATORS
+        {
+            let cause = format!("this expression has more than {MAX_OPERATORS} operators");
+            return Err(at.error(cause, "split it with `set`, or use a data file"));
+        }
         let compiled =
             ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(|error| {
                 at.error(format!("`{source}`: {}", explain(&error)), "write a Jinja expression")

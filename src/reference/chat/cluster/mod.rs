@@ -74,7 +74,7 @@ pub async fn supervise(
 fn start_node(port: u16, settings: &[(String, String)]) -> Result<Node> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["serve", "chat", "--until-stdin-closes", "--port", &port.to_string()]);
-    command.args(settings.iter().map(|(key, value)| format!("--set={key}={value}")));
+    command.envs(crate::handover::settings(settings));
     let mut process = OwnedChild::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
     let mut url = String::new();
     BufReader::new(process.0.stdout.as_mut().expect("stdout is piped")).read_line(&mut url)?;
