@@ -33,8 +33,12 @@ fn run_under(lab: &Lab, wrapper: &[&str]) -> Run {
 fn a_clock_that_is_five_seconds_off_is_corrected_for() {
     let lab = Lab::new(2);
     let _server = lab.server(SLOW);
-    let skews: [(&[&str], i64); _] =
-        [(&[], 0), (&["unshare", "--time", "--monotonic", "5", "--fork", "--kill-child"], 0)];
+    let skews: [(&[&str], i64); _] = [
+        (&[], 0),
+        (&["unshare", "--time", "--monotonic", "5", "--fork", "--kill-child"], 0),
+        (&["faketime", "-m", "-f", "+5"], 5_000_000),
+        (&["faketime", "-m", "-f", "-5"], -5_000_000),
+    ];
     for (wrapper, offset_us) in skews {
         let run = run_under(&lab, wrapper);
         assert!(run.workers[1].clock_offset_us.abs_diff(offset_us) < 500_000, "{:?}", run.workers);
