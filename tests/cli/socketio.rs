@@ -89,3 +89,20 @@ fn a_sender_that_leaves_at_once_loses_nothing_on_a_busy_server() {
     let run = Chatstorm::run(scenario, &Server::node("socketio.js", script)).passes();
     assert_eq!(run.delivery.delivered, 1);
 }
+
+#[test]
+fn a_heartbeat_that_waits_behind_a_large_event_is_not_overdue() {
+    let server = Server::ws(
+        r#"on.connect = (socket) => socket.send('0{"sid":"a","pingInterval":300,"pingTimeout":300}');
+        on.message = async (from, text) => {
+          if (text.startsWith('40')) return from.send('40{"sid":"b"}');
+          if (!text.includes('go')) return;
+          await sleep(300);
+          from.send(`42["big","${'x'.repeat(400_000)}"]`);
+          setInterval(() => from.send('2'), 300);
+        }"#,
+    );
+    let scenario = "protocol: socketio
+groups: { a: { users: 1, steps: [connect: /, emit: go, pause_reading: 2s, expect: { event: big }] } }";
+    assert_eq!(Chatstorm::run(scenario, &server).passes().traffic.frames_in, 1);
+}

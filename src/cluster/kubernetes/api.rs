@@ -1,12 +1,14 @@
 //! Requests to the API server, each with a time limit and an error that says what was wanted.
 
+use std::error::Error;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod, Secret};
 use kube::api::{Api, Patch, PatchParams};
-use kube::config::KubeConfigOptions;
+use kube::client::AuthError;
+use kube::config::{KubeConfigOptions, KubeconfigError};
 use kube::{Client, Config};
 use serde_json::Value;
 
@@ -27,21 +29,25 @@ impl Namespace {
     /// Reads the kubeconfig, and sends nothing.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let options = KubeConfigOptions { context: settings.context.clone(), ..Default::default() };
-        let mut config = match Config::from_kubeconfig(&options).await {
-            Ok(config) => config,
-            Err(error) => match Config::incluster() {
-                Ok(config) if settings.context.is_none() => config,
-                _ => bail!(
-                    "cannot use the kubeconfig: {error}; check KUBECONFIG and \
-                     `kubectl config get-contexts`"
-                ),
-            },
+        // A kubeconfig that is there, and broken, must not send the run to another cluster.
+        let has_kubeconfig = std::env::var_os("KUBECONFIG").is_some()
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        let own_pod = (!has_kubeconfig && settings.context.is_none()).then(Config::incluster);
+        let mut config = match own_pod {
+            Some(Ok(config)) => config,
+            _ => Config::from_kubeconfig(&options).await.map_err(|error| {
+                let cause = without_credentials(&error).unwrap_or(error.to_string());
+                anyhow!("cannot use the kubeconfig: {cause}; check KUBECONFIG and `kubectl config get-contexts`")
+            })?,
         };
         if let Some(namespace) = &settings.namespace {
             config.default_namespace.clone_from(namespace);
         }
         let name = config.default_namespace.clone();
-        let client = Client::try_from(config).context("cannot log in to Kubernetes")?;
+        let client = Client::try_from(config).map_err(|error| {
+            let cause = without_credentials(&error).unwrap_or(error.to_string());
+            anyhow!("cannot log in to Kubernetes: {cause}")
+        })?;
         Ok(Self {
             name,
             jobs: Api::default_namespaced(client.clone()),
@@ -52,11 +58,32 @@ impl Namespace {
     }
 }
 
+/// Other words for the errors that would quote a kubeconfig, or what its plugin printed.
+fn without_credentials(error: &(dyn Error + 'static)) -> Option<String> {
+    std::iter::successors(Some(error), |error| (*error).source()).find_map(|error| {
+        if let Some(KubeconfigError::Parse(yaml)) = error.downcast_ref() {
+            let line = yaml.location().map(|at| format!(" at line {}", at.line()));
+            return Some(format!("it cannot be read{}", line.unwrap_or_default()));
+        }
+        match error.downcast_ref()? {
+            AuthError::AuthExecParse(_) => {
+                Some("its `exec` plugin printed no credential".to_owned())
+            }
+            AuthError::AuthExecRun { cmd, out } => {
+                let complaint = String::from_utf8_lossy(&out.stderr);
+                Some(format!("{cmd} ended with {} {}", out.status, complaint.trim()))
+            }
+            _ => None,
+        }
+    })
+}
+
 /// `what` completes "cannot …".
 pub async fn ask<T>(what: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     let cause = match tokio::time::timeout(TIMEOUT, request).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) => format!("Kubernetes says: {}", status.message),
+        Ok(Err(error)) if let Some(cause) = without_credentials(&error) => cause,
         Ok(Err(error @ kube::Error::Service(_))) => {
             let cause = anyhow!(error).root_cause().to_string();
             format!("the API server is out of reach ({cause}); check `kubectl cluster-info`")

@@ -24,6 +24,10 @@ use crate::transport::{events, io_failure};
 const MAX_PONG_BACKLOG_BYTES: usize = 1 << 20;
 /// After this much from one connection, the others have their turn.
 const MAX_TURN_BYTES: usize = 256 << 10;
+/// But not before a message is whole, or a heartbeat behind it would seem to be overdue.
+const MAX_TURN_BYTES_IN_ONE_MESSAGE: usize = 32 << 20;
+/// How long a message that our own pause held up gets to come whole, before heartbeats are judged.
+const AFTER_PAUSE_US: u64 = 5_000_000;
 const PROTOCOL_ERROR: u16 = 1002;
 /// What servers answer a close with.
 const USUAL_CLOSES: [Option<u16>; 3] = [None, Some(1000), Some(1001)];
@@ -45,6 +49,12 @@ fn broke(error: std::io::Error) -> Failure {
 }
 
 impl Io {
+    /// Whether it has paused, and a message is still on its way.
+    fn is_held_up(&self) -> bool {
+        self.wire.paused_until_us > 0
+            && matches!(&self.framing, Framing::WebSocket(it) if it.is_in_mid_message())
+    }
+
     #[inline]
     fn flush(&mut self, cx: &mut Context) -> Result<(), Failure> {
         if !self.wire.is_flushed()
@@ -129,7 +139,7 @@ impl Connection {
         let worker = &*self.user.worker;
         let is_paused = io.wire.paused_until_us > io.wire.arrived_us
             && io.wire.paused_until_us > worker.clock.now_us();
-        let mut taken = 0;
+        let (mut taken, mut most) = (0, MAX_TURN_BYTES_IN_ONE_MESSAGE);
         while !is_paused && let Some(stream) = &mut io.stream {
             let mut space = worker.read_buffer.borrow_mut();
             let mut buffer = ReadBuf::new(&mut space);
@@ -143,9 +153,11 @@ impl Connection {
             let age_us = stream.socket().age_of_last_read().as_micros() as u64;
             let arrived_us = worker.clock.now_us().saturating_sub(age_us);
             io.wire.arrived_us = arrived_us.max(io.wire.arrived_us).max(io.wire.paused_until_us);
-            self.decode(io, buffer.filled())?;
+            if self.decode(io, buffer.filled())? {
+                most = MAX_TURN_BYTES;
+            }
             taken += buffer.filled().len();
-            if taken >= MAX_TURN_BYTES {
+            if taken >= most {
                 cx.waker().wake_by_ref();
                 break;
             }
@@ -153,17 +165,20 @@ impl Connection {
         Ok(is_paused)
     }
 
+    /// Returns whether the protocol was given anything.
     #[inline]
-    fn decode(&self, io: &mut Io, bytes: &[u8]) -> Result<(), Failure> {
+    fn decode(&self, io: &mut Io, bytes: &[u8]) -> Result<bool, Failure> {
         let Io { framing, protocol, wire, .. } = io;
         let mut line = Line { wire, connection: self };
         let decoder = match framing {
             Framing::WebSocket(decoder) => decoder,
             Framing::EventStream(body) => {
-                return body.feed(bytes, |part| protocol.receive(Packet::Binary(part), &mut line));
+                body.feed(bytes, |part| protocol.receive(Packet::Binary(part), &mut line))?;
+                return Ok(true);
             }
         };
-        decoder.feed(bytes, |message| match message {
+        let mut has_message = false;
+        let mut receive = |message: Message| match message {
             Message::Text(text) => protocol.receive(Packet::Text(text), &mut line),
             Message::Binary(bytes) => protocol.receive(Packet::Binary(bytes), &mut line),
             Message::Ping(bytes) if line.wire.backlog_bytes() < MAX_PONG_BACKLOG_BYTES => {
@@ -178,7 +193,12 @@ impl Connection {
                 let words = format!("the server closed the connection with {code} {reason}");
                 Err(Failure::new(ErrorKind::Closed, words.trim_end()).with_code(code))
             }
-        })
+        };
+        decoder.feed(bytes, |message| {
+            has_message = true;
+            receive(message)
+        })?;
+        Ok(has_message)
     }
 
     /// Acts on a deadline that has passed, and has the task woken for the next.
@@ -191,6 +211,9 @@ impl Connection {
                 // A slow client misses heartbeats both ways; the server's patience is what is tested.
                 _ if is_paused => io.wire.paused_until_us,
                 _ => match io.protocol.deadline_us() {
+                    Some(deadline_us) if io.is_held_up() => {
+                        deadline_us.max(io.wire.paused_until_us + AFTER_PAUSE_US)
+                    }
                     Some(deadline_us) => deadline_us,
                     None => {
                         io.wire.alarm.take().into_iter().for_each(|key| worker.timer.cancel(key));

@@ -17,6 +17,10 @@ use crate::scenario::step::{Action, Slot, Step, Steps};
 /// How often a user that is about to close looks at what it is still owed.
 const OWED_POLL_US: u64 = 10_000;
 
+fn is_answer_due(user: &User, on: Option<Slot>) -> bool {
+    user.connections(on).iter().any(|connection| connection.is_answer_due())
+}
+
 impl Flow {
     pub async fn main(user: Rc<User>, due_us: u64, place: Option<OwnedSemaphorePermit>) {
         let group = user.group.clone();
@@ -91,9 +95,8 @@ impl Flow {
     }
 
     async fn wait_for_what_is_owed(&mut self, on: Option<Slot>) {
-        let is_answer_due = |user: &User| user.connections(on).iter().any(|it| it.is_answer_due());
         self.wait_while(on, |user| {
-            user.is_owed_stamps(on) || user.is_behind(on) || is_answer_due(user)
+            user.is_owed_stamps(on) || user.is_behind(on) || is_answer_due(user, on)
         })
         .await;
     }
@@ -101,21 +104,27 @@ impl Flow {
     /// Waits by the rules of the drain, for as long as anything can still come.
     pub(super) async fn wait_while(&mut self, on: Option<Slot>, is_owed: impl Fn(&User) -> bool) {
         let (user, started_us) = (&self.user, self.now_us());
-        let drain_us = user.worker.shared.plan.drain_us;
+        let (drain_us, mut answered_us) = (user.worker.shared.plan.drain_us, started_us);
+        let last_us = || user.audit.borrow().last_delivery_us.max(started_us);
         while is_owed(user) {
-            let (now_us, last_us) =
-                (self.now_us(), user.audit.borrow().last_delivery_us.max(started_us));
+            let now_us = self.now_us();
             if user.has_lost(on)
-                || now_us >= last_us + drain_us
+                || now_us >= last_us() + drain_us
                 || now_us >= started_us + drain_us * MAX_DRAINS
             {
                 return;
             }
+            let was_answer_due = is_answer_due(user, on);
             user.worker.timer.sleep_until(now_us + OWED_POLL_US).await;
+            if was_answer_due {
+                answered_us = self.now_us();
+            }
         }
         if user.worker.hearing.is_some() {
-            let last_us = user.audit.borrow().last_delivery_us.max(started_us);
-            self.excused_us += self.now_us().saturating_sub(last_us);
+            // The server had done its part by then.
+            let done_us = last_us().max(answered_us);
+            self.excused_at_us = self.now_us();
+            self.excused_us += self.excused_at_us.saturating_sub(done_us);
         }
     }
 

@@ -66,8 +66,10 @@ impl Flow {
         for round in 0..rounds {
             let planned_us = first_us.saturating_add(round.saturating_mul(interval_us));
             // Where we ourselves made the last round overrun, the server must not be charged.
-            let ours_us = self.excused_us - std::mem::replace(&mut excused_us, self.excused_us);
+            let ours_us = self.excused_us.saturating_sub(excused_us);
             let put_off_us = self.free_us.saturating_sub(planned_us).min(ours_us);
+            excused_us = excused_us.min(self.excused_us) + put_off_us;
+            self.excused_us = excused_us;
             if put_off_us > 0 {
                 first_us += put_off_us;
                 self.worker().recorder.borrow_mut().step_lag.record(put_off_us, 1);
@@ -145,7 +147,11 @@ impl Flow {
         self.timed_out = false;
         let outcome = self.run(steps).await;
         if outcome.is_ok() || self.timed_out {
-            self.record(latency, since_us + (self.excused_us - excused_us), self.due_us);
+            self.record(
+                latency,
+                since_us + self.excused_us.saturating_sub(excused_us),
+                self.due_us,
+            );
         }
         outcome
     }

@@ -84,8 +84,9 @@ pub struct Flow {
     due_us: u64,
     /// When it last stopped waiting for the server or the scenario. Any delay since is ours.
     free_us: u64,
-    /// How long it has waited, in all, only to hear from other machines.
+    /// How much later `due_us` is for waits to hear from other machines, and when the last ended.
     excused_us: u64,
+    excused_at_us: u64,
     /// When its last outgoing step was due, and when that really started.
     outgoing_us: (u64, u64),
     /// What the step under way has sent.
@@ -109,6 +110,7 @@ impl Flow {
             due_us,
             free_us: due_us,
             excused_us: 0,
+            excused_at_us: 0,
             outgoing_us: (due_us, 0),
             sending: RefCell::default(),
             place: None,
@@ -262,7 +264,13 @@ impl Flow {
             Action::Send(send) => Box::pin(self.send(step, send)).await?,
             Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
             Action::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
-            Action::Expect(expect) => Box::pin(self.expect(expect)).await?,
+            Action::Expect(expect) => {
+                // What was asked for before such a wait comes when it would have come without it.
+                if self.outgoing_us.1 < self.excused_at_us {
+                    self.excused_us = 0;
+                }
+                Box::pin(self.expect(expect)).await?
+            }
             Action::Http(http) => Box::pin(self.http(step, http)).await?,
             Action::Every(every) => Box::pin(self.every(every)).await?,
             Action::Repeat(repeat) => Box::pin(self.repeat(repeat)).await?,
@@ -282,6 +290,7 @@ impl Flow {
                 let barrier = &self.user.worker.shared.barriers[*index];
                 barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
                 let released_us = barrier.wait().await.at_us;
+                self.excused_us = 0;
                 self.wait_until(released_us).await;
             }
             Action::PauseReading { length, on } => {

@@ -68,6 +68,10 @@ impl Decoder {
         Self { max_bytes, partial: Vec::new(), fragments: None, inflater }
     }
 
+    pub fn is_in_mid_message(&self) -> bool {
+        !self.partial.is_empty() || self.fragments.is_some()
+    }
+
     /// Calls `each` with every message that `bytes` completes, and stops at its first error.
     #[inline]
     pub fn feed<E: From<Failure>>(

@@ -130,3 +130,25 @@ fn a_pause_of_redis_is_no_leak_and_no_latency() {
         run.latency
     );
 }
+
+#[test]
+fn the_server_s_own_time_is_never_excused_as_a_wait_for_other_workers() {
+    let overlapping = "groups: { a: { users: 4, steps: [{ connect: /, as: side }, { listen: a, on: side }, connect: /,
+        { timed: visit, steps: [send: \"{{ stamp('b') }}\", disconnect: side, expect: done] }] } }
+gates: [delivery.expected == 0]";
+    let unanswered = "protocol: signalr\ngroups: { a: { users: 4, steps: [connect: /, { timed: visit, steps: [emit: say, disconnect] }] } }";
+    let lab = Lab::new(2);
+    let _server = lab.server(
+        r"on.request = () => ({ connectionToken: 't', negotiateVersion: 1, availableTransports: [{ transport: 'WebSockets', transferFormats: ['Text'] }] });
+          on.message = async (from, text) => {
+            if (text.includes('protocol')) return from.send('{}\x1e');
+            await sleep(400);
+            const id = /invocationId.:.(\w+)/.exec(text)?.[1];
+            from.send(id ? JSON.stringify({ type: 3, invocationId: id }) + '\x1e' : 'done');
+          }",
+    );
+    for scenario in [overlapping, unanswered] {
+        let visits = &lab.run(lab.coordinator(scenario), 0).run().latency["visit"];
+        assert!(visits.count == 4 && visits.min_us >= 395_000, "{visits:?}");
+    }
+}

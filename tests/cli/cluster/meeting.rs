@@ -131,3 +131,27 @@ fn a_manifest_needs_no_other_flag_and_holds_no_secret() {
         assert!(print(&secret).exits(2).stderr.contains("holds a secret"));
     }
 }
+
+#[test]
+fn a_kubeconfig_that_cannot_be_used_is_not_quoted() {
+    let lab = Lab::new(0);
+    let plugin = |script: &str| {
+        format!(
+            r#"exec: {{ apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: sh, args: [-c, "{script}"] }}"#
+        )
+    };
+    for (user, cause) in [
+        ("token: hunter2 }: [".to_owned(), "at line 4"),
+        (plugin("echo token: [hunter2"), "printed no credential"),
+        (plugin("echo hunter2; exit 7"), "sh ended with"),
+    ] {
+        let kubeconfig = format!(
+            "current-context: a\ncontexts: [{{ name: a, context: {{ cluster: a, user: a }} }}]\n\
+             clusters: [{{ name: a, cluster: {{ server: 'https://{HUB}' }} }}]\nusers: [{{ name: a, user: {{ {user} }} }}]"
+        );
+        let run = lab.alone(ROOM).args(["--workers", "2", "--on", "kubernetes"]);
+        let stderr =
+            run.file("kubeconfig", kubeconfig).env("KUBECONFIG", "kubeconfig").exits(2).stderr;
+        assert!(stderr.contains(cause) && !stderr.contains("hunter2"), "{stderr}");
+    }
+}
