@@ -18,6 +18,7 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 };
 
 const HEARTBEAT_US: u64 = 10_000_000;
+const MAX_COMMAND_BYTES: usize = "CONNECTED\r".len();
 
 struct Stomp {
     /// CONNECT, until it is sent.
@@ -92,8 +93,10 @@ fn subscription(topic: &str) -> String {
 impl Stomp {
     #[inline]
     fn first_frame(&mut self, bytes: &[u8], link: &mut dyn Link) -> Result<Option<usize>, Failure> {
-        let mut first_line = bytes.iter().take_while(|byte| **byte != b'\n');
-        if !first_line.all(|byte| byte.is_ascii_uppercase() || *byte == b'\r') {
+        let mut first_line = bytes.iter().take_while(|byte| **byte != b'\n').enumerate();
+        if !first_line.all(|(at, byte)| {
+            at < MAX_COMMAND_BYTES && (byte.is_ascii_uppercase() || *byte == b'\r')
+        }) {
             return Err(foreign("a STOMP frame", bytes));
         }
         let Some((command, head)) = split_line(bytes) else { return Ok(None) };

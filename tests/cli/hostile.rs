@@ -124,8 +124,10 @@ fn a_packet_that_never_ends_and_comes_a_byte_at_a_time() {
     ));
     let messages =
         upgraded(&format!("{FOR_EVER} pour(Buffer.alloc(60000, Buffer.from([0x81, 1, 65])))"));
+    let headers =
+        messages.replace("pour(Buffer", r"to.write('\x81\x08MESSAGE\n', 'latin1'); pour(Buffer");
     for (protocol, script) in
-        [("sse", &chunks), ("stomp", &messages), ("nats", &messages), ("signalr", &messages)]
+        [("sse", &chunks), ("stomp", &headers), ("nats", &messages), ("signalr", &messages)]
     {
         let steps =
             steps.replace("/,", &format!("/, skip_negotiation: {},", protocol == "signalr"));
