@@ -13,6 +13,7 @@ const ROOMS: &str = r#"
     groups:
       members:
         users: "{{ users }}"
+        ramp: 50s
         steps:
           - { connect: "/room/{{ user.id // size }}", timeout: 60s }
           - listen: "{{ user.id // size }}"
@@ -23,7 +24,7 @@ const ROOMS: &str = r#"
     "#;
 
 #[test]
-#[ignore = "it takes a minute, and a release build"]
+#[ignore = "it takes two minutes, and a release build"]
 fn four_workers_hold_64_000_connections_and_lose_nothing() {
     let (lab, folder) = (Lab::new(4), tempfile::tempdir().unwrap());
     let module = lab.hub.shell(r"dpkg -L libnginx-mod-nchan | grep '\.so$'");
@@ -60,8 +61,11 @@ fn four_workers_hold_64_000_connections_and_lose_nothing() {
         .hub
         .shell(&format!("redis-cli -h {HUB} info | grep -E 'total_net|used_cpu_(sys|user):'"));
     println!("{}{redis}", outcome.stdout);
-    let run = outcome.exited(0).run();
-    run.workers.iter().for_each(|worker| println!("{worker:?}"));
+    let run = outcome.run();
+    for (worker, lag) in run.workers.iter().zip(&run.generator.lag) {
+        println!("{worker:?}, late by {} and {} µs", lag.steps.p99_us, lag.ticks.p99_us);
+    }
+    outcome.exited(0);
 
     let held = run.timeline.intervals.iter().map(|interval| interval.users).max();
     assert_eq!((run.traffic.connections, held), (USERS, Some(USERS)));

@@ -1,0 +1,109 @@
+//! From a step to the code that does it.
+
+use super::{Flow, Halt, Outcome, Role};
+use crate::engine::user::Wish;
+use crate::result::Mark;
+use crate::scenario::step::{Action, Step};
+
+impl Flow {
+    /// Steps with large futures are boxed, so that a user who waits holds little memory.
+    pub(super) async fn perform(&mut self, step: &Step) -> Outcome {
+        // What a background flow sent now could only keep the drain going, or be cut off as lost.
+        if self.role == Role::Background
+            && (step.stamps || step.bump.is_some())
+            && self.worker().shared.is_draining()
+        {
+            return Err(Halt::Flow);
+        }
+        self.trace_step(step, false);
+        if !matches!(
+            step.action,
+            Action::Connect(_)
+                | Action::Http(_)
+                | Action::Set(_)
+                | Action::Timed { .. }
+                | Action::Listen(_)
+        ) {
+            self.place = None;
+        }
+        match &step.action {
+            Action::Connect(connect) => Box::pin(self.connect(step, connect)).await?,
+            Action::Send(send) => Box::pin(self.send(step, send)).await?,
+            Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
+            Action::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
+            Action::Expect(expect) => {
+                // What was asked for before such a wait comes when it would have come without it.
+                if self.outgoing_us.1 < self.excused_at_us {
+                    self.excused_us = 0;
+                }
+                Box::pin(self.expect(expect)).await?
+            }
+            Action::Http(http) => Box::pin(self.http(step, http)).await?,
+            Action::Every(every) => Box::pin(self.every(every)).await?,
+            Action::Repeat(repeat) => Box::pin(self.repeat(repeat)).await?,
+            Action::ForEach { list, steps, counts_rounds } => {
+                Box::pin(self.for_each(list, steps, *counts_rounds)).await?
+            }
+            Action::Pick(branches) => Box::pin(self.pick(branches)).await?,
+            Action::Probe(probe) => Box::pin(self.probe(step, probe)).await?,
+            Action::Disconnect(on) => Box::pin(self.disconnect(*on)).await,
+            Action::Exec { command, timeout_us } => {
+                Box::pin(self.exec(command, *timeout_us)).await?
+            }
+            Action::Timed { latency, steps } => Box::pin(self.timed(*latency, steps)).await?,
+            Action::Wait(range) => self.wait_until(self.due_us + self.draw_us(range)?).await,
+            Action::Barrier { index, share } => {
+                let share = share.as_ref().map(|share| share.value(self)).transpose()?;
+                let barrier = &self.user.worker.shared.barriers[*index];
+                barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
+                let released_us = barrier.wait().await.at_us;
+                self.excused_us = 0;
+                self.wait_until(released_us).await;
+            }
+            Action::PauseReading { length, on } => {
+                let until_us = self.now_us() + self.draw_us(length)?;
+                self.user
+                    .connections(*on)
+                    .iter()
+                    .for_each(|connection| connection.pause_reading(until_us));
+                self.wait_until(until_us).await;
+            }
+            instant => self.perform_at_once(instant)?,
+        }
+        Ok(())
+    }
+
+    fn perform_at_once(&mut self, action: &Action) -> Outcome {
+        let user = &self.user;
+        match action {
+            Action::Listen(listen) => self.listen(listen, None)?,
+            Action::Unlisten(channels) => user.unlisten(&channels.get(self)?, self.now_us()),
+            Action::Watch(watch) => {
+                let pattern =
+                    watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
+                user.watch(
+                    watch,
+                    pattern,
+                    watch.from.as_ref().map(|from| from.get(self)).transpose()?,
+                );
+            }
+            Action::React(react) => {
+                let wish =
+                    Wish { pattern: react.pattern.get(self)?, on: react.on, since_us: self.due_us };
+                user.react(react, wish, self.locals.clone());
+            }
+            Action::Background(steps) => self.start_background(steps),
+            Action::Mark(text) => {
+                let mark = Mark { at_us: self.now_us(), text: user.mask(&text.text(self)?) };
+                self.worker().recorder.borrow_mut().marks.push(mark);
+            }
+            Action::Set(values) => {
+                for (slot, value) in values {
+                    user.set(*slot, value.value(self)?);
+                }
+            }
+            _ => unreachable!("every other step takes time"),
+        }
+        Ok(())
+    }
+}
