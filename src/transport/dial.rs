@@ -109,11 +109,11 @@ impl Dialer {
             let (to, sources) = (addresses[index], &self.network.sources);
             let fitting = sources.iter().filter(|source| source.is_ipv4() == to.is_ipv4());
             let outcome = match fitting.clone().count() {
-                _ if sources.is_empty() => TcpStream::connect(to).await,
+                _ if sources.is_empty() => connect_from(None, to).await,
                 0 => continue,
                 count => {
                     let turn = host.turn.replace(host.turn.get() + 1) % count;
-                    connect_from(*fitting.clone().nth(turn).expect("counted"), to).await
+                    connect_from(fitting.clone().nth(turn).copied(), to).await
                 }
             };
             match outcome {
@@ -137,11 +137,42 @@ impl Dialer {
     }
 }
 
-async fn connect_from(source: IpAddr, to: SocketAddr) -> io::Result<TcpStream> {
+async fn connect_from(source: Option<IpAddr>, to: SocketAddr) -> io::Result<TcpStream> {
     let socket = if to.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    // Otherwise `bind` picks a port that no connection to anywhere uses, slowly once most are taken.
     #[cfg(target_os = "linux")]
-    nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::IpBindAddressNoPort, &true)?;
-    socket.bind((source, 0).into())?;
+    take_odd_ports_too(&socket);
+    if let Some(source) = source {
+        // Otherwise `bind` picks a port that no connection to anywhere uses, slowly once most are taken.
+        #[cfg(target_os = "linux")]
+        nix::sys::socket::setsockopt(
+            &socket,
+            nix::sys::socket::sockopt::IpBindAddressNoPort,
+            &true,
+        )?;
+        socket.bind((source, 0).into())?;
+    }
     socket.connect(to).await
+}
+
+/// Linux tries every even port before an odd one, so past half of the range each connection stalls
+/// its worker for half a millisecond. Since 6.8, a socket that has a range of its own does not.
+#[cfg(target_os = "linux")]
+fn take_odd_ports_too(socket: &TcpSocket) {
+    use std::os::fd::AsRawFd;
+
+    use nix::libc::{IPPROTO_IP, setsockopt};
+
+    const IP_LOCAL_PORT_RANGE: i32 = 51;
+    // From 1 to 65535, which the kernel narrows to the system's.
+    let range: u32 = 0xffff_0001;
+    // SAFETY: the pointer is to four bytes that outlive the call. An older kernel just refuses.
+    unsafe {
+        setsockopt(
+            socket.as_raw_fd(),
+            IPPROTO_IP,
+            IP_LOCAL_PORT_RANGE,
+            (&raw const range).cast(),
+            4,
+        )
+    };
 }
