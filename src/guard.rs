@@ -44,6 +44,12 @@ impl Guard {
         }
     }
 
+    /// Leaves alone whatever the group still holds.
+    pub async fn release(mut self) {
+        self.group = None;
+        self.order(Duration::ZERO).await;
+    }
+
     async fn order(&mut self, grace: Duration) {
         let words = self.group.map(|group| format!("{group} {}", grace.as_millis() / 100));
         if let Some(orders) = self.shell.as_mut().and_then(|shell| shell.stdin.as_mut()) {

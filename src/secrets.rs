@@ -86,6 +86,17 @@ pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String
     masked
 }
 
+/// For what a program printed, since it is given every variable. A short value with a plain name
+/// is more likely a word of its message.
+pub fn mask_environment(text: &str) -> String {
+    let all = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let private = all.filter(|(name, value)| {
+        value.len() >= 2 * SHORTEST || is_secret_name(name) && value.len() >= SHORTEST
+    });
+    mask(text, private.map(|(_, value)| value).collect::<Vec<_>>().iter().map(String::as_str))
+}
+
 fn ascii_only(json: &str) -> String {
     let escape = |unit: u16| match u8::try_from(unit) {
         Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),

@@ -9,7 +9,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::support::{Chatstorm, Running};
+use crate::support::{Chatstorm, Running, Server};
 
 #[derive(Debug)]
 struct Process {
@@ -138,4 +138,32 @@ fn a_service_that_is_killed_leaves_no_folder() {
     kill(Pid::from_raw(service.id as i32), Signal::SIGKILL).unwrap();
     family.running.signal(Signal::SIGTERM);
     family.leaves_nothing();
+}
+
+fn with_program(server: &Server, step: &str) -> Chatstorm {
+    let scenario = format!("groups: {{ a: {{ users: 1, steps: [get: /, {step}] }} }}");
+    Chatstorm::run(&scenario, server).args(["--allow-exec"])
+}
+
+#[test]
+fn a_program_that_is_still_running_ends_with_all_that_it_started() {
+    let server = Server::ws("");
+    let exec = |timeout| format!("{{ exec: [sh, -c, 'sleep 90 & wait'], timeout: {timeout} }}");
+    for (step, signal) in [
+        (exec("2m"), Some(Signal::SIGKILL)),
+        (exec("2m"), Some(Signal::SIGINT)),
+        (exec("2s"), None),
+        (format!("background: [{}], wait: 2s", exec("2m")), None),
+    ] {
+        let family = Family::start(with_program(&server, &step), &[("sleep", 1)]);
+        signal.into_iter().for_each(|signal| family.running.signal(signal));
+        family.leaves_nothing();
+    }
+}
+
+#[test]
+fn a_server_that_a_program_restarted_stays_up() {
+    let step = "exec: [sh, -c, '(sleep 1; touch alive) 2>&- &']";
+    let outcome = with_program(&Server::ws(""), step).exits(0);
+    eventually("it was killed", || outcome.path("alive").exists().then_some(()));
 }

@@ -1,12 +1,14 @@
 //! `exec`: running a program, with no shell, to inject a fault.
 
 use std::process::Stdio;
+use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
 use super::{Flow, Outcome};
 use crate::failure::{Failure, excerpt};
+use crate::guard::Guard;
 use crate::result::{ErrorKind, Mark};
 use crate::scenario::template::{Rendered, Template};
 use crate::transport::io_failure;
@@ -34,9 +36,12 @@ impl Flow {
             .stdin(Stdio::null())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
-            .kill_on_drop(true);
+            .kill_on_drop(true)
+            .process_group(0);
         let cannot = |error| io_failure(ErrorKind::Exec, program, &error);
+        let mut guard = Guard::new(None);
         let mut child = child.spawn().map_err(cannot)?;
+        guard.watch(&child, Duration::ZERO).await;
         let (mut stderr, mut complaint) = (child.stderr.take().expect("piped"), Vec::new());
         // Only the exit is waited for: a daemon that it started may hold its stderr for ever.
         let exit = async {
@@ -50,15 +55,17 @@ impl Flow {
         let Some(status) = self.worker().timer.within(started_us + timeout_us, exit).await else {
             return Err(self.time_out(None, format!("{program} did not end"), timeout_us));
         };
+        guard.release().await;
         // Closing the pipe would kill such a daemon at its next line.
         tokio::task::spawn_local(async move {
             tokio::io::copy(&mut stderr, &mut tokio::io::sink()).await
         });
         let status = status.map_err(cannot)?;
         if !status.success() {
+            let complaint = crate::secrets::mask_environment(&excerpt(&complaint));
             return Err(Failure::new(
                 ErrorKind::Exec,
-                format!("{program} ended with {status} {}", excerpt(&complaint)).trim_end(),
+                format!("{program} ended with {status} {complaint}").trim_end(),
             )
             .into());
         }
