@@ -108,6 +108,26 @@ fn a_flood_of_frames_or_of_pings_from_a_server_that_does_not_read() {
 }
 
 #[test]
+fn a_flood_of_heartbeats_whose_answers_it_does_not_read() {
+    let ping = "Buffer.concat([Buffer.from([0x81, 126, 255, 255]), Buffer.alloc(65535, '2')])";
+    let script = upgraded(&format!("to.pause(); {FOR_EVER} pour({ping})"));
+    assert!(survives_on("socketio", &script, "connect: /", Protocol).contains("does not read"));
+}
+
+#[test]
+fn a_flood_of_large_frames_for_a_slow_reaction() {
+    let server = Server::ws(
+        "on.connect = async to => {
+        for (let n = 0; n < 20; n++) await new Promise(sent => to.send('a'.repeat(1 << 20), sent));
+        to.send('end');
+    }",
+    );
+    let steps = "connect: /, { react: a, steps: [wait: 1m] }, { expect: end, timeout: 50s }";
+    let errors = against(&server.url(), "websocket", steps).survives(1).errors;
+    assert!(errors.total >= 9 && errors.groups[0].example.contains("16 MiB"), "{errors:?}");
+}
+
+#[test]
 fn a_server_that_stops_reading_does_not_make_sends_pile_up() {
     let steps = r#"connect: /, { send: "{{ text('20MB') }}", timeout: 500ms }"#;
     survives(&upgraded("to.pause()"), steps, Timeout);

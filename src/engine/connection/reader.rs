@@ -28,6 +28,8 @@ const MAX_TURN_BYTES: usize = 256 << 10;
 const MAX_TURN_BYTES_IN_ONE_MESSAGE: usize = 32 << 20;
 /// How long a message that our own pause held up gets to come whole, before heartbeats are judged.
 const AFTER_PAUSE_US: u64 = 5_000_000;
+/// A protocol cannot skip its answers as we do pongs, so past this the connection ends.
+const MAX_UNREAD_ANSWER_BYTES: u32 = 2 << 20;
 const PROTOCOL_ERROR: u16 = 1002;
 /// What servers answer a close with.
 const USUAL_CLOSES: [Option<u16>; 3] = [None, Some(1000), Some(1001)];
@@ -168,6 +170,20 @@ impl Connection {
     /// Returns whether the protocol was given anything.
     #[inline]
     fn decode(&self, io: &mut Io, bytes: &[u8]) -> Result<bool, Failure> {
+        if io.wire.unread_answer_bytes > MAX_UNREAD_ANSWER_BYTES {
+            return Err(Failure::protocol(
+                "the server keeps asking, and does not read our answers",
+            ));
+        }
+        let backlog = io.wire.backlog_bytes();
+        let gave_any = self.dispatch(io, bytes)?;
+        let answers = u32::try_from(io.wire.backlog_bytes() - backlog).unwrap_or(u32::MAX);
+        io.wire.unread_answer_bytes = io.wire.unread_answer_bytes.saturating_add(answers);
+        Ok(gave_any)
+    }
+
+    #[inline]
+    fn dispatch(&self, io: &mut Io, bytes: &[u8]) -> Result<bool, Failure> {
         let Io { framing, protocol, wire, .. } = io;
         let mut line = Line { wire, connection: self };
         let decoder = match framing {

@@ -38,6 +38,8 @@ pub struct Wire {
     /// The reader's place in the timer.
     pub alarm: Option<Key>,
     pub requests: Requests,
+    /// How much of the backlog the server asked for itself.
+    pub unread_answer_bytes: u32,
     deflate: Option<Deflate>,
     outbox: Vec<u8>,
     written: usize,
@@ -55,6 +57,7 @@ impl Wire {
             alarm: None,
             outbox: Vec::new(),
             written: 0,
+            unread_answer_bytes: 0,
             requests: Requests::default(),
             deflate,
             waiting: Vec::new(),
@@ -96,7 +99,11 @@ impl Wire {
         while self.written < self.outbox.len() {
             match ready!(Pin::new(&mut *stream).poll_write(cx, &self.outbox[self.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                length => self.written += length,
+                length => {
+                    self.written += length;
+                    self.unread_answer_bytes =
+                        self.unread_answer_bytes.saturating_sub(length as u32);
+                }
             }
         }
         ready!(Pin::new(stream).poll_flush(cx))?;

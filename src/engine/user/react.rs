@@ -14,12 +14,14 @@ use crate::frame::{Frame, KeptFrame};
 use crate::scenario::step::{React, Slot};
 
 const MAX_QUEUED: usize = 10_000;
+const MAX_QUEUED_BYTES: usize = 16 << 20;
 
 pub struct Reactor {
     step: Arc<React>,
     wish: Wish,
     locals: Locals,
     queue: RefCell<VecDeque<(KeptFrame, u64)>>,
+    queued_bytes: Cell<usize>,
     is_running: Cell<bool>,
 }
 
@@ -38,6 +40,7 @@ impl User {
             wish,
             locals,
             queue: RefCell::default(),
+            queued_bytes: Cell::new(0),
             is_running: Cell::new(false),
         });
         for kept in self.inbox.borrow().kept().filter(|kept| !kept.taken) {
@@ -78,11 +81,14 @@ impl User {
         }
         let outcome = if reactor.step.steps.is_empty() {
             self.save(&reactor.step.save, frame, None)
-        } else if reactor.queue.borrow().len() == MAX_QUEUED {
+        } else if reactor.queue.borrow().len() == MAX_QUEUED
+            || reactor.queued_bytes.get() >= MAX_QUEUED_BYTES
+        {
             Err(Failure::scenario(format!(
-                "{MAX_QUEUED} frames are waiting for these steps, which are slower than the frames come"
+                "{MAX_QUEUED} frames, or 16 MiB, are waiting for these steps, which are slower than the frames come"
             )))
         } else {
+            reactor.queued_bytes.update(|bytes| bytes + frame.bytes.len());
             reactor.queue.borrow_mut().push_back((frame.keep(), at_us));
             if !reactor.is_running.replace(true) {
                 tokio::task::spawn_local(self.clone().work_through(reactor.clone()));
@@ -99,6 +105,7 @@ impl User {
         let mut flow = Flow::beside(self.clone(), reactor.locals.clone(), 0);
         loop {
             let Some((kept, at_us)) = reactor.queue.borrow_mut().pop_front() else { break };
+            reactor.queued_bytes.update(|bytes| bytes - kept.frame().bytes.len());
             match self.save(&reactor.step.save, &kept.frame(), None) {
                 Ok(()) => flow.react(&reactor.step.steps, at_us).await,
                 Err(failure) => self.error(&reactor.step.place, &failure),
