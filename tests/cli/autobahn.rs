@@ -66,9 +66,7 @@ fn outcomes(cases: impl Iterator<Item = u32> + Send, at_once: usize) -> BTreeMap
         if outcome != "OK" || close != "OK" {
             println!("{case}: {outcome}, and its close {close}");
         }
-        // Text that is not UTF-8 is answered with 1002, where the suite would rather see 1007.
-        let is_general = close == "WRONG CODE" && report["remoteCloseCode"] == 1002;
-        assert!(is_general || ["OK", "INFORMATIONAL"].contains(&close), "{case}: {report}");
+        assert!(["OK", "INFORMATIONAL"].contains(&close), "{case}: {report}");
         *counts.entry(outcome.to_owned()).or_default() += 1;
     }
     counts

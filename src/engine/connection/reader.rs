@@ -264,7 +264,11 @@ impl Connection {
     #[cold]
     fn end(self: &Rc<Self>, mut io: RefMut<Io>, failure: Failure) {
         let worker = &self.user.worker;
-        let code = if failure.kind == ErrorKind::Protocol { PROTOCOL_ERROR } else { 1000 };
+        let code = if failure.kind == ErrorKind::Protocol {
+            failure.code.unwrap_or(PROTOCOL_ERROR)
+        } else {
+            1000
+        };
         io.say_goodbye(code);
         io.write_now();
         io.stream = None;

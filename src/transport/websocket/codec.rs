@@ -202,7 +202,10 @@ impl Decoder {
 
 #[inline]
 fn text(bytes: &[u8]) -> Result<&str, Failure> {
-    str::from_utf8(bytes).map_err(|_| Failure::protocol("the server sent text that is not UTF-8"))
+    str::from_utf8(bytes).map_err(|_| {
+        Failure::protocol("the server sent text that is not UTF-8")
+            .with_code(CloseCode::Invalid.into())
+    })
 }
 
 fn close(payload: &[u8]) -> Result<Message<'_>, Failure> {
