@@ -1,11 +1,14 @@
 //! Unwrapping payloads that a server has encoded or compressed inside its frames.
 
+use std::cell::Cell;
 use std::io::Read;
 
 use data_encoding::BASE64_NOPAD;
 use flate2::read::GzDecoder;
 use memchr::memmem;
 use serde_json::Value;
+
+use crate::failure::Failure;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
 /// Bounds what a compression bomb can cost.
@@ -18,18 +21,36 @@ pub enum Decode {
     Gzip,
 }
 
-impl Decode {
+/// Unwraps the payloads of one frame, which share one allowance.
+pub struct Unwrapper {
+    decode: Decode,
+    allowed_bytes: Cell<u64>,
+}
+
+impl Unwrapper {
+    pub fn new(decode: Decode) -> Self {
+        Self { decode, allowed_bytes: Cell::new(MAX_INFLATED_BYTES + 1) }
+    }
+
+    /// Whether all that it was given could be looked at.
+    pub fn outcome(&self) -> Result<(), Failure> {
+        match self.allowed_bytes.get() {
+            0 => Err(Failure::protocol("a frame's gzip inflates to over 16 MiB")),
+            _ => Ok(()),
+        }
+    }
+
     /// The payload, if all of `bytes` is one encoded value.
-    pub fn whole(self, bytes: &[u8]) -> Option<Vec<u8>> {
-        match self {
-            Self::Base64 => base64(bytes),
-            Self::Gzip if bytes.starts_with(GZIP_MAGIC) => gunzip(bytes),
-            Self::Gzip => gunzip(&base64(bytes)?),
+    pub fn whole(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        match self.decode {
+            Decode::Base64 => base64(bytes),
+            Decode::Gzip if bytes.starts_with(GZIP_MAGIC) => self.gunzip(bytes),
+            Decode::Gzip => self.gunzip(&base64(bytes)?),
         }
     }
 
     /// Every payload inside `bytes`: in the strings of JSON, or between other text.
-    pub fn parts(self, bytes: &[u8]) -> Vec<Vec<u8>> {
+    pub fn parts(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
         if let Ok(tree) = serde_json::from_slice(bytes) {
             let mut parts = Vec::new();
             each_string(&tree, &mut |text| match self.whole(text.as_bytes()) {
@@ -38,13 +59,25 @@ impl Decode {
             });
             return parts;
         }
-        let member = memmem::find(bytes, GZIP_MAGIC).filter(|_| self == Self::Gzip);
-        member.and_then(|at| gunzip(&bytes[at..])).into_iter().chain(self.runs(bytes)).collect()
+        let member = memmem::find(bytes, GZIP_MAGIC).filter(|_| self.decode == Decode::Gzip);
+        member
+            .and_then(|at| self.gunzip(&bytes[at..]))
+            .into_iter()
+            .chain(self.runs(bytes))
+            .collect()
     }
 
-    fn runs(self, bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    fn runs(&self, bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         let runs = bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/-_".contains(byte));
         runs.filter(|run| run.len() > 16).filter_map(move |run| self.whole(run))
+    }
+
+    fn gunzip(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut inflated = Vec::new();
+        let outcome =
+            GzDecoder::new(bytes).take(self.allowed_bytes.get()).read_to_end(&mut inflated);
+        self.allowed_bytes.update(|allowed| allowed - inflated.len() as u64);
+        outcome.ok().map(|_| inflated)
     }
 }
 
@@ -67,10 +100,4 @@ fn base64(bytes: &[u8]) -> Option<Vec<u8>> {
         spec.encoding().expect("a valid alphabet")
     });
     ANY.decode(bytes).ok()
-}
-
-fn gunzip(bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut inflated = Vec::new();
-    GzDecoder::new(bytes).take(MAX_INFLATED_BYTES).read_to_end(&mut inflated).ok()?;
-    Some(inflated)
 }

@@ -8,7 +8,7 @@ mod pattern;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-pub use decode::Decode;
+pub use decode::{Decode, Unwrapper};
 pub use path::JsonPath;
 pub use pattern::Pattern;
 

@@ -187,6 +187,21 @@ fn a_compression_bomb_in_a_reply() {
 }
 
 #[test]
+fn a_compression_bomb_in_a_payload() {
+    let steps = r#"connect: /, { listen: a, decode: gzip }, send: "{{ stamp('b') }}", expect: end"#;
+    for frame in [
+        "zlib.gzipSync(Buffer.concat(Array(17).fill(mega)))",
+        "JSON.stringify(Array(1024).fill(zlib.gzipSync(mega).toString('base64')))",
+    ] {
+        let script = format!(
+            "const mega = Buffer.alloc(1 << 20), frame = {frame};
+            on.message = to => {{ to.send(frame); to.send('end') }}"
+        );
+        assert!(survives(&script, steps, Protocol).contains("over 16 MiB"));
+    }
+}
+
+#[test]
 fn forged_stamps_are_never_taken_for_deliveries() {
     let steps =
         r#"connect: /, listen: a, barrier: b, { repeat: 5, steps: [send: "{{ stamp('a') }}"] }"#;

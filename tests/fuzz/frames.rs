@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use chatstorm::frame::{Decode, Frame, JsonPath, Pattern, json};
+use chatstorm::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
 use chatstorm::measure::{Stamp, Stamper};
 use chatstorm::secrets::mask;
 use serde_json::Value;
@@ -66,7 +66,7 @@ fn only_stamps_that_were_written_are_found_however_they_are_wrapped() {
     let (gzip, base64) = (gzip.finish().unwrap(), data_encoding::BASE64);
     let inside = format!(r#"["{}","x {}"]"#, base64.encode(&gzip), base64.encode(plain.as_bytes()));
     fuzz(Cost::Small, &[plain.as_bytes(), &gzip, inside.as_bytes()], |input| {
-        let unwrap = |decode: Decode| decode.parts(&input.bytes);
+        let unwrap = |decode| Unwrapper::new(decode).parts(&input.bytes);
         for bytes in
             [unwrap(Decode::Base64), unwrap(Decode::Gzip), vec![input.bytes.clone()]].concat()
         {

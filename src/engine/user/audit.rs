@@ -6,7 +6,7 @@ use super::{Filter, User};
 use crate::engine::examples;
 use crate::engine::slice::Recorder;
 use crate::engine::worker::Worker;
-use crate::failure::excerpt;
+use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::measure::foreign::{Judged, Waiting};
 use crate::measure::{Arrival, Member, Outage, Stamp, StreamId};
@@ -74,14 +74,14 @@ impl Audit {
         frame: &Frame,
         from: Option<Slot>,
         stamps: &mut SmallVec<[Stamp; 2]>,
-    ) {
-        let has_readable = !stamps.is_empty();
+    ) -> Result<(), Failure> {
+        let (has_readable, mut outcome) = (!stamps.is_empty(), Ok(()));
         stamps.retain(|stamp| self.member.filter(stamp.stream).is_none_or(|id| id == PLAIN));
         for (id, filter) in (1..).zip(&self.filters) {
             if (has_readable || filter.decode.is_some())
                 && filter.on.is_none_or(|slot| from == Some(slot))
             {
-                filter.find(worker, frame, &mut |stamp| {
+                let found = filter.find(worker, frame, &mut |stamp| {
                     // An unwrapped stamp of a channel with no filter may be an echo or a leak.
                     if self
                         .member
@@ -92,6 +92,7 @@ impl Audit {
                         stamps.push(stamp);
                     }
                 });
+                outcome = outcome.and(found);
             }
         }
         stamps.sort_unstable();
@@ -104,6 +105,7 @@ impl Audit {
         // Two copies of a foreign stamp may differ in their due time, as clocks are corrected.
         let which = |stamp: &Stamp| (stamp.key(), stamp.sender);
         stamps.dedup_by(|next, first| which(next) == which(first) && !counts_repeats(first));
+        outcome
     }
 }
 
@@ -141,8 +143,10 @@ impl User {
         let (worker, audit) = (&*self.worker, &mut *self.audit.borrow_mut());
         let mut stamps = SmallVec::new();
         worker.find_stamps(frame.bytes, |stamp| stamps.push(stamp));
-        if stamps.len() > 1 || !audit.filters.is_empty() {
-            audit.narrow(worker, frame, from, &mut stamps);
+        if (stamps.len() > 1 || !audit.filters.is_empty())
+            && let Err(failure) = audit.narrow(worker, frame, from, &mut stamps)
+        {
+            recorder.error(&format!("{}: listen", self.group.name).into(), &failure, str::to_owned);
         }
         for stamp in &stamps {
             // A refusal may quote what it refuses.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::engine::worker::Worker;
-use crate::frame::{Decode, Frame, JsonPath, Pattern, json};
+use crate::failure::Failure;
+use crate::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
 use crate::measure::Stamp;
 use crate::scenario::step::Slot;
 
@@ -26,18 +27,25 @@ impl PartialEq for Filter {
 
 impl Filter {
     /// Calls `each` with the stamps that count in this frame.
-    pub(super) fn find(&self, worker: &Worker, frame: &Frame, each: &mut dyn FnMut(Stamp)) {
-        match self.decode.and_then(|decode| decode.whole(frame.bytes)) {
+    pub(super) fn find(
+        &self,
+        worker: &Worker,
+        frame: &Frame,
+        each: &mut dyn FnMut(Stamp),
+    ) -> Result<(), Failure> {
+        let unwrapper = self.decode.map(Unwrapper::new);
+        match unwrapper.as_ref().and_then(|unwrapper| unwrapper.whole(frame.bytes)) {
             Some(unwrapped) => self.find_in(worker, &Frame::bare(&unwrapped), None, each),
-            None => self.find_in(worker, frame, self.decode, each),
+            None => self.find_in(worker, frame, unwrapper.as_ref(), each),
         }
+        unwrapper.map_or(Ok(()), |unwrapper| unwrapper.outcome())
     }
 
     fn find_in(
         &self,
         worker: &Worker,
         frame: &Frame,
-        decode: Option<Decode>,
+        unwrapper: Option<&Unwrapper>,
         each: &mut dyn FnMut(Stamp),
     ) {
         if self.pattern.as_ref().is_some_and(|pattern| !pattern.matches(frame)) {
@@ -45,9 +53,9 @@ impl Filter {
         }
         let mut search = |bytes: &[u8]| {
             worker.find_stamps(bytes, &mut *each);
-            decode
+            unwrapper
                 .iter()
-                .flat_map(|decode| decode.parts(bytes))
+                .flat_map(|unwrapper| unwrapper.parts(bytes))
                 .for_each(|part| worker.find_stamps(&part, &mut *each));
         };
         match (&self.at, frame.json()) {
