@@ -53,3 +53,18 @@ fn nothing_steers_the_terminal() {
         assert!(!shown.contains(steers) && (code == 0 || shown.contains("said")), "{shown:?}");
     }
 }
+
+#[test]
+fn a_cell_cannot_lead_a_url_to_another_path_or_host() {
+    let (home, away) = (recorder(), recorder());
+    let steps =
+        [r#"get: "/users/{{ row.up }}/admin""#, r#"get: "http://127.0.0.1:{{ row.port }}/""#];
+    let scenario = format!(
+        "groups: {{ a: {{ users: 1, data: d.csv, steps: [get: /, {{ repeat: 1, steps: [{}] }}, {}] }} }}",
+        steps[0], steps[1]
+    );
+    let cells = format!("up,port\n..,{}@127.0.0.1:{}\n", home.port, away.port);
+    let errors = Chatstorm::run(&scenario, &home).file("d.csv", cells).fails().errors;
+    assert_eq!(errors.of_kind(chatstorm::result::ErrorKind::Scenario), 2, "{errors:?}");
+    assert_eq!([home.get("/seen"), away.get("/seen")], [json!(["/"]), json!([])]);
+}

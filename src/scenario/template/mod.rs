@@ -12,7 +12,7 @@ use std::borrow::Cow;
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
-use percent_encoding::utf8_percent_encode;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 pub use expression::{Expression, Input, NoUser, Scope};
 pub use functions::Env;
@@ -122,7 +122,7 @@ impl Template {
                 let value = expression.evaluate(scope)?;
                 (text_of(&value).into_owned().into(), value.as_str().is_none())
             }
-            Self::Text(parts) => (join(parts, scope, |_, _| false)?.into(), false),
+            Self::Text(parts) => (join(parts, scope, |_, _, _| Ok(None))?.into(), false),
             Self::List(_) | Self::Map(_) => (self.json(scope)?, true),
         })
     }
@@ -174,9 +174,7 @@ impl Template {
     /// `&` or a `/` in it stays text. `| safe` lets it through.
     pub fn url(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
         let Self::Text(parts) = self else { return self.text(scope) };
-        let past_the_host =
-            |url: &str| url.split_once("://").map_or(url, |(_, rest)| rest).contains(['/', '?']);
-        join(parts, scope, |url, value| !value.is_safe() && past_the_host(url)).map(Cow::Owned)
+        join(parts, scope, unsafe_in_url).map(Cow::Owned)
     }
 
     /// Whether rendering it sends a stamp.
@@ -220,21 +218,44 @@ impl Template {
     }
 }
 
+/// What to encode of a value that follows `url`. Before the path, a param may hold any part of the
+/// URL, and a user's own value only what cannot change the host.
+fn unsafe_in_url(
+    url: &str,
+    template: &Template,
+    value: &Value,
+) -> Rendered<Option<&'static AsciiSet>> {
+    const ENDS_A_HOST: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#').add(b'@');
+    let after_scheme = url.split_once("://").map(|(_, rest)| rest);
+    if value.is_safe() {
+        Ok(None)
+    } else if !after_scheme.unwrap_or(url).contains(['/', '?']) {
+        Ok((after_scheme.is_some() && !template.is_fixed()).then_some(ENDS_A_HOST))
+    } else if url.ends_with('/') && !url.contains('?') && matches!(value.as_str(), Some("." | ".."))
+    {
+        // No spelling of these survives as a segment.
+        Err(format!("`{value}` would lead the URL to another path; add `| safe` if it should"))
+    } else {
+        Ok(Some(URL_UNSAFE))
+    }
+}
+
 fn join(
     parts: &[Part],
     scope: &dyn Scope,
-    encode: impl Fn(&str, &Value) -> bool,
+    to_encode: impl Fn(&str, &Template, &Value) -> Rendered<Option<&'static AsciiSet>>,
 ) -> Rendered<String> {
     let mut text = String::with_capacity(128);
     for part in parts {
         match part {
             Part::Literal(literal) => text.push_str(literal),
-            Part::Value(template) => match template.value(scope)? {
-                value if encode(&text, &value) => {
-                    text.extend(utf8_percent_encode(&text_of(&value), URL_UNSAFE));
+            Part::Value(template) => {
+                let value = template.value(scope)?;
+                match to_encode(&text, template, &value)? {
+                    Some(set) => text.extend(utf8_percent_encode(&text_of(&value), set)),
+                    None => text.push_str(&text_of(&value)),
                 }
-                value => text.push_str(&text_of(&value)),
-            },
+            }
         }
     }
     Ok(text)
