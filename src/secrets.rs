@@ -1,5 +1,6 @@
 //! Keeping passwords, tokens and other private values out of results.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use percent_encoding::utf8_percent_encode;
@@ -8,6 +9,7 @@ use regex::Regex;
 pub const MASK: &str = "***";
 /// Shorter values turn up by chance in any text, and are masked only when named like a secret.
 const SHORTEST: usize = 4;
+const URL_PASSWORD: &str = r"://[^/:@ ]*:(?<value>[^/ ]+)@";
 
 /// What a value may not keep when it is written into a URL.
 pub const URL_UNSAFE: &percent_encoding::AsciiSet =
@@ -36,7 +38,7 @@ pub fn worth_masking(name: &str, value: &str) -> bool {
 pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String {
     static LOOKS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         [
-            r"://[^/:@ ]*:(?<value>[^/ ]+)@",
+            URL_PASSWORD,
             r#""(?<name>[A-Za-z0-9_-]+)" *: *"(?<value>(?:[^"\\]|\\.)+)"#,
             r#"(?<name>[A-Za-z0-9_-]+)=(?<value>[^&;? "'\n]+)"#,
             r"(?:Bearer|Basic) +(?<value>[A-Za-z0-9._~+/=-]{8,})",
@@ -69,11 +71,7 @@ pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String
             hide(&url::form_urlencoded::byte_serialize(value.as_bytes()).collect::<String>());
         }
     }
-    for found in LOOKS.iter().flat_map(|look| look.captures_iter(text)) {
-        if found.name("name").is_none_or(|name| is_secret_name(name.as_str())) {
-            hidden[found.name("value").expect("in every look").range()].fill(true);
-        }
-    }
+    credentials(&*LOOKS, text).for_each(|value| hidden[value].fill(true));
 
     let mut masked = String::new();
     for (at, letter) in text.char_indices() {
@@ -95,6 +93,27 @@ pub fn mask_environment(text: &str) -> String {
         value.len() >= 2 * SHORTEST || is_secret_name(name) && value.len() >= SHORTEST
     });
     mask(text, private.map(|(_, value)| value).collect::<Vec<_>>().iter().map(String::as_str))
+}
+
+/// A scenario's line with stars for the credentials typed in it, each column where it was. A
+/// template where a password goes is no secret, and may be the mistake.
+pub fn blank_credentials(line: &str) -> String {
+    static LOOKS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        [URL_PASSWORD, r#"(?<name>[\w-]+)["']?: +(?<value>"[^"]*"|'[^']*'|[^\s{\[$][^,}\]]*)"#]
+            .map(|look| Regex::new(look).expect("valid"))
+    });
+    let hidden: Vec<_> =
+        credentials(&*LOOKS, line).filter(|value| !line[value.clone()].contains("{{")).collect();
+    let blank =
+        |(at, letter)| if hidden.iter().any(|value| value.contains(&at)) { '*' } else { letter };
+    line.char_indices().map(blank).collect()
+}
+
+/// Where the `value` of each look is, unless it has a `name` that is not a secret's.
+fn credentials(looks: &[Regex], text: &str) -> impl Iterator<Item = Range<usize>> {
+    let all = looks.iter().flat_map(move |look| look.captures_iter(text));
+    all.filter(|found| found.name("name").is_none_or(|name| is_secret_name(name.as_str())))
+        .map(|found| found.name("value").expect("in every look").range())
 }
 
 fn ascii_only(json: &str) -> String {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::secrets::blank_credentials;
 use crate::suggest::nearest;
 
 /// Both from 1. Line 0 stands for the whole file.
@@ -61,10 +62,7 @@ impl ScenarioError {
             details.file = file.to_owned();
             let index = (details.at.line as usize).checked_sub(1);
             let line = text.zip(index).and_then(|(text, index)| text.lines().nth(index));
-            details.source_line = line.filter(|line| line.len() < 240).map(|line| {
-                // A template where a password goes is no secret, and may be the mistake.
-                if line.contains("{{") { line.to_owned() } else { crate::secrets::mask(line, []) }
-            });
+            details.source_line = line.filter(|line| line.len() < 240).map(blank_credentials);
         }
         self
     }

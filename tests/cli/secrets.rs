@@ -65,3 +65,34 @@ fn a_program_that_prints_its_environment_gets_none_of_it_into_a_result() {
     let errors = run.env("DSN", "env-SECRET").fails().errors;
     assert!(errors.groups[0].example.ends_with("no ***"), "{errors:?}");
 }
+
+#[test]
+fn credentials_that_are_typed_into_steps_are_masked_where_a_server_repeats_them() {
+    let server = Server::ws(
+        "on.request = ({ headers }, body, response) => {
+            response.statusCode = 401;
+            const words = [headers['x-api-key'], headers.authorization.slice(6), headers.cookie.slice(2, 10)];
+            return [...words, ...Object.values(JSON.parse(body))];
+        }",
+    );
+    let scenario = "groups: { a: { users: 1, headers: { X-Api-Key: a-SECRET }, steps: [{ post: /,
+        headers: { Authorization: Token b-SECRET, Cookie: s=c-SECRET; t=1 }, json: { password: d-SECRET, name: anna } }] } }";
+    let errors = Chatstorm::run(scenario, &server).fails().errors;
+    assert!(
+        errors.groups[0].example.ends_with(r#"["***","***","***","***","anna"]"#),
+        "{errors:?}"
+    );
+}
+
+#[test]
+fn a_refusal_quotes_no_secret() {
+    for scenario in [
+        r#"groups: { a: { users: "{{ env.API }}", steps: [get: /] } }"#,
+        r#"groups: { a: { users: 1, steps: [get: "ftp://ann:url-SECRET@host/"] } }"#,
+        "params: { password: typed-SECRET, a: [}",
+    ] {
+        let check = Chatstorm::new(["check", "s.yaml"]).scenario_file(scenario);
+        let refusal = check.env("API", "env-SECRET").exits(2).stderr;
+        assert!(refusal.contains("***") && !refusal.contains("SECRET"), "{refusal}");
+    }
+}

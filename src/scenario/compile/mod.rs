@@ -16,6 +16,7 @@ mod stages;
 mod steps;
 mod target;
 mod topics;
+mod typed_secrets;
 
 use std::sync::Arc;
 
@@ -136,6 +137,7 @@ fn compile(
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
 
     let mut values = params.secret_values();
+    values.extend(top.get("groups").into_iter().flat_map(typed_secrets::in_steps));
     for url in target.url().into_iter().chain(&more_targets) {
         let password = url
             .password()
