@@ -28,7 +28,7 @@ impl JsonPath {
         }
         let query = serde_json_path::JsonPath::parse(source).map_err(|error| error.to_string())?;
         let singular = SINGULAR.is_match(source);
-        let fields = (singular && !source.contains(['[', ' ']))
+        let fields = (singular && !source.contains(['[', ' ', '\t', '\n', '\r']))
             .then(|| source.split('.').skip(1).map(str::to_owned).collect());
         Ok(Self { source: source.to_owned(), fields, query, singular })
     }
@@ -78,6 +78,7 @@ mod tests {
             ("$.rooms[*].id", false, vec!["1", "2"]),
             ("$..b", false, vec!["5"]),
             ("$.rooms[?@.id > 1].id", false, vec!["2"]),
+            ("$.a\t.b", true, vec!["5"]),
             ("$.a.nope", true, vec![]),
             ("$", true, vec![json]),
         ] {

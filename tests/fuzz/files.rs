@@ -153,7 +153,7 @@ fn recordings() {
         "startedDateTime": "1970-01-01T00:00:01.5+00:00", "time": 20,
         "request": {
             "method": "POST", "url": "https://chat.example/login?next=%2Fa",
-            "headers": [{ "name": "Authorization", "value": "Bearer abcdefgh1234" }],
+            "headers": [{ "name": "Authorization", "value": "Bearer abcdefgh1234" }, { "name": "X".repeat(1100), "value": "1" }],
             "postData": { "mimeType": "application/json", "text": r#"{"password":"pw"}"# },
         },
         "response": { "status": 200, "content": { "text": r#"{"token":"t0k3n-12345","ids":[48213]}"# } },

@@ -74,6 +74,8 @@ fn flow(value: &Value, out: &mut String) -> usize {
         Value::Object(fields) if !fields.is_empty() => {
             for (index, (key, field)) in fields.iter().enumerate() {
                 out.push_str(if index == 0 { "{ " } else { ", " });
+                // YAML looks only so far ahead for a key's colon, unless the key is announced.
+                out.push_str(if key.len() > MAX_KEY_BYTES { "? " } else { "" });
                 scalar(key, out);
                 out.push_str(": ");
                 values += 1 + flow(field, out);
