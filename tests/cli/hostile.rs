@@ -234,3 +234,28 @@ fn forged_stamps_are_never_taken_for_deliveries() {
         assert_eq!(run.latency.get("delivery").map_or(0, |it| it.count), audit.delivered);
     }
 }
+
+#[test]
+fn cookies_without_end_are_ignored_and_a_session_is_still_renewed() {
+    let server = Server::ws(
+        "let n = 0; on.request = ({ headers }, body, response) => {
+            response.setHeader('Set-Cookie', [`id=${++n}`, ...Array.from({ length: 50 }, (_, at) => `c${n}-${at}=1`)]);
+            const all = (headers.cookie ?? '').split('; ');
+            return { count: all.length, renewed: all.includes(`id=${n - 1}`) };
+        }",
+    );
+    let steps = "{ repeat: 9, steps: [get: /] }, { get: /, check: { count: 180, renewed: true } }";
+    let scenario = format!("groups: {{ a: {{ users: 1, steps: [{steps}] }} }}");
+    Chatstorm::capped(&[], &scenario, &server.url()).survives(0);
+}
+
+#[test]
+fn a_page_of_a_million_metrics_is_a_failed_scrape() {
+    let server = Server::ws(
+        r#"on.request = ({ url }, body, response) => url == '/' ? {} : void response.end('q{k="a"} 1\n'.repeat(1e6))"#,
+    );
+    let scenario =
+        "scrape: { url: /m, series: { q: q } }\ngroups: { a: { users: 1, steps: [get: /] } }";
+    let notes = Chatstorm::capped(&[], scenario, &server.url()).survives(0).notes;
+    assert!(notes.concat().contains("over 100000 samples"), "{notes:?}");
+}

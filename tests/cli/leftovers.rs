@@ -115,7 +115,7 @@ fn a_service_that_is_still_starting_ends_at_once_with_its_run() {
 fn local_workers_end_with_a_run_that_is_killed() {
     let (redis, server) = (
         crate::support::Broker::start("redis"),
-        crate::support::Server::ws("let n = 0; on.connect = () => n++; on.request = () => n"),
+        Server::ws("let n = 0; on.connect = () => n++; on.request = () => n"),
     );
     let run = Chatstorm::run("groups: { a: { users: 2, steps: [connect: /, wait: 2m] } }", &server);
     let url = redis.url().replace("http", "redis");

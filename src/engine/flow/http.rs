@@ -20,6 +20,9 @@ use crate::scenario::template::{Template, text_of};
 use crate::transport::http::{self, Request, Response};
 use crate::transport::{Address, io_failure};
 
+/// As many as a browser keeps for one site.
+const MAX_COOKIES: usize = 180;
+
 pub struct Outgoing {
     pub method: Method,
     pub headers: HeaderMap,
@@ -91,7 +94,15 @@ impl Flow {
         let cookies = headers.get_all(header::SET_COOKIE).into_iter();
         for cookie in cookies.filter_map(|cookie| str::from_utf8(cookie.as_bytes()).ok()) {
             // As in a browser, a cookie that is malformed or for another site is ignored.
-            let _ = self.user.extras().cookies.borrow_mut().parse(cookie, &address.url);
+            let Ok(cookie) = cookie_store::Cookie::parse(cookie.to_owned(), &address.url) else {
+                continue;
+            };
+            let mut jar = self.user.extras().cookies.borrow_mut();
+            if jar.iter_unexpired().count() < MAX_COOKIES
+                || jar.contains_any(&String::from(&cookie.domain), &cookie.path, cookie.name())
+            {
+                let _ = jar.insert(cookie, &address.url);
+            }
         }
     }
 

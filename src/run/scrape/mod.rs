@@ -18,6 +18,8 @@ use crate::transport::http::{Body, Pool, Request};
 use crate::transport::{Address, Dialer, Network};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// A parsed sample takes some 500 bytes.
+const MAX_SAMPLES: usize = 100_000;
 
 pub struct Scraper {
     addresses: Vec<Address>,
@@ -92,6 +94,9 @@ impl Scraper {
         let wanted = text
             .lines()
             .filter(|line| self.tracks.iter().any(|track| line.starts_with(track.metric())));
+        if wanted.clone().count() > MAX_SAMPLES {
+            return Err(format!("the page has over {MAX_SAMPLES} samples of the chosen metrics"));
+        }
         let page = prometheus_parse::Scrape::parse(wanted.map(|line| Ok(line.to_owned())));
         page.map(|page| page.samples).map_err(|error| error.to_string())
     }
