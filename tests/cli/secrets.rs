@@ -59,9 +59,9 @@ fn a_server_that_repeats_every_secret_gets_none_into_a_result() {
 
 #[test]
 fn a_program_that_prints_its_environment_gets_none_of_it_into_a_result() {
-    let scenario =
-        "groups: { a: { users: 1, steps: [get: /, exec: [sh, -c, 'echo no $DSN >&2; false']] } }";
-    let run = Chatstorm::run(scenario, &Server::ws("")).args(["--allow-exec"]);
+    let scenario = "groups: { a: { users: 1, steps: [get: /, exec: [sh, -c, 'printf no >&2; sleep 0.2; echo \" $DSN\" >&2; false']] } }";
+    let server = Server::ws("");
+    let run = Chatstorm::run(scenario, &server).args(["--allow-exec"]);
     let errors = run.env("DSN", "env-SECRET").fails().errors;
     assert!(errors.groups[0].example.ends_with("no ***"), "{errors:?}");
 }
