@@ -12,7 +12,7 @@ use crate::scenario::plan::Start;
 
 /// For the runtimes, the standard streams and the files of a result.
 const OWN_DESCRIPTORS: u64 = 16;
-const DESCRIPTORS_PER_THREAD: u64 = 5;
+const DESCRIPTORS_PER_THREAD: u64 = 6;
 const LEAST_BYTES_PER_USER: u64 = 512;
 
 /// Takes all the descriptors that it may, and returns how many that is.

@@ -81,7 +81,7 @@ fn a_worker_that_cannot_do_its_part_ends_the_run_before_any_load() {
         &ROOM.replace("users: 5", "users: 400"),
         lab.worker(1, &["prlimit", "--nofile=100"]),
     );
-    assert!(stderr.contains("worker 1: these users need 226 file descriptors"), "{stderr}");
+    assert!(stderr.contains("worker 1: these users need 228 file descriptors"), "{stderr}");
     let stderr = refusal(&ROOM.replace("barrier: b", "exec: [ls]"), lab.worker(1, &[]));
     assert!(stderr.contains("start each worker with --allow-exec"), "{stderr}");
     assert!(refusal(ROOM, lab.worker(0, &[])).contains("two workers have the index 0"));
