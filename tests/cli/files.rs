@@ -51,7 +51,7 @@ fn a_refusal_quotes_no_secret() {
     let from_env = check(&format!("{GROUP}drain: '{{{{ env.IT }}}}'")).env("IT", "SECRET");
     let typed = check(&format!("{GROUP}target: ws://ann:SECRET@h:99999"));
     for (command, cause) in
-        [(headless, "no column `name`"), (from_env, "a duration"), (typed, "ws://ann:***@h")]
+        [(headless, "no column `name`"), (from_env, "a duration"), (typed, "ws://ann:******@h")]
     {
         assert!(!refuses(command, cause).contains("SECRET"), "{cause}");
     }
