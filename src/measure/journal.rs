@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Stamp;
 
-const MAX_MISSED: usize = 1 << 16;
+pub(super) const MAX_MISSED: usize = 1 << 16;
 
 pub struct Published {
     pub stamp: Stamp,

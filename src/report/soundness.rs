@@ -15,10 +15,7 @@ pub fn missing(run: &Run, latency: &str) -> Option<(String, bool)> {
 
 /// How many are missing, of how many, and the word for them.
 pub fn shortfall(run: &Run, latency: &str) -> Option<(u64, u64, &'static str)> {
-    let of_kind = |kind: &str| {
-        latency.strip_prefix(kind).is_some_and(|end| ["", "_first", "_last"].contains(&end))
-    };
-    Some(if let Some((_, audit)) = run.audits().find(|(kind, _)| of_kind(kind)) {
+    Some(if let Some(audit) = run.audit_behind(latency) {
         (audit.lost, audit.expected, "lost")
     } else if let Some(counter) = run.counters.get(latency) {
         (counter.behind, counter.watchers, "behind")

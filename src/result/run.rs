@@ -193,12 +193,19 @@ impl Run {
         all.filter(|(_, audit)| **audit != Delivery::default())
     }
 
-    /// Whether this latency starts at one user and ends at another.
-    pub fn is_between_users(&self, latency: &str) -> bool {
-        let of_kind = |(kind, _): (&str, _)| {
+    /// The audit of the kind of stamp that this latency times, if it times one.
+    pub fn audit_behind(&self, latency: &str) -> Option<&Delivery> {
+        let of_kind = |kind: &str| {
             latency.strip_prefix(kind).is_some_and(|end| ["", "_first", "_last"].contains(&end))
         };
-        latency == "outage" || self.counters.contains_key(latency) || self.audits().any(of_kind)
+        self.audits().find(|(kind, _)| of_kind(kind)).map(|(_, audit)| audit)
+    }
+
+    /// Whether this latency starts at one user and ends at another.
+    pub fn is_between_users(&self, latency: &str) -> bool {
+        latency == "outage"
+            || self.counters.contains_key(latency)
+            || self.audit_behind(latency).is_some()
     }
 
     pub fn lost_workers(&self) -> impl Iterator<Item = (&Worker, &str)> {

@@ -6,13 +6,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::listener::{Listener, Waiting};
 use super::{Batch, Key, Notes, Owed};
-use crate::measure::journal::Sighting;
+use crate::measure::journal::{MAX_MISSED, Sighting};
 use crate::measure::{Arrival, Name, Stamp};
 use crate::result::Traces;
 
 /// How many waiting arrivals keep their frame, between two rounds of batches.
 const MAX_FRAMES: u32 = 16;
-const MAX_MISSED: usize = 1 << 16;
 
 /// An arrival that had to wait, and what it turned out to be.
 pub struct Judged {
