@@ -159,10 +159,18 @@ async fn connect_from(source: Option<IpAddr>, to: SocketAddr) -> io::Result<TcpS
 #[cfg(target_os = "linux")]
 fn take_odd_ports_too(socket: &TcpSocket) {
     use std::os::fd::AsRawFd;
+    use std::sync::atomic::{AtomicU64, Ordering};
 
     use nix::libc::{IPPROTO_IP, setsockopt};
 
     const IP_LOCAL_PORT_RANGE: i32 = 51;
+    // Odd ports are what a server on this machine gets when it asks for a free one, so they are
+    // left alone until the 14,116 even ones of the usual range may be running out.
+    const EVEN_ONLY: u64 = 10_000;
+    static DIALED: AtomicU64 = AtomicU64::new(0);
+    if DIALED.fetch_add(1, Ordering::Relaxed) < EVEN_ONLY {
+        return;
+    }
     // From 1 to 65535, which the kernel narrows to the system's.
     let range: u32 = 0xffff_0001;
     // SAFETY: the pointer is to four bytes that outlive the call. An older kernel just refuses.
