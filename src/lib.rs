@@ -1,5 +1,6 @@
 //! Load tests for chat and sync servers: who got each message, and when.
 
+pub mod audit;
 pub mod cli;
 #[cfg(feature = "cluster")]
 pub mod cluster;
@@ -10,7 +11,6 @@ pub mod frame;
 pub mod goose;
 mod guard;
 pub mod handover;
-pub mod measure;
 pub mod protocol;
 #[cfg(feature = "reference")]
 pub mod reference;

@@ -13,7 +13,7 @@ use super::link::encode;
 use super::meeting::Meeting;
 use super::message::{Assignment, ToWorkers, Word};
 use super::roll::{Heard, Roll};
-use crate::engine::spread::Assembly;
+use crate::engine::distributed::Aggregator;
 use crate::engine::{Clock, Progress, Setup};
 use crate::format::{bytes, duration};
 use crate::result::Run;
@@ -43,7 +43,7 @@ struct State {
     launched: Launched,
     /// From when the workers were first needed.
     met: Option<(Meeting, Roll)>,
-    under_way: Option<Assembly>,
+    under_way: Option<Aggregator>,
     warnings: Vec<String>,
 }
 
@@ -142,36 +142,44 @@ impl Coordinator {
         let clock = roll.link.sender.flush().await.context("the link to Redis has failed")?;
         let at_us = clock.redis_us(Instant::now()) + LEAD_US + 4 * clock.uncertainty_us as i64;
         roll.tell(&ToWorkers::Begin { at_us });
-        let assembly =
-            Assembly::new(plan.clone(), setup, workers, assignment.identity, clock.instant(at_us));
-        Ok(state.under_way.insert(assembly).clock())
+        let aggregator = Aggregator::new(
+            plan.clone(),
+            setup,
+            workers,
+            assignment.identity,
+            clock.instant(at_us),
+        );
+        Ok(state.under_way.insert(aggregator).clock())
     }
 
     async fn follow_run(&self, interrupt: &Interrupt, show: &mut dyn FnMut(&Progress)) -> Run {
         let state = &mut *self.state.lock().await;
-        let mut assembly = state.under_way.take().expect("a run has begun");
+        let mut aggregator = state.under_way.take().expect("a run has begun");
         let (_, roll) = state.met.as_mut().expect("a run has begun");
-        while !assembly.running().is_empty() {
+        while !aggregator.running().is_empty() {
             tokio::select! {
-                _ = interrupt.wait(), if !assembly.is_stopping() => assembly.interrupt(),
+                _ = interrupt.wait(), if !aggregator.is_stopping() => aggregator.interrupt(),
                 heard = roll.next() => match heard {
                     Ok(Heard::Word(index, Word::Report(report))) => {
-                        assembly.add(index, *report).inspect(&mut *show);
+                        aggregator.add(index, *report).inspect(&mut *show);
                     }
-                    Ok(Heard::Word(_, Word::Finished(last))) => assembly.add_last(last.0, last.1),
+                    Ok(Heard::Word(_, Word::Finished(last))) => aggregator.add_last(last.0, last.1),
                     Ok(Heard::Word(..) | Heard::Refused(_)) => {}
                     Ok(Heard::Lost(index, why)) => {
                         let seen = state.launched.trouble().now_or_never();
-                        assembly.lose(index, &seen.map_or(why.clone(), |seen| format!("{why} ({seen})")));
+                        aggregator.lose(index, &seen.map_or(why.clone(), |seen| format!("{why} ({seen})")));
                     }
                     Err(error) => {
-                        assembly.running().into_iter().for_each(|it| assembly.lose(it, &format!("{error:#}")));
+                        aggregator.running().into_iter().for_each(|it| aggregator.lose(it, &format!("{error:#}")));
                     }
                 },
             }
-            assembly.new_order().into_iter().for_each(|order| roll.tell(&ToWorkers::Order(order)));
+            aggregator
+                .new_order()
+                .into_iter()
+                .for_each(|order| roll.tell(&ToWorkers::Order(order)));
         }
-        assembly.finish()
+        aggregator.finish()
     }
 }
 

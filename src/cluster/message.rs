@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::spread::{News, Order, Report};
+use crate::engine::distributed::{News, Order, Report};
 use crate::result::Worker;
 use crate::scenario::Portable;
 use crate::transport::Trust;

@@ -12,9 +12,9 @@ use super::clock::Estimate;
 use super::link::{Event, Link, Sender, decode};
 use super::meeting::{Meeting, Topic};
 use super::message::{Assignment, ToCoordinator, ToWorkers, Word};
-use crate::engine::Setup;
+use crate::engine::distributed::{Drift, Incoming, Order, Outgoing, Participant};
 use crate::engine::limits::Usage;
-use crate::engine::spread::{Drift, Incoming, Order, Outgoing, Outpost, Part};
+use crate::engine::{Part, Setup};
 use crate::format::duration;
 use crate::result::Worker;
 use crate::run::{self, Options};
@@ -172,7 +172,7 @@ impl Post<'_> {
     async fn run(&mut self, prepared: Prepared, at_us: i64) -> Result<()> {
         let Prepared { plan, setup, part, identity, mut described } = prepared;
         let (first, usage_before) = (self.voice.clock().await?, Usage::so_far());
-        let outpost = Outpost::new(plan, setup, part, identity, first.instant(at_us));
+        let participant = Participant::new(plan, setup, part, identity, first.instant(at_us));
         described.clock_uncertainty_us = 0;
         let mut drift = |now: Estimate| {
             described.clock_drift_us = first.offset_us - now.offset_us;
@@ -184,7 +184,7 @@ impl Post<'_> {
         };
         let ((inward, incoming), voice) = (unbounded_channel(), self.voice.clone());
         let _ = inward.send(Incoming::Drift(drift(first)));
-        let running = outpost.run(incoming, |outgoing| match outgoing {
+        let running = participant.run(incoming, |outgoing| match outgoing {
             Outgoing::News(news) => voice.sender.send(Topic::Workers, &ToWorkers::News(news)),
             Outgoing::Report(report) => voice.say(Word::Report(report)),
         });

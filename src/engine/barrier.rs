@@ -13,7 +13,7 @@ pub struct Barrier {
     /// How many of this machine's users are still to come, and the shares of those who came.
     gathering: Mutex<(u64, Shares)>,
     /// Whether users of other machines come too, so that it does not open by itself.
-    is_spread: bool,
+    is_distributed: bool,
     released: SetOnce<Release>,
 }
 
@@ -25,8 +25,12 @@ pub struct Release {
 }
 
 impl Barrier {
-    pub fn new(users: u64, is_spread: bool) -> Self {
-        Self { gathering: Mutex::new((users, Vec::new())), is_spread, released: SetOnce::new() }
+    pub fn new(users: u64, is_distributed: bool) -> Self {
+        Self {
+            gathering: Mutex::new((users, Vec::new())),
+            is_distributed,
+            released: SetOnce::new(),
+        }
     }
 
     /// One user has come, or has failed and never will.
@@ -34,7 +38,7 @@ impl Barrier {
         let (missing, shares) = &mut *self.gathering.lock().expect("never poisoned");
         shares.extend(share);
         *missing -= 1;
-        if *missing == 0 && !self.is_spread {
+        if *missing == 0 && !self.is_distributed {
             self.open(std::mem::take(shares), now_us);
         }
     }

@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-
-use super::ending::{Drain, Ending, MAX_DRAINS};
+use super::ending::{Drain, Ending, MAX_DRAINS, SETTLE_US, SHORT_SETTLE_US};
 use super::shared::Shared;
-use super::slice::{Figures, Standing};
-use super::spread::{Balance, Tallied};
-use super::{examples, notable};
+use super::slice::{Figures, Status};
+use super::{examples, findings, notable};
+use crate::audit::{Report, RunAudit};
 use crate::format;
-use crate::measure::{Book, Journal, Latencies};
-use crate::result::{Delivery, Interval, Mark, Precision, Run, Samples, Timeline, Verdict};
-use crate::scenario::{DELIVERY, Plan};
+use crate::result::{Interval, Latencies, Mark, Precision, Run, Samples, Timeline, Verdict};
+use crate::scenario::Plan;
 use crate::verdict::reason_to_stop;
 
 const PROGRESS_US: u64 = 500_000;
@@ -43,13 +40,10 @@ pub struct Collector {
     totals: Latencies,
     /// The interval of the timeline that is being filled: a time within it, and what it holds.
     open: (u64, Interval, Latencies),
-    pub book: Book,
+    pub audit: RunAudit,
     /// Of each thread, or of each machine.
-    pub standings: Vec<Standing>,
-    /// Of each machine. Where there are any, the book holds only a sample.
-    pub balances: Vec<Balance>,
-    /// False once a machine is lost: what it was owed, or had numbered, only looks lost.
-    pub is_whole: bool,
+    statuses: Vec<Status>,
+    overruns: u64,
     secrets: Vec<String>,
     /// When progress was last shown, and the frames and requests by then.
     shown: (u64, u64),
@@ -66,10 +60,9 @@ impl Collector {
                 Interval::default(),
                 Latencies::new(plan.latencies.len(), Precision::Interval),
             ),
-            book: Book::new(plan.kinds.len()).after_warmup(plan.warmup_us),
-            standings: vec![Standing::default(); sources],
-            balances: Vec::new(),
-            is_whole: true,
+            audit: RunAudit::new(shared.audit.clone()),
+            statuses: vec![Status::default(); sources],
+            overruns: 0,
             secrets: Vec::new(),
             shown: (0, 0),
             shared,
@@ -80,20 +73,20 @@ impl Collector {
     pub fn add(
         &mut self,
         source: usize,
-        Figures { standing, part, latencies, marks, secrets }: Figures,
-        journal: Journal,
+        Figures { status, part, latencies, marks, secrets, overruns }: Figures,
+        (machine, report): (u32, Report),
     ) -> Option<Progress> {
         // A slice is cut just after the tick that ends it; only the last is cut in mid-interval.
         let is_last = !part.generator.lag.is_empty();
         let within_us =
-            standing.at_us.saturating_sub(if is_last { 0 } else { Timeline::FIRST_INTERVAL_US });
+            status.at_us.saturating_sub(if is_last { 0 } else { Timeline::FIRST_INTERVAL_US });
         let width_us = self.run.timeline.interval_us;
         if within_us / width_us > self.open.0 / width_us {
             self.close_interval();
             self.open.0 = within_us;
         }
-        self.standings[source] = standing;
-        let all = Standing::of_all(&self.standings);
+        self.statuses[source] = status;
+        let all = Status::of_all(&self.statuses);
         let (_, interval, recent) = &mut self.open;
         interval.traffic.merge(&part.traffic);
         interval.errors += part.errors.total;
@@ -106,12 +99,12 @@ impl Collector {
             }
             recent.get(*id).add(samples);
         }
-        self.enter(journal, standing.at_us);
+        self.add_audit(machine, report);
+        self.overruns += overruns;
         self.run.merge(&part);
         self.secrets.extend(secrets);
         marks.into_iter().for_each(|mark| self.mark(mark));
 
-        self.book.tidy(all.at_us);
         if let Some(ending) = self.ending(all) {
             self.shared.stop(ending);
         }
@@ -123,16 +116,12 @@ impl Collector {
         Some(progress)
     }
 
-    pub fn enter(&mut self, journal: Journal, at_us: u64) {
-        let Shared { plan, ledger, .. } = &*self.shared;
-        self.book.enter(ledger, journal, at_us, |complete, first_us, last_us| {
-            let latency = plan.kinds[ledger.kind(complete.stamp.stream)].latency;
-            for (id, us) in (latency + 1..).zip([first_us, last_us]) {
-                if complete.stamp.due_us + us >= plan.warmup_us {
-                    self.totals.get(id).record(us, complete.stands_for.into());
-                }
-                self.open.2.get(id).record(us, complete.stands_for.into());
+    pub fn add_audit(&mut self, machine: u32, report: Report) {
+        self.audit.add(machine, report, |id, us, times, ended_us| {
+            if ended_us >= self.shared.plan.warmup_us {
+                self.totals.get(id).record(us, times);
             }
+            self.open.2.get(id).record(us, times);
         });
     }
 
@@ -154,35 +143,40 @@ impl Collector {
 
     fn audits(&self) -> bool {
         let plan = &self.shared.plan;
-        !plan.kinds.is_empty() || !plan.counters.is_empty() || plan.reconnects()
+        !plan.kinds.is_empty() || !plan.counters.is_empty()
     }
 
-    fn ending(&self, all: Standing) -> Option<Ending> {
-        let steps_ended_us = all.steps_ended_us?;
+    fn ending(&self, all: Status) -> Option<Ending> {
+        let (plan, steps_ended_us) = (&self.shared.plan, all.steps_ended_us?);
         self.shared.start_draining();
-        if !self.audits() {
-            return Some(Ending::Complete);
-        }
+        let settle_us = match () {
+            () if self.audits() => SETTLE_US,
+            () if plan.reconnects() || plan.reacts || plan.goes_offline() => SHORT_SETTLE_US,
+            () => return Some(Ending::Complete),
+        };
         let drain = Drain {
             steps_ended_us,
-            is_owed: self.book.is_owed() || all.is_behind != Some(false),
+            busy_us: all.busy_us,
+            is_owed: self.audit.is_owed() || all.is_behind != Some(false),
             last_arrival_us: all.last_arrival_us,
             last_progress_us: all.last_progress_us,
         };
-        drain.ending(self.shared.plan.drain_us, all.heard_us)
+        drain.ending(plan.drain_us, settle_us, all.known_us)
     }
 
-    /// Each kind's audit, and how many pairs are left out of it as still on their way.
-    fn settled(&self, in_flight_from_us: u64) -> (IndexMap<String, Delivery>, u64) {
-        let mut kinds: Vec<_> = self.run.kinds.values().copied().collect();
-        let in_flight = match &self.balances[..] {
-            [] => self.book.settle(&self.shared.ledger, &mut kinds, in_flight_from_us),
-            balances => Balance::settle(balances, &mut kinds),
-        };
-        (self.run.kinds.keys().cloned().zip(kinds).collect(), in_flight)
+    /// Rates are worked out over this, so it leaves out most of the quiet at the end.
+    fn duration_us(&self, ending: Ending, stopped_us: u64) -> u64 {
+        let all = Status::of_all(&self.statuses);
+        match all.steps_ended_us.map(|ended_us| ended_us.max(all.busy_us)) {
+            Some(ended_us) if !self.audits() && !self.shared.plan.reconnects() => ended_us,
+            Some(ended_us) if ending == Ending::Complete => {
+                stopped_us.min(ended_us.max(all.last_arrival_us) + SHORT_SETTLE_US)
+            }
+            _ => stopped_us,
+        }
     }
 
-    fn progress(&mut self, Standing { at_us, users, .. }: Standing) -> Progress {
+    fn progress(&mut self, Status { at_us, users, .. }: Status) -> Progress {
         let traffic = &self.run.traffic;
         let events = traffic.frames_in + traffic.frames_out + traffic.requests;
         let (before_us, before) = std::mem::replace(&mut self.shown, (at_us, events));
@@ -205,21 +199,20 @@ impl Collector {
 
     fn so_far(&self, at_us: u64) -> Run {
         let plan = &self.shared.plan;
-        let (mut kinds, _) = self.settled(at_us.saturating_sub(plan.drain_us));
         let sampled = self.totals.used();
-        Run {
+        let mut run = Run {
             variant: plan.variant.clone(),
             duration_us: at_us,
             latency: sampled.map(|(id, it)| (plan.latencies[id].clone(), it.finish())).collect(),
-            delivery: kinds.shift_remove(DELIVERY).unwrap_or_default(),
-            kinds,
             probes: self.run.probes.clone(),
             errors: self.run.errors.clone(),
             reconnects: self.run.reconnects,
             traffic: self.run.traffic,
             users: self.run.users,
             ..Run::default()
-        }
+        };
+        findings::add_counts(&mut run, plan, &self.audit.counts());
+        run
     }
 
     pub fn finish(mut self) -> Run {
@@ -229,34 +222,25 @@ impl Collector {
             self.mark(Mark { at_us: warmup_us, text: "The warmup ends".to_owned() });
         }
         let (ending, stopped_us) = self.shared.ending().expect("the workers have stopped");
-        let steps_ended_us = Standing::of_all(&self.standings).steps_ended_us;
-        let duration_us = steps_ended_us.filter(|_| !self.audits()).unwrap_or(stopped_us);
-        let (kinds, in_flight) = self.settled(self.shared.in_flight_from_us());
-        let (Shared { plan, tallies, .. }, mut run) = (&*self.shared, Run { kinds, ..self.run });
-
-        let tallied = Balance::tallied(&self.balances).unwrap_or_else(|| Tallied::of(tallies));
-        for (counter, tally) in run.counters.values_mut().zip(tallied) {
-            (counter.sent, counter.unconfirmed, counter.from) =
-                (tally.sent, tally.unconfirmed, tally.from);
-        }
-        let has_loss = self.is_whole && run.kinds.values().any(|kind| kind.lost > 0);
-        let lost_until_us = if has_loss { self.shared.in_flight_from_us() } else { 0 };
-        let missing = self.book.unfinished();
-        let missing =
-            missing.filter(|it| it.unconfirmed || it.published.stamp.due_us < lost_until_us);
-        examples::add_missing(&mut run, missing, &self.shared);
-        self.balances.into_iter().flat_map(|it| it.examples).for_each(|it| run.add_fault(it));
+        let duration_us = self.duration_us(ending, stopped_us);
+        let (plan, mut run) = (&self.shared.plan, self.run);
+        run.latency = self
+            .totals
+            .drain(|id, samples: &Samples| (plan.latencies[id].clone(), samples.finish()));
+        let found = self.audit.finish(self.shared.in_flight_from_us());
+        findings::add(&mut run, &self.shared, found, &self.secrets);
         examples::mask(&mut run, plan, &self.secrets);
-        run.delivery = run.kinds.shift_remove(DELIVERY).unwrap_or_default();
 
-        if in_flight > 0 {
-            let in_flight = format::count(in_flight);
-            run.notes.push(format!("{in_flight} deliveries were still on their way when the run stopped, and are not counted as expected."));
+        if self.overruns > 0 {
+            run.notes.push(format!(
+                "In {} rounds of `every`, waits that were not for the server took longer than the interval. The next rounds started late, so the load was lighter than asked for; that is in no latency.",
+                format::count(self.overruns),
+            ));
         }
         match ending {
             Ending::Interrupted => run.verdict = Verdict::Interrupted,
             Ending::OutOfTime => run.notes.push(format!(
-                "Messages were still arriving {MAX_DRAINS} drains after the last step, so some that count as lost may only be late. Raise `drain` to wait longer."
+                "Messages were still arriving, or reactions still running, {MAX_DRAINS} drains after the last step, so some that count as lost may only be late. Raise `drain` to wait longer."
             )),
             Ending::Complete | Ending::Silence | Ending::Stopped | Ending::Broken => {}
         }
@@ -268,13 +252,9 @@ impl Collector {
             variant: plan.variant.clone(),
             params: plan.params.clone(),
             protocol: plan.protocol.name.to_owned(),
-            latency: self
-                .totals
-                .drain(|id, samples: &Samples| (plan.latencies[id].clone(), samples.finish())),
             duration_us,
             started_at: notable::wall_time(&self.shared, 0),
             warmup_us,
-            traces: notable::traces(&self.book, &self.shared, lost_until_us, &self.secrets),
             ..run
         }
     }

@@ -2,8 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-/// How long stamps must have stopped coming, so that late repeats and leaks are counted too.
-const SETTLE_US: u64 = 250_000;
+/// How long a run with nothing to audit waits for a frame that a `react` may answer.
+pub const SHORT_SETTLE_US: u64 = 250_000;
+/// How long stamps must have stopped coming. A server that retries does so after about a second,
+/// and even a short run must see those repeats.
+pub const SETTLE_US: u64 = 1_500_000;
 /// The whole wait, in drains.
 pub const MAX_DRAINS: u64 = 12;
 
@@ -25,6 +28,8 @@ pub enum Ending {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Drain {
     pub steps_ended_us: u64,
+    /// When a user was last in the middle of a reaction, or of coming back.
+    pub busy_us: u64,
     pub is_owed: bool,
     /// When any stamp or counter last came.
     pub last_arrival_us: u64,
@@ -33,14 +38,15 @@ pub struct Drain {
 }
 
 impl Drain {
-    pub fn ending(&self, drain_us: u64, now_us: u64) -> Option<Ending> {
-        let since = |at_us: u64| now_us.saturating_sub(at_us.max(self.steps_ended_us));
-        if !self.is_owed && since(self.last_arrival_us) >= SETTLE_US {
+    pub fn ending(&self, drain_us: u64, settle_us: u64, now_us: u64) -> Option<Ending> {
+        let since =
+            |at_us: u64| now_us.saturating_sub(at_us.max(self.steps_ended_us).max(self.busy_us));
+        if !self.is_owed && since(self.last_arrival_us) >= settle_us {
             Some(Ending::Complete)
         } else if since(self.last_progress_us) >= drain_us {
             Some(Ending::Silence)
         } else {
-            (since(0) >= drain_us * MAX_DRAINS).then_some(Ending::OutOfTime)
+            (now_us >= self.steps_ended_us + drain_us * MAX_DRAINS).then_some(Ending::OutOfTime)
         }
     }
 }
@@ -51,20 +57,36 @@ mod tests {
 
     const S: u64 = 1_000_000;
 
-    #[test]
-    fn a_steady_backlog_is_waited_for_and_a_silence_is_not() {
-        let owed = |last_us| Drain {
+    fn ending(drain: Drain, now_us: u64) -> Option<Ending> {
+        drain.ending(5 * S, SETTLE_US, now_us)
+    }
+
+    fn owed(last_us: u64) -> Drain {
+        Drain {
             steps_ended_us: S,
+            busy_us: 0,
             is_owed: true,
             last_arrival_us: last_us,
             last_progress_us: last_us,
-        };
-        assert_eq!(owed(20 * S).ending(5 * S, 21 * S), None);
-        assert_eq!(owed(20 * S).ending(5 * S, 25 * S), Some(Ending::Silence));
-        assert_eq!(owed(0).ending(5 * S, 5 * S), None);
-        assert_eq!(owed(60 * S).ending(5 * S, 61 * S), Some(Ending::OutOfTime));
+        }
+    }
+
+    #[test]
+    fn a_steady_backlog_is_waited_for_and_a_silence_is_not() {
+        assert_eq!(ending(owed(20 * S), 21 * S), None);
+        assert_eq!(ending(owed(20 * S), 25 * S), Some(Ending::Silence));
+        assert_eq!(ending(owed(0), 5 * S), None);
+        assert_eq!(ending(owed(60 * S), 61 * S), Some(Ending::OutOfTime));
         let done = Drain { is_owed: false, ..owed(2 * S) };
-        assert_eq!(done.ending(5 * S, 2 * S + 249_000), None);
-        assert_eq!(done.ending(5 * S, 2 * S + 250_000), Some(Ending::Complete));
+        assert_eq!(ending(done, 3 * S + 499_000), None);
+        assert_eq!(ending(done, 3 * S + 500_000), Some(Ending::Complete));
+    }
+
+    #[test]
+    fn a_reaction_is_waited_for_up_to_the_limit() {
+        let busy = |busy_us| Drain { busy_us, is_owed: false, ..owed(0) };
+        assert_eq!(ending(busy(30 * S), 30 * S), None);
+        assert_eq!(ending(busy(30 * S), 32 * S), Some(Ending::Complete));
+        assert_eq!(ending(busy(61 * S), 61 * S), Some(Ending::OutOfTime));
     }
 }

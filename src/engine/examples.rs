@@ -1,96 +1,75 @@
 //! An example of each fault, in words that lead to it in a server's logs, and with no secret.
 
+use super::advice::Advice;
 use super::shared::Shared;
+use crate::audit::{Circumstance, Example, Miscount};
 use crate::format;
-use crate::measure::{Stamp, Unfinished};
 use crate::result::{Fault, FaultExample, Run};
 use crate::scenario::Plan;
 
 const MAX_EXAMPLE_CHARS: usize = 500;
 
-fn describe(shared: &Shared, stamp: &Stamp) -> String {
-    let (channel, due) = (shared.ledger.channel(stamp.stream), format::duration(stamp.due_us));
-    format!("The stamp that user {} sent on `{channel}` at {due}", stamp.sender)
-}
-
-pub fn kind_name<'a>(shared: &'a Shared, stamp: &Stamp) -> &'a str {
-    &shared.plan.kinds[shared.ledger.kind(stamp.stream)].name
-}
-
-/// For a fault that a listener saw in a frame.
-pub fn of_arrival(
-    shared: &Shared,
-    fault: Fault,
-    stamp: &Stamp,
-    user: u32,
-    frame: Option<String>,
-) -> FaultExample {
-    let (what, mend) = match fault {
-        Fault::Duplicated => (
-            "again",
-            Some(
-                "If this frame only quotes the message, as an edit, a receipt or a preview does, narrow `listen` with `match` or `at`.",
-            ),
-        ),
-        Fault::Reordered => ("after a later stamp of the same sender", None),
-        _ => (
-            "although it was not listening there",
-            Some("If these users are meant to get this channel, give them a `listen` step for it."),
-        ),
+pub fn of_stamp(shared: &Shared, example: &Example, advice: &Advice) -> FaultExample {
+    let Example { fault, stamp, receiver, circumstance, .. } = *example;
+    let (channel, at) =
+        (shared.audit.channel(stamp.stream).unwrap_or_default(), format::duration(stamp.due_us));
+    let message = format!("The stamp that user {} sent on `{channel}` at {at}", stamp.sender);
+    let reached = format!("{message} reached user {}", receiver.unwrap_or_default());
+    let story = match (fault, circumstance) {
+        (_, Circumstance::Missed { missing, audience }) => {
+            format!("{message} never reached {missing} of its {audience} listeners.")
+        }
+        (_, Circumstance::MissedOn { missing, machine }) => {
+            let place =
+                if shared.part.count > 1 { format!(" on worker {machine}") } else { String::new() };
+            format!(
+                "What was sent on `{channel}` at about {at} never reached {missing} of the listeners{place}."
+            )
+        }
+        (Fault::Unconfirmed, _) => {
+            format!("{message} was seen by nobody, and its step failed or its connection dropped.")
+        }
+        (Fault::Duplicated, _) => format!("{reached} again."),
+        (Fault::Reordered, _) => format!("{reached} after a later stamp of the same sender."),
+        (Fault::Altered, _) => format!("{reached} in another text than it was sent in."),
+        (Fault::Diverged, _) => {
+            format!("{reached} after a message that other listeners got after it.")
+        }
+        (Fault::Backfilled, _) => {
+            format!("{reached} only in history, although that user was connected all along.")
+        }
+        (_, Circumstance::AfterLeaving) => format!("{reached}, who had left over a second before."),
+        _ => format!("{reached} although it was not listening there."),
     };
+    let was_sent =
+        matches!(circumstance, Circumstance::Missed { .. }) || fault == Fault::Unconfirmed;
+    let frame = example.frame.as_deref().map(str::to_owned);
     FaultExample {
         fault,
-        of: kind_name(shared, stamp).to_owned(),
-        story: format!("{} reached user {user} {what}.", describe(shared, stamp)),
-        frame,
-        mend: mend.map(str::to_owned),
+        of: shared.kind_name(&stamp).to_owned(),
+        channel: Some(channel),
+        story,
+        frame: frame.or_else(|| was_sent.then(|| shared.audit.stamper.write(&stamp))),
+        mend: advice.on(example),
     }
 }
 
-/// Adds the earliest lost and unconfirmed stamps, which no listener could report.
-pub fn add_missing<'a>(
-    run: &mut Run,
-    missing: impl Iterator<Item = Unfinished<'a>>,
-    shared: &Shared,
-) {
-    let mut earliest: Vec<Unfinished> = Vec::new();
-    for new in missing {
-        let sort =
-            |it: &Unfinished| (it.unconfirmed, shared.ledger.kind(it.published.stamp.stream));
-        match earliest.iter_mut().find(|old| sort(old) == sort(&new)) {
-            Some(old) if old.published.stamp.due_us > new.published.stamp.due_us => *old = new,
-            Some(_) => {}
-            None => earliest.push(new),
-        }
-    }
-    for Unfinished { published, missing, unconfirmed } in earliest {
-        let (stamp, audience) = (&published.stamp, published.audience);
-        let of = kind_name(shared, stamp);
-        let (fault, what) = match unconfirmed {
-            true => (
-                Fault::Unconfirmed,
-                "was seen by nobody, and its step failed or its connection dropped".to_owned(),
-            ),
-            false => (Fault::Lost, format!("never reached {missing} of its {audience} listeners")),
-        };
-        let mend = match () {
-            () if unconfirmed || run.kinds[of].delivered > 0 => None,
-            () if run.traffic.frames_in == 0 => Some(
-                "No frame came at all. Check that the server relays what the scenario sends, and that users join before they listen.",
-            ),
-            () => Some(
-                "Frames came, but no stamp was ever readable in them. If the server encodes or compresses its payloads, add `decode: base64` or `decode: gzip` to `listen`; if `listen` has `match` or `at`, check them.",
-            ),
-        };
-        run.add_fault(FaultExample {
-            fault,
-            of: of.to_owned(),
-            story: format!("{} {what}.", describe(shared, stamp)),
-            frame: Some(
-                published.frame.as_deref().map_or_else(|| shared.write(stamp), str::to_owned),
-            ),
-            mend: mend.map(str::to_owned),
-        });
+/// `family` is the counter's own name, unless that was made at run time.
+pub fn of_counter(family: &str, counter: &str, miscount: &Miscount) -> FaultExample {
+    let Miscount { fault, user, last, should_be, .. } = *miscount;
+    let saw = match (last, &miscount.at) {
+        (last, None) => format!("{} frames", last.unwrap_or(0)),
+        (Some(last), _) => format!("{last} last"),
+        (None, _) => "no value".to_owned(),
+    };
+    let of = if family == counter { String::new() } else { format!(" for `{counter}`") };
+    FaultExample {
+        fault,
+        of: family.to_owned(),
+        channel: None,
+        story: format!("User {user} saw {saw}{of}, and should have ended on {should_be}."),
+        frame: None,
+        mend: Advice::on_counter(miscount),
     }
 }
 

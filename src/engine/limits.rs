@@ -6,7 +6,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::time::TimeValLike;
 
-use super::spread::Part;
+use super::Part;
 use crate::scenario::Plan;
 use crate::scenario::plan::Start;
 

@@ -2,22 +2,25 @@
 //!
 //! Workers share only [`shared::Shared`]. Ten times a second each sends a [`slice::Slice`] of what
 //! it measured to the [`collector::Collector`], which builds the result and decides when to stop.
-//! A run may also be [`spread`] over machines.
+//! A run may also be [`distributed`] over machines.
 
+mod advice;
 mod barrier;
 mod collector;
 mod connection;
+pub mod distributed;
 mod ending;
 mod examples;
+mod findings;
 mod flow;
 pub mod limits;
 mod notable;
+mod part;
 mod prefetch;
 pub mod remote;
 mod schedule;
 mod shared;
 mod slice;
-pub mod spread;
 mod threads;
 mod timer;
 mod trace;
@@ -34,10 +37,12 @@ use self::collector::Collector;
 pub use self::collector::Progress;
 pub use self::ending::Ending;
 use self::limits::Usage;
+pub use self::part::Part;
 pub use self::shared::Clock;
 use self::shared::Shared;
 use self::threads::Threads;
 pub use self::trace::{Event, Trace, Tracer};
+use crate::audit::MachineAudit;
 use crate::result::Run;
 use crate::scenario::Plan;
 
@@ -96,6 +101,7 @@ impl Engine {
     ) -> io::Result<Run> {
         let (shared, usage_before) = (self.shared, Usage::so_far());
         let mut collector = Collector::new(shared.clone(), shared.setup.threads);
+        let mut audit = MachineAudit::new(shared.audit.clone());
         let mut threads = Threads::start(&shared)?;
         let mut interrupt = pin!(interrupt);
         loop {
@@ -107,9 +113,11 @@ impl Engine {
                 }
             };
             let Some(slice) = slice else { break };
-            collector.add(slice.worker, slice.figures, slice.journal).inspect(&mut show);
+            audit.enter(slice.journal);
+            collector.add(slice.worker, slice.figures, (0, audit.report())).inspect(&mut show);
         }
         threads.join()?;
+        collector.add_audit(0, audit.last_report(shared.in_flight_from_us()));
         let (mut run, usage) = (collector.finish(), Usage::so_far());
         run.generator.cpu_us = usage.cpu_us - usage_before.cpu_us;
         run.generator.peak_rss_bytes = usage.peak_rss_bytes;

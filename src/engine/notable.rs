@@ -2,33 +2,32 @@
 
 use std::time::Duration;
 
-use super::examples::kind_name;
 use super::shared::Shared;
-use crate::measure::{Book, Followed};
+use crate::audit::{Findings, FollowedStamp};
 use crate::result::{Trace, Traces, Who};
 
-pub fn traces(book: &Book, shared: &Shared, lost_until_us: u64, saved: &[String]) -> Traces {
+pub fn traces(findings: &Findings, shared: &Shared, saved: &[String]) -> Traces {
     let who = |id: u32| {
-        let id = u64::from(id);
-        let group = shared.plan.groups.iter().rfind(|group| group.first_id <= id);
-        let group = group.expect("the first group starts at 0");
-        Who { id, group: group.name.clone(), index: id - group.first_id }
+        let group = shared.plan.group_of(id);
+        Who { id: id.into(), group: group.name.clone(), index: u64::from(id) - group.first_id }
     };
-    let trace = |it: Followed| Trace {
-        kind: kind_name(shared, &it.stamp).to_owned(),
-        channel: shared.plan.secrets.mask(&shared.ledger.channel(it.stamp.stream), saved),
-        stamp: shared.write(&it.stamp),
+    let trace = |it: &FollowedStamp| Trace {
+        kind: shared.kind_name(&it.stamp).to_owned(),
+        channel: shared
+            .plan
+            .secrets
+            .mask(&shared.audit.channel(it.stamp.stream).unwrap_or_default(), saved),
+        stamp: shared.audit.stamper.write(&it.stamp),
         sent_at: wall_time(shared, it.stamp.due_us),
         sender: who(it.stamp.sender),
-        receivers: it.receivers.into_iter().map(who).collect(),
+        receivers: it.receivers.iter().copied().map(who).collect(),
         audience: it.audience.into(),
         missing: it.missing,
         latency_us: it.latency_us,
     };
-    let lost = book.first_lost(lost_until_us);
     Traces {
-        slowest: book.slowest().into_iter().map(trace).collect(),
-        lost: lost.into_iter().map(trace).collect(),
+        slowest: findings.slowest.iter().map(trace).collect(),
+        lost: findings.lost.iter().map(trace).collect(),
     }
 }
 

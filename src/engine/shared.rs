@@ -8,11 +8,14 @@ use std::time::{Instant, SystemTime};
 use super::Setup;
 use super::barrier::Barrier;
 use super::ending::Ending;
+use super::part::Part;
 use super::remote::{self, Mailbox, Remote};
-use super::spread::{Part, Spread};
 use super::trace::Tracer;
-use crate::measure::{Ledger, Stamp, Stamper, Tally};
+use crate::audit::{Audit, Settings, Stamp};
 use crate::scenario::Plan;
+
+/// When schedules start in a run across machines: every machine's threads are up by then.
+const AGREED_START_US: u64 = 50_000;
 
 #[derive(Clone, Copy)]
 pub struct Clock(pub(super) Instant);
@@ -31,13 +34,11 @@ pub struct Shared {
     pub clock: Clock,
     /// The time of day at which the clock stood at 0.
     pub began: SystemTime,
-    pub stamper: Stamper,
-    pub ledger: Ledger,
-    pub tallies: Vec<Tally>,
+    /// Which of the run's users this machine runs.
+    pub part: Part,
+    pub audit: Arc<Audit>,
     pub barriers: Vec<Barrier>,
     pub tracer: Option<Tracer>,
-    /// On a machine that runs only a part of the users.
-    pub spread: Option<Spread>,
     started_us: OnceLock<u64>,
     mailboxes: Mutex<HashMap<u32, Mailbox>>,
     draining: AtomicBool,
@@ -46,72 +47,71 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(plan: Arc<Plan>, setup: Setup) -> Self {
+        // Never from the seed: a repeated run must not mistake the last one's messages for its own.
+        Self::of_part(plan, setup, Part::WHOLE, rand::random(), false)
+    }
+
+    /// For a run across machines, which agree on its identity and on when it begins.
+    pub fn agreed(
+        plan: Arc<Plan>,
+        setup: Setup,
+        part: Part,
+        identity: u64,
+        begins: Instant,
+    ) -> Self {
         Self {
-            // Never from the seed: a repeated run must not mistake the last one's messages for its own.
-            stamper: Stamper::new(rand::random()),
-            ledger: Ledger::new(plan.kinds.len()),
-            tallies: plan.counters.iter().map(|_| Tally::default()).collect(),
-            barriers: plan.barriers.iter().map(|users| Barrier::new(*users, false)).collect(),
+            clock: Clock(begins),
+            began: SystemTime::now() + begins.saturating_duration_since(Instant::now()),
+            started_us: AGREED_START_US.into(),
+            ..Self::of_part(plan, setup, part, identity, true)
+        }
+    }
+
+    fn of_part(
+        plan: Arc<Plan>,
+        setup: Setup,
+        part: Part,
+        identity: u64,
+        is_distributed: bool,
+    ) -> Self {
+        let mut meeting = vec![0; plan.barriers.len()];
+        for group in &plan.groups {
+            group.barriers.iter().for_each(|barrier| meeting[*barrier] += part.users_of(group));
+        }
+        let settings = Settings {
+            identity,
+            origin: part.index,
+            machines: part.count,
+            threads: setup.threads,
+            drain_us: plan.drain_us,
+            warmup_us: plan.warmup_us,
+            latencies: plan.latencies.len(),
+            deliveries: plan.kinds.iter().map(|kind| kind.latency).collect(),
+            echo: Plan::ECHO,
+            catch_up: Plan::CATCH_UP,
+            outage: plan.reconnects().then_some(Plan::OUTAGE),
+        };
+        Self {
+            audit: Audit::new(settings),
+            barriers: meeting
+                .into_iter()
+                .map(|users| Barrier::new(users, is_distributed))
+                .collect(),
             tracer: None,
-            spread: None,
             started_us: OnceLock::new(),
             mailboxes: Mutex::default(),
             draining: AtomicBool::new(false),
             ending: OnceLock::new(),
             clock: Clock(Instant::now()),
             began: SystemTime::now(),
+            part,
             plan,
             setup,
         }
     }
 
-    /// For a run across machines, which agree on its identity and on when it begins.
-    pub fn agreed(plan: Arc<Plan>, setup: Setup, identity: u64, begins: Instant) -> Self {
-        Self {
-            stamper: Stamper::new(identity),
-            ledger: Ledger::spread(plan.kinds.len()),
-            clock: Clock(begins),
-            began: SystemTime::now() + begins.saturating_duration_since(Instant::now()),
-            started_us: Spread::STARTS_US.into(),
-            ..Self::new(plan, setup)
-        }
-    }
-
-    pub fn for_part(self, part: Part) -> Self {
-        let mut meeting = vec![0; self.barriers.len()];
-        for group in &self.plan.groups {
-            group.barriers.iter().for_each(|barrier| meeting[*barrier] += part.users_of(group));
-        }
-        Self {
-            tallies: self.tallies.iter().map(|_| Tally::told_later()).collect(),
-            barriers: meeting.into_iter().map(|users| Barrier::new(users, true)).collect(),
-            spread: Some(Spread::new(part, self.setup.threads, self.tallies.len())),
-            ..self
-        }
-    }
-
-    pub fn part(&self) -> Part {
-        self.spread.as_ref().map_or(Part::WHOLE, |spread| spread.part)
-    }
-
-    /// The text of one of this machine's stamps.
-    pub fn write(&self, stamp: &Stamp) -> String {
-        self.stamper.write(&stamp.on(self.ledger.name(stamp.stream)))
-    }
-
-    /// Call it before the bump leaves. Returns what [`Self::withdraw`] needs.
-    pub fn bump(&self, counter: usize, due_us: u64) -> usize {
-        match &self.spread {
-            Some(spread) => spread.bump(counter, due_us, self.clock),
-            None => self.tallies[counter].bump(due_us, self.clock.now_us()),
-        }
-    }
-
-    pub fn withdraw(&self, counter: usize, bump: usize) {
-        match &self.spread {
-            Some(spread) => spread.withdraw(counter, bump, self.clock),
-            None => self.tallies[counter].withdraw(bump),
-        }
+    pub fn kind_name(&self, stamp: &Stamp) -> &str {
+        &self.plan.kinds[self.audit.kind(stamp.stream)].name
     }
 
     /// Where schedules start: a moment after the first worker is ready, when the others are too.
@@ -146,6 +146,10 @@ impl Shared {
     /// Why the run stopped, and when.
     pub fn ending(&self) -> Option<(Ending, u64)> {
         self.ending.get().copied()
+    }
+
+    pub fn has_lost_a_machine(&self) -> bool {
+        matches!(self.ending(), Some((Ending::Broken, _)))
     }
 
     /// What was due from this time on had no fair chance to arrive.

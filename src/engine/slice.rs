@@ -3,103 +3,99 @@
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use crate::audit::{Auditor, Journal};
 use crate::failure::Failure;
-use crate::measure::foreign::Notes;
-use crate::measure::{Journal, Latencies};
-use crate::result::{
-    Counter, Delivery, ErrorGroup, ErrorKind, Fault, FaultExample, Lag, Mark, Precision, Probe,
-    Run, Samples, Sparse,
-};
+use crate::result::{ErrorGroup, ErrorKind, Lag, Mark, Precision, Probe, Run, Samples, Sparse};
 use crate::scenario::Plan;
-use crate::scenario::plan::{LatencyId, Measured};
+use crate::scenario::plan::LatencyId;
 use crate::scenario::step::Place;
+
+/// How many frames of each slice are tried for an encoding, while no stamp is readable.
+const DECODINGS_PER_SLICE: u32 = 4;
 
 /// What one worker measured since its last slice.
 pub struct Slice {
     pub worker: usize,
     pub figures: Figures,
     pub journal: Journal,
-    pub foreign: Notes,
 }
 
 /// All that is not about single stamps, and so can be added up.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Figures {
-    pub standing: Standing,
+    pub status: Status,
     /// The counts; its latencies and its timeline are empty.
     pub part: Run,
     pub latencies: Vec<(LatencyId, Sparse)>,
     pub marks: Vec<Mark>,
     /// New saved values, to mask in examples.
     pub secrets: Vec<String>,
+    /// Rounds of `every` whose own waits were longer than the interval.
+    pub overruns: u64,
 }
 
 /// Where a worker stands.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Standing {
+pub struct Status {
     pub at_us: u64,
     /// It knows of all that was sent before this time.
-    pub heard_us: u64,
+    pub known_us: u64,
     /// The most users that were running or connected at once during the slice.
     pub users: u64,
     pub steps_ended_us: Option<u64>,
-    /// Whether a watcher is behind, or a user is reconnecting. Known only during the drain.
+    /// When a user was last in the middle of a reaction, or of coming back.
+    pub busy_us: u64,
+    /// Whether a user waits for something that the audit's reports do not show. Known only during the drain.
     pub is_behind: Option<bool>,
     pub last_arrival_us: u64,
     pub last_progress_us: u64,
 }
 
-impl Standing {
+impl Status {
     /// Where two stand together.
     pub fn and(self, other: Self) -> Self {
         Self {
             at_us: self.at_us.min(other.at_us),
-            heard_us: self.heard_us.min(other.heard_us),
+            known_us: self.known_us.min(other.known_us),
             users: self.users + other.users,
             steps_ended_us: self.steps_ended_us.zip(other.steps_ended_us).map(|(a, b)| a.max(b)),
+            busy_us: self.busy_us.max(other.busy_us),
             is_behind: self.is_behind.zip(other.is_behind).map(|(a, b)| a || b),
             last_arrival_us: self.last_arrival_us.max(other.last_arrival_us),
             last_progress_us: self.last_progress_us.max(other.last_progress_us),
         }
     }
 
-    pub fn of_all(standings: &[Self]) -> Self {
-        standings.iter().copied().reduce(Self::and).unwrap_or_default()
+    pub fn of_all(statuses: &[Self]) -> Self {
+        statuses.iter().copied().reduce(Self::and).unwrap_or_default()
     }
 }
 
 pub struct Recorder {
-    pub latencies: Latencies,
+    /// It holds the latencies of steps too.
+    pub audit: Auditor,
     pub part: Run,
-    pub kinds: Vec<Delivery>,
-    pub counters: Vec<Counter>,
     pub probes: Vec<Probe>,
-    pub journal: Journal,
     pub marks: Vec<Mark>,
     pub step_lag: Samples,
     pub tick_lag: Samples,
-    pub last_arrival_us: u64,
-    pub last_progress_us: u64,
+    pub overruns: u64,
+    pub decodings_left: u32,
     errors_explained: FxHashSet<(Place, ErrorKind, Option<u16>)>,
-    faults_explained: Vec<(Fault, String)>,
 }
 
 impl Recorder {
-    pub fn new(plan: &Plan) -> Self {
+    pub fn new(plan: &Plan, audit: Auditor) -> Self {
         Self {
-            latencies: Latencies::new(plan.latencies.len(), Precision::Run),
+            audit,
             part: Run::default(),
-            kinds: vec![Delivery::default(); plan.kinds.len()],
-            counters: vec![Counter::default(); plan.counters.len()],
             probes: vec![Probe::default(); plan.probes.len()],
-            journal: Journal::default(),
             marks: Vec::new(),
             step_lag: Samples::new(Precision::Interval),
             tick_lag: Samples::new(Precision::Interval),
-            last_arrival_us: 0,
-            last_progress_us: 0,
+            overruns: 0,
+            decodings_left: DECODINGS_PER_SLICE,
             errors_explained: FxHashSet::default(),
-            faults_explained: Vec::new(),
         }
     }
 
@@ -122,47 +118,28 @@ impl Recorder {
         });
     }
 
-    /// `example` is called for the first fault of its sort only.
-    #[cold]
-    pub fn fault(&mut self, fault: Fault, of: &str, example: impl FnOnce() -> FaultExample) {
-        if !self.faults_explained.iter().any(|(known, name)| (*known, name.as_str()) == (fault, of))
-        {
-            self.faults_explained.push((fault, of.to_owned()));
-            self.part.faults.push(example());
-        }
-    }
-
     pub fn lag(&self) -> Lag {
         Lag { steps: self.step_lag.finish(), ticks: self.tick_lag.finish() }
     }
 
-    pub fn take(&mut self, plan: &Plan, worker: usize, standing: Standing) -> Slice {
-        fn named<T: Default, All: FromIterator<(String, T)>>(
-            names: &[Measured],
-            counts: &mut [T],
-        ) -> All {
-            names
-                .iter()
-                .zip(counts)
-                .map(|(it, counts)| (it.name.clone(), std::mem::take(counts)))
-                .collect()
-        }
+    pub fn take(&mut self, plan: &Plan, worker: usize, status: Status) -> Slice {
         let mut part = std::mem::take(&mut self.part);
-        part.kinds = named(&plan.kinds, &mut self.kinds);
-        part.counters = named(&plan.counters, &mut self.counters);
-        part.probes = named(&plan.probes, &mut self.probes);
+        let names = plan.probes.iter().map(|probe| probe.name.clone());
+        part.probes = names.zip(self.probes.iter_mut().map(std::mem::take)).collect();
+        self.decodings_left = DECODINGS_PER_SLICE;
         let figures = Figures {
-            standing: Standing {
-                last_arrival_us: self.last_arrival_us,
-                last_progress_us: self.last_progress_us,
-                ..standing
+            status: Status {
+                known_us: self.audit.known_us(status.at_us),
+                last_arrival_us: self.audit.last_arrival_us,
+                last_progress_us: self.audit.last_progress_us,
+                ..status
             },
             part,
-            latencies: self.latencies.drain(|id, samples| (id, samples.sparse())),
+            latencies: self.audit.latencies.drain(|id, samples| (id, samples.sparse())),
             marks: std::mem::take(&mut self.marks),
             secrets: Vec::new(),
+            overruns: std::mem::take(&mut self.overruns),
         };
-        let journal = std::mem::take(&mut self.journal);
-        Slice { worker, figures, journal, foreign: Notes::default() }
+        Slice { worker, figures, journal: self.audit.take_journal(status.at_us) }
     }
 }

@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -15,13 +14,12 @@ use tokio::task::{coop, spawn_local};
 use super::connection::Poller;
 use super::flow::Flow;
 use super::shared::Shared;
-use super::slice::{Recorder, Slice, Standing};
-use super::spread::{Hearing, Part};
+use super::slice::{Recorder, Slice, Status};
 use super::timer::Timer;
 use super::trace::Tracer;
 use super::user::User;
-use super::{Clock, schedule};
-use crate::measure::{Stamp, StreamId};
+use super::{Clock, Part, schedule};
+use crate::audit::Auditor;
 use crate::result::Timeline;
 use crate::scenario::plan::{Group, Start};
 use crate::transport::{Address, Dialer, http};
@@ -29,7 +27,7 @@ use crate::transport::{Address, Dialer, http};
 /// The fixed tick that shows the lag of a worker that only listens.
 const TICK_US: u64 = 25_000;
 pub const SLICE_US: u64 = Timeline::FIRST_INTERVAL_US;
-/// How often each user's outage is looked at.
+/// How often the audit looks at users that may be away.
 const LOOK_US: u64 = 2 * SLICE_US;
 /// How many users of a group with no `ramp` connect at a time, over all workers.
 const GENTLE_PLACES: usize = 200;
@@ -52,8 +50,6 @@ pub struct Worker {
     pub read_buffer: RefCell<Box<[u8]>>,
     pub dialer: Dialer,
     pub http: http::Pool,
-    /// In a run across machines.
-    pub hearing: Option<Box<Hearing>>,
     /// For each target, those of steps whose URL never changes.
     pub addresses: Vec<RefCell<FxHashMap<String, Rc<Address>>>>,
     pub users: RefCell<FxHashMap<u32, Rc<User>>>,
@@ -62,27 +58,36 @@ pub struct Worker {
     pub open_connections: Cell<u64>,
     /// Whether each probe has been checked for replies that only repeat the question.
     pub probes_checked: RefCell<Vec<bool>>,
-    channels: RefCell<FxHashMap<Box<str>, Range<StreamId>>>,
     /// Users yet to finish their steps, and probes still polling.
     unfinished: Cell<u64>,
     steps_ended_us: Cell<u64>,
+    /// How many [`Hold`]s there are, and when the last one ended.
+    holds: Cell<(u64, u64)>,
     issued_ids: Cell<u64>,
     secrets: RefCell<IndexSet<Box<str>>>,
     secrets_told: Cell<usize>,
 }
 
+/// While there is one, the drain goes on, up to its limit.
+pub struct Hold(Rc<Worker>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.holds.update(|(count, _)| (count - 1, self.0.clock.now_us()));
+    }
+}
+
 impl Worker {
     pub fn new(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
-        let (plan, part) = (&shared.plan, shared.part().divided(index, shared.setup.threads));
+        let (plan, part) = (&shared.plan, shared.part.divided(index, shared.setup.threads));
         Ok(Self {
             index,
             part,
-            hearing: shared.spread.as_ref().map(|_| Box::new(Hearing::new(shared.clone(), index))),
             clock: shared.clock,
             timer: Timer::new(shared.clock)?,
             poller: Poller::new()?,
             tracer: shared.tracer.clone(),
-            recorder: RefCell::new(Recorder::new(plan)),
+            recorder: RefCell::new(Recorder::new(plan, Auditor::new(shared.audit.clone(), index))),
             read_buffer: RefCell::new(vec![0; READ_BUFFER_BYTES].into()),
             dialer: Dialer::new(plan.network.clone()),
             http: http::Pool::default(),
@@ -91,9 +96,9 @@ impl Worker {
             present: Cell::default(),
             open_connections: Cell::new(0),
             probes_checked: RefCell::new(vec![false; plan.probes.len()]),
-            channels: RefCell::default(),
             unfinished: Cell::new(part.users(plan)),
             steps_ended_us: Cell::new(0),
+            holds: Cell::default(),
             issued_ids: Cell::new(0),
             secrets: RefCell::default(),
             secrets_told: Cell::new(0),
@@ -110,7 +115,8 @@ impl Worker {
             spawn_local(self.clone().launch(group.clone()));
         }
 
-        let mut tick_us = 0;
+        let (plan, mut tick_us) = (&self.shared.plan, 0);
+        let has_absences = plan.reconnects() || plan.goes_offline();
         while self.shared.ending().is_none() {
             self.timer.sleep_until(tick_us + TICK_US).await;
             let (before_us, now_us) = (tick_us, self.clock.now_us());
@@ -118,9 +124,11 @@ impl Worker {
                 tick_us += TICK_US;
                 self.recorder.borrow_mut().tick_lag.record(now_us - tick_us, 1);
             }
-            self.hear();
-            if self.shared.plan.reconnects() && tick_us / LOOK_US > before_us / LOOK_US {
-                self.users.borrow().values().for_each(|user| user.look_for_outage(now_us));
+            self.read_news();
+            if has_absences && tick_us / LOOK_US > before_us / LOOK_US {
+                self.users.borrow().values().for_each(|user| {
+                    user.audit(|member, auditor, now_us| member.look(auditor, now_us))
+                });
             }
             if tick_us / SLICE_US > before_us / SLICE_US {
                 self.http.expire();
@@ -128,7 +136,7 @@ impl Worker {
             }
         }
 
-        self.hear();
+        self.read_news();
         let (users, now_us) = (self.users.take(), self.clock.now_us());
         users.values().for_each(|user| user.settle(now_us));
         let mut last = self.slice(now_us);
@@ -143,63 +151,39 @@ impl Worker {
     }
 
     /// Judges what has waited for news from other machines.
-    fn hear(&self) {
-        let Some(judged) = self.hearing.as_ref().and_then(|hearing| hearing.hear()) else { return };
-        let users = self.users.borrow();
-        judged.into_iter().for_each(|judged| users[&judged.user].record_judged(judged));
-        if !self.shared.tallies.is_empty() {
-            users.values().for_each(|user| user.catch_up_on_counters());
-        }
-    }
-
-    /// Whether a sample that ended then would count as after the warmup, were it recorded now.
-    pub fn is_left_from_warmup(&self, at_us: u64) -> bool {
-        (at_us + 1..=self.clock.now_us()).contains(&self.shared.plan.warmup_us)
-    }
-
-    /// Waits until all that other machines have sent so far has been heard of.
-    pub async fn caught_up(&self) {
-        let now_us = self.clock.now_us();
-        while self.hearing.as_ref().is_some_and(|hearing| hearing.heard_us() <= now_us) {
-            self.timer.sleep_until(self.clock.now_us() + SLICE_US).await;
-        }
-    }
-
-    /// Calls `each` with every stamp in `bytes`.
-    #[inline]
-    pub fn find_stamps(&self, bytes: &[u8], mut each: impl FnMut(Stamp)) {
-        self.shared.stamper.find(bytes, |stamp| match &self.hearing {
-            None => each(stamp.on(stamp.stream as StreamId)),
-            Some(hearing) => each(hearing.translate(&stamp)),
-        });
+    fn read_news(&self) {
+        let waiting = self.recorder.borrow_mut().audit.read_news(self.clock.now_us());
+        waiting
+            .iter()
+            .filter_map(|id| self.users.borrow().get(id).cloned())
+            .for_each(|user| user.catch_up());
     }
 
     fn slice(&self, at_us: u64) -> Slice {
         let (present, most) = self.present.get();
         self.present.set((present, present));
-        let is_behind = || {
-            (!self.shared.tallies.is_empty() || self.shared.plan.reconnects())
-                && self
-                    .users
-                    .borrow()
-                    .values()
-                    .any(|user| user.is_behind(None) || user.is_recovering.get())
-        };
-        let standing = Standing {
+        let (holds, released_us) = self.holds.get();
+        let mut status = Status {
             at_us,
-            heard_us: self.hearing.as_ref().map_or(at_us, |hearing| hearing.heard_us()),
             users: most,
             steps_ended_us: (self.unfinished.get() == 0).then(|| self.steps_ended_us.get()),
-            is_behind: self.shared.is_draining().then(is_behind),
-            ..Standing::default()
+            busy_us: if holds > 0 { at_us } else { released_us },
+            is_behind: self.shared.is_draining().then_some(false),
+            ..Status::default()
         };
+        for user in self.users.borrow().values().take_while(|_| self.shared.is_draining()) {
+            // A user that is reconnecting gets one drain for that, from its drop.
+            let since_us = user.awaited_since_us();
+            status.busy_us = status.busy_us.max(since_us.unwrap_or(0));
+            status.is_behind =
+                status.is_behind.map(|it| it || since_us.is_some() || user.is_behind());
+        }
         let mut recorder = self.recorder.borrow_mut();
         recorder.part.traffic.sockets = self.dialer.take_opened();
-        let mut slice = recorder.take(&self.shared.plan, self.index, standing);
+        let mut slice = recorder.take(&self.shared.plan, self.index, status);
         let secrets = self.secrets.borrow();
         let new = &secrets[self.secrets_told.replace(secrets.len())..];
         slice.figures.secrets = new.iter().map(|secret| secret.to_string()).collect();
-        self.hearing.iter().for_each(|it| slice.foreign = it.listeners().take_notes());
         slice
     }
 
@@ -237,22 +221,15 @@ impl Worker {
         self.steps_ended_us.set(self.clock.now_us());
     }
 
+    pub fn hold_run(self: &Rc<Self>) -> Hold {
+        self.holds.update(|(count, released_us)| (count + 1, released_us));
+        Hold(self.clone())
+    }
+
     /// Unique in the run.
     pub fn new_id(&self) -> u64 {
         self.issued_ids.replace(self.issued_ids.get() + 1) * u64::from(self.part.count)
             + u64::from(self.part.index)
-    }
-
-    /// A channel's streams, one for each kind of stamp.
-    pub fn streams(&self, channel: &str) -> Range<StreamId> {
-        let mut channels = self.channels.borrow_mut();
-        match channels.get(channel) {
-            Some(streams) => streams.clone(),
-            None => channels
-                .entry(channel.into())
-                .or_insert(self.shared.ledger.streams(channel))
-                .clone(),
-        }
     }
 
     /// One user's saved value may turn up in another's example, or in its own after it has a new

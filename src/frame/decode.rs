@@ -21,6 +21,19 @@ pub enum Decode {
     Gzip,
 }
 
+impl Decode {
+    /// As a scenario spells them.
+    pub const NAMED: [(&str, Self); 2] = [("base64", Self::Base64), ("gzip", Self::Gzip)];
+
+    /// A quick look at whether `bytes` could hold a stamp under any of them.
+    pub fn may_be_in(bytes: &[u8]) -> bool {
+        const STAMP_IN_BASE64: usize = 64;
+        let mut runs =
+            bytes.split(|byte| !byte.is_ascii_alphanumeric() && !b"+/-_\\".contains(byte));
+        runs.any(|run| run.len() >= STAMP_IN_BASE64) || memmem::find(bytes, GZIP_MAGIC).is_some()
+    }
+}
+
 /// Unwraps the payloads of one frame, which share one allowance.
 pub struct Unwrapper {
     decode: Decode,

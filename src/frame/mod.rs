@@ -2,6 +2,7 @@
 
 mod decode;
 pub mod json;
+pub mod parts;
 mod path;
 mod pattern;
 

@@ -126,7 +126,7 @@ fn names_in(runs: &[&Run]) -> Vec<String> {
             run.audits().filter(|(_, audit)| audit.expected > 0).map(|(kind, _)| kind.into()),
         );
         names.extend(
-            run.counters.iter().filter(|(_, it)| it.sent > 0).map(|(name, _)| name.clone()),
+            run.counter_totals().filter(|(_, it)| it.sent > 0).map(|(name, _)| name.to_owned()),
         );
         names.extend(
             run.probes.iter().filter(|(_, it)| it.written > 0).map(|(name, _)| name.clone()),

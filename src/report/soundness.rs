@@ -17,7 +17,7 @@ pub fn missing(run: &Run, latency: &str) -> Option<(String, bool)> {
 pub fn shortfall(run: &Run, latency: &str) -> Option<(u64, u64, &'static str)> {
     Some(if let Some(audit) = run.audit_behind(latency) {
         (audit.lost, audit.expected, "lost")
-    } else if let Some(counter) = run.counters.get(latency) {
+    } else if let Some(counter) = run.counter(latency) {
         (counter.behind, counter.watchers, "behind")
     } else {
         let probe = run.probes.get(latency)?;
@@ -61,12 +61,15 @@ fn faults(run: &Run) -> Vec<String> {
             (audit.duplicated, "delivery", "duplicated"),
             (audit.reordered, "delivery", "out of order"),
             (audit.misdelivered, "delivery", "leaked"),
+            (audit.altered, "delivery", "altered"),
+            (audit.diverged, "delivery", "in another order than others saw"),
+            (audit.backfilled, "delivery", "only in history, and never live"),
         ];
         for (n, noun, fault) in others.into_iter().filter(|(n, ..)| *n > 0) {
             faults.push(format!("{}{of} {fault}", counted(n, noun)));
         }
     }
-    for (name, counter) in &run.counters {
+    for (name, counter) in run.counter_totals() {
         for (n, side) in [(counter.behind, "behind"), (counter.ahead, "ahead")] {
             let watchers = counted(counter.watchers, "watcher");
             faults.extend(
@@ -106,5 +109,12 @@ fn all_is_well(columns: &[Column]) -> String {
     ];
     let made: Vec<String> =
         checks.into_iter().filter(|(n, _)| *n > 0).map(|(_, words)| words).collect();
-    listed(&made) + "."
+    match total(|run| run.audits().map(|(_, audit)| audit.unaudited).sum()) {
+        0 => listed(&made) + ".",
+        unaudited => format!(
+            "{}. Not checked: {} between a `disconnect` and the next `listen`, which `offline` would check.",
+            listed(&made),
+            counted(unaudited, "delivery"),
+        ),
+    }
 }

@@ -13,9 +13,33 @@ pub struct Delivery {
     pub duplicated: u64,
     pub reordered: u64,
     pub misdelivered: u64,
+    #[serde(default)]
+    pub altered: u64,
+    #[serde(default)]
+    pub diverged: u64,
+    #[serde(default)]
+    pub backfilled: u64,
+    /// Pairs that fell between a user's `disconnect` and its next `listen`, and were not checked.
+    #[serde(default)]
+    pub unaudited: u64,
 }
 
 impl Delivery {
+    /// None for a fault of counters.
+    pub fn count_of(&mut self, fault: Fault) -> Option<&mut u64> {
+        Some(match fault {
+            Fault::Lost => &mut self.lost,
+            Fault::Unconfirmed => &mut self.unconfirmed,
+            Fault::Duplicated => &mut self.duplicated,
+            Fault::Reordered => &mut self.reordered,
+            Fault::Misdelivered => &mut self.misdelivered,
+            Fault::Altered => &mut self.altered,
+            Fault::Diverged => &mut self.diverged,
+            Fault::Backfilled => &mut self.backfilled,
+            Fault::Behind | Fault::Ahead => return None,
+        })
+    }
+
     pub fn merge(&mut self, other: &Delivery) {
         self.published += other.published;
         self.unconfirmed += other.unconfirmed;
@@ -25,6 +49,10 @@ impl Delivery {
         self.duplicated += other.duplicated;
         self.reordered += other.reordered;
         self.misdelivered += other.misdelivered;
+        self.altered += other.altered;
+        self.diverged += other.diverged;
+        self.backfilled += other.backfilled;
+        self.unaudited += other.unaudited;
     }
 }
 
@@ -82,6 +110,9 @@ pub enum Fault {
     Duplicated,
     Reordered,
     Misdelivered,
+    Altered,
+    Diverged,
+    Backfilled,
     Behind,
     Ahead,
 }
@@ -92,6 +123,9 @@ pub struct FaultExample {
     pub fault: Fault,
     /// `delivery`, another kind of stamp, or a counter's name.
     pub of: String,
+    /// The channel that the story names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
     /// What happened, as a sentence.
     pub story: String,
     /// The frame as it arrived or, where none did, as it was sent.

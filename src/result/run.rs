@@ -1,6 +1,6 @@
 //! One variant, run once.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -57,6 +57,9 @@ pub struct Run {
     /// Empty for a run on one machine.
     #[serde(default)]
     pub workers: Vec<Worker>,
+    /// For each family of counters that were named at run time, its members among `counters`.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub counter_families: IndexMap<String, IndexSet<String>>,
 }
 
 /// `frames_in` and `frames_out` count the protocol's messages, not its heartbeats. The bytes are
@@ -162,6 +165,9 @@ impl Run {
         self.delivery.merge(&other.delivery);
         merge_by_name(&mut self.kinds, &other.kinds, Delivery::merge);
         merge_by_name(&mut self.counters, &other.counters, Counter::merge);
+        merge_by_name(&mut self.counter_families, &other.counter_families, |ours, theirs| {
+            ours.extend(theirs.iter().cloned());
+        });
         merge_by_name(&mut self.probes, &other.probes, Probe::merge);
         merge_by_name(&mut self.server, &other.server, Series::merge);
         other.errors.groups.iter().for_each(|group| self.errors.add(group));
@@ -186,6 +192,27 @@ impl Run {
         }
     }
 
+    /// One counter, or the sum of a family.
+    pub fn counter(&self, name: &str) -> Option<Counter> {
+        let members =
+            self.counter_families.get(name).into_iter().flatten().filter(|it| *it != name);
+        let all = members.map(String::as_str).chain([name]).filter_map(|it| self.counters.get(it));
+        all.copied().reduce(|mut sum, counter| {
+            sum.merge(&counter);
+            sum
+        })
+    }
+
+    /// Each counter by its name, but a family as one.
+    pub fn counter_totals(&self) -> impl Iterator<Item = (&str, Counter)> {
+        let is_apart = |name: &&String| {
+            let mut families = self.counter_families.iter();
+            !families.any(|(family, members)| family == *name || members.contains(*name))
+        };
+        let names = self.counters.keys().filter(is_apart).chain(self.counter_families.keys());
+        names.filter_map(|name| Some((name.as_str(), self.counter(name)?)))
+    }
+
     /// The audit of each kind of stamp that it sent or received.
     pub fn audits(&self) -> impl Iterator<Item = (&str, &Delivery)> {
         let others = self.kinds.iter().map(|(kind, audit)| (kind.as_str(), audit));
@@ -204,7 +231,7 @@ impl Run {
     /// Whether this latency starts at one user and ends at another.
     pub fn is_between_users(&self, latency: &str) -> bool {
         latency == "outage"
-            || self.counters.contains_key(latency)
+            || self.counter(latency).is_some()
             || self.audit_behind(latency).is_some()
     }
 

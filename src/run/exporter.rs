@@ -59,13 +59,25 @@ const METRICS: [Metric; 10] = [
     ("lost", "Deliveries owed for longer than the drain", Gauge, |it| {
         labelled("kind", it.run.audits().map(|(kind, audit)| (kind, audit.lost)))
     }),
-    ("faults", "Deliveries that were repeated, out of order or leaked", Counter, |it| {
-        let wrong = it
-            .run
-            .audits()
-            .map(|(kind, it)| (kind, it.duplicated + it.reordered + it.misdelivered));
-        labelled("kind", wrong)
-    }),
+    (
+        "faults",
+        "Deliveries that were repeated, out of order, leaked, altered or only in history",
+        Counter,
+        |it| {
+            let wrong = it.run.audits().map(|(kind, it)| {
+                (
+                    kind,
+                    it.duplicated
+                        + it.reordered
+                        + it.misdelivered
+                        + it.altered
+                        + it.diverged
+                        + it.backfilled,
+                )
+            });
+            labelled("kind", wrong)
+        },
+    ),
 ];
 
 fn labelled<T: ToString>(

@@ -27,7 +27,7 @@ pub use self::paired::alternate;
 pub use self::preflight::{check_services, preflight};
 use self::scrape::Scraper;
 use self::service::Service;
-use crate::engine::spread::Part;
+use crate::engine::Part;
 use crate::engine::{Clock, Engine, Progress, Setup, Tracer};
 use crate::result::{FORMAT, Results, Run, Trial, Verdict};
 use crate::scenario::plan::Target;

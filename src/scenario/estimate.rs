@@ -39,7 +39,9 @@ fn length(step: &Step) -> u64 {
         Limit::None => 0,
     };
     match &step.action {
-        Action::Wait(range) => range.fixed().map_or(0, |(_, longest)| *longest),
+        Action::Wait(range) | Action::Offline { length: range, .. } => {
+            range.fixed().map_or(0, |(_, longest)| *longest)
+        }
         Action::Every(every) => {
             rounds(&every.limit, known(&every.interval_us).max(all(&every.steps)))
         }

@@ -7,7 +7,7 @@ use url::Url;
 
 use super::data::Table;
 use super::portable::Recipe;
-use super::step::{Headers, Steps};
+use super::step::{Headers, Step, Steps};
 use super::template::Env;
 use crate::frame::Pattern;
 use crate::protocol::ProtocolSpec;
@@ -32,6 +32,7 @@ pub struct Plan {
     pub groups: Vec<Arc<Group>>,
     pub latencies: Vec<String>,
     pub kinds: Vec<Measured>,
+    /// Those with a fixed name, and the families of those that are named at run time.
     pub counters: Vec<Measured>,
     pub probes: Vec<Measured>,
     /// How many users meet at each barrier.
@@ -43,6 +44,10 @@ pub struct Plan {
     pub gates: Vec<Gate>,
     pub catalog: Catalog,
     pub runs_programs: bool,
+    /// Whether any `listen` has `intact`.
+    pub checks_texts: bool,
+    /// Whether any `react` has steps.
+    pub reacts: bool,
     pub secrets: Secrets,
     pub recipe: Recipe,
 }
@@ -94,8 +99,17 @@ pub struct Group {
     pub wants: Vec<Want>,
     /// How many connections a user opens.
     pub connections: u64,
-    /// Whether its users listen, watch or meet, and so are all connected at once.
+    /// Their names, by slot. The unnamed one is "".
+    pub connection_names: Vec<String>,
+    /// Whether its users stay connected when their steps have ended, as arrivals do not.
+    pub stays: bool,
+    /// Whether its users are all connected at once.
     pub gathers: bool,
+    /// Whether history is the only way by which messages reach its users.
+    pub has_only_history: bool,
+    /// Whether a `react` or a `background` listens, which may follow on the main steps at any time.
+    pub listens_beside: bool,
+    pub goes_offline: bool,
     /// Whether it has an `expect`, a `react` or a `watch`.
     pub looks_into_frames: bool,
 }
@@ -136,12 +150,26 @@ pub struct Want {
     pub even_if_taken: bool,
 }
 
+/// How users come back, from a drop or from `offline`.
 #[derive(Debug)]
 pub struct Reconnect {
+    /// False where they only come back from `offline`.
+    pub after_drop: bool,
     /// The first pause and the longest.
     pub backoff_us: (u64, u64),
     pub attempts: u64,
     pub steps: Steps,
+    /// Where the steps are the group's own: for each that connects, listens or watches, its place
+    /// among those and how many of these steps end with it.
+    pub ends: Vec<(u32, usize)>,
+}
+
+impl Reconnect {
+    /// The steps that restore what a user has done, once so many of its own have started.
+    pub fn steps_after(&self, started: u32) -> &[Step] {
+        let done = self.ends.iter().rfind(|(place, _)| *place < started);
+        done.map_or(&self.steps, |(_, length)| &self.steps[..*length])
+    }
 }
 
 /// The code that takes a group's users over after their `steps`.
@@ -237,7 +265,8 @@ impl Plan {
     pub const CONNECT_TCP: LatencyId = 6;
     pub const CONNECT_TLS: LatencyId = 7;
     pub const CONNECT_UPGRADE: LatencyId = 8;
-    pub const BUILT_IN: [&str; 9] = [
+    pub const CATCH_UP: LatencyId = 9;
+    pub const BUILT_IN: [&str; 10] = [
         "connect",
         "http",
         "echo",
@@ -247,13 +276,31 @@ impl Plan {
         "connect_tcp",
         "connect_tls",
         "connect_upgrade",
+        "catch_up",
     ];
 
     pub fn users(&self) -> u64 {
         self.groups.iter().map(|group| group.users).sum()
     }
 
+    pub fn group_of(&self, user: u32) -> &Group {
+        let group = self.groups.iter().rfind(|group| group.first_id <= u64::from(user));
+        group.expect("the first group starts at 0")
+    }
+
+    /// Whether any users come back after a drop.
     pub fn reconnects(&self) -> bool {
-        self.groups.iter().any(|group| group.reconnect.is_some())
+        self.groups.iter().any(|group| group.reconnects())
+    }
+
+    pub fn goes_offline(&self) -> bool {
+        self.groups.iter().any(|group| group.goes_offline)
+    }
+}
+
+impl Group {
+    /// Whether its users come back after a drop.
+    pub fn reconnects(&self) -> bool {
+        self.reconnect.as_ref().is_some_and(|reconnect| reconnect.after_drop)
     }
 }

@@ -75,7 +75,9 @@ fn apply<T: Clone + PartialEq>(setting: &mut Setting<T>, cap: fn(T) -> T, read: 
 
 fn cut(action: &mut Action) -> bool {
     match action {
-        Action::Wait(length) | Action::PauseReading { length, .. } => {
+        Action::Wait(length)
+        | Action::PauseReading { length, .. }
+        | Action::Offline { length, .. } => {
             cap!(length, units::duration_range, |(low, high)| (
                 low.min(PAUSE_US),
                 high.min(PAUSE_US)
@@ -115,7 +117,7 @@ fn cut_rounds(limit: &mut Limit, polls: bool) -> bool {
 
 fn polls(steps: &[Step]) -> bool {
     steps.iter().any(|step| match &step.action {
-        Action::Http(http) => http.audit,
+        Action::Http(http) => http.audit.is_some(),
         other => other.inner().into_iter().any(|steps| polls(steps)),
     })
 }

@@ -10,6 +10,7 @@ use regex::bytes::Regex;
 
 use super::plan::LatencyId;
 use super::template::{Setting, Template};
+use crate::audit::{Order, Source as Audited};
 use crate::frame::{Decode, JsonPath, Pattern};
 use crate::protocol::Options;
 
@@ -28,7 +29,14 @@ pub struct Step {
     /// Whether it sends a stamp.
     pub stamps: bool,
     /// The counter that it adds one to.
-    pub bump: Option<usize>,
+    pub bump: Option<Setting<String>>,
+    /// Whether it listens, or holds a step that does.
+    pub listens: bool,
+}
+
+/// Whether `test` holds for any of the steps, or of those inside them.
+pub fn any_step(steps: &[Step], test: &impl Fn(&Step) -> bool) -> bool {
+    steps.iter().any(|step| test(step) || step.action.inner().iter().any(|it| any_step(it, test)))
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +48,7 @@ pub enum Action {
     Expect(Expect),
     Http(Http),
     Listen(Listen),
-    Unlisten(Setting<Vec<String>>),
+    Unlisten { channels: Setting<Vec<String>>, on: Option<Slot> },
     Watch(Arc<Watch>),
     Barrier { index: usize, share: Option<Template> },
     Wait(Setting<(u64, u64)>),
@@ -54,6 +62,7 @@ pub enum Action {
     Probe(Arc<Probe>),
     Disconnect(Option<Slot>),
     PauseReading { length: Setting<(u64, u64)>, on: Option<Slot> },
+    Offline { length: Setting<(u64, u64)>, on: Option<Slot> },
     Mark(Template),
     Set(Vec<(usize, Template)>),
     Exec { command: Vec<Template>, timeout_us: u64 },
@@ -195,7 +204,10 @@ pub struct Http {
     /// Empty accepts anything below 400.
     pub statuses: Vec<u16>,
     pub timeout_us: u64,
-    pub audit: bool,
+    /// What its reply is to the audit. None if the audit does not see it.
+    pub audit: Option<Audited>,
+    /// The device that makes the request.
+    pub on: Option<Slot>,
     pub follows_redirects: bool,
     pub reply: Reply,
 }
@@ -218,14 +230,29 @@ pub struct Listen {
     pub at: Option<Arc<JsonPath>>,
     pub decode: Option<Decode>,
     pub on: Option<Slot>,
+    pub history: Option<History>,
+    pub own: bool,
+    pub intact: bool,
+    pub order: Order,
+}
+
+/// Which frames are history.
+#[derive(Clone, Debug)]
+pub enum History {
+    OnJoin,
+    Frames(Setting<Arc<Pattern>>),
 }
 
 #[derive(Debug)]
 pub struct Watch {
-    pub counter: usize,
-    pub at: JsonPath,
+    pub counter: Setting<String>,
+    /// That of the counter, or of its family if it is named at run time.
+    pub latency: LatencyId,
+    /// None counts frames.
+    pub at: Option<JsonPath>,
     pub pattern: Option<Setting<Arc<Pattern>>>,
     pub from: Option<Setting<i64>>,
+    pub own: bool,
     pub on: Option<Slot>,
 }
 
@@ -258,6 +285,8 @@ pub struct React {
     pub on: Option<Slot>,
     pub save: Vec<Save>,
     pub steps: Steps,
+    /// Whether its steps send a stamp or a bump.
+    pub is_audited: bool,
 }
 
 /// Writes a word through one interface, and polls another until it shows.

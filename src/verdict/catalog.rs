@@ -43,6 +43,10 @@ const AUDIT: &[Field<Delivery, u64>] = &[
     ("duplicated", |audit| audit.duplicated),
     ("reordered", |audit| audit.reordered),
     ("misdelivered", |audit| audit.misdelivered),
+    ("altered", |audit| audit.altered),
+    ("diverged", |audit| audit.diverged),
+    ("backfilled", |audit| audit.backfilled),
+    ("unaudited", |audit| audit.unaudited),
 ];
 const COUNTER: &[Field<Counter, f64>] = &[
     ("sent", |counter| counter.sent as f64),
@@ -83,7 +87,10 @@ pub struct Catalog {
     pub latencies: Vec<String>,
     /// Every kind of stamp that it sends, `delivery` included.
     pub kinds: Vec<String>,
+    /// Those with a fixed name, and the families of those that are named at run time.
     pub counters: Vec<String>,
+    /// What the names start with that are made at run time.
+    pub counter_prefixes: Vec<String>,
     pub probes: Vec<String>,
     pub server: Vec<(String, Unit)>,
 }
@@ -104,7 +111,7 @@ impl Catalog {
         for run in runs {
             add_new(&mut names.latencies, run.latency.keys().cloned());
             add_new(&mut names.kinds, run.kinds.keys().cloned());
-            add_new(&mut names.counters, run.counters.keys().cloned());
+            add_new(&mut names.counters, run.counter_totals().map(|(name, _)| name.to_owned()));
             add_new(&mut names.probes, run.probes.keys().cloned());
             add_new(&mut names.server, run.server.iter().map(|(name, it)| (name.clone(), it.unit)));
         }
@@ -118,7 +125,11 @@ impl Catalog {
     }
 
     pub(super) fn find_in_any_variant(&self, name: &str) -> Option<Term> {
-        let find = |name: &str| self.find(name).or_else(|| self.find_as_stored(name));
+        let find = |name: &str| {
+            self.find(name)
+                .or_else(|| self.find_as_stored(name))
+                .or_else(|| self.find_in_family(name))
+        };
         let of_variant = |variant: &String| {
             let term = find(after(name, variant)?)?;
             Some(Term { variant: Some(variant.clone()), ..term })
@@ -135,6 +146,14 @@ impl Catalog {
         // `typing.lost` is short for `kinds.typing.lost`.
         let named = |term: &Term| term.name == name || after(&term.name, "kinds") == Some(name);
         self.terms().into_iter().find(named).or_else(|| self.latencies.iter().find_map(percentile))
+    }
+
+    /// A figure of one counter that gets its name at run time.
+    fn find_in_family(&self, name: &str) -> Option<Term> {
+        let (counter, _) = after(name, "counters").unwrap_or(name).split_once('.')?;
+        let names = vec![counter.to_owned()];
+        let member = Self { latencies: names.clone(), counters: names, ..Self::default() };
+        member.find(name).filter(|_| self.counter_prefixes.iter().any(|it| counter.starts_with(it)))
     }
 
     fn find_as_stored(&self, name: &str) -> Option<Term> {

@@ -9,7 +9,16 @@ use crate::result::{Run, Unit};
 pub fn faults(catalog: &Catalog) -> Vec<String> {
     let mut names = Vec::new();
     for audit in catalog.kinds.iter().map(|kind| audit_name(kind)) {
-        let faults = ["lost", "duplicated", "reordered", "misdelivered", "unconfirmed"];
+        let faults = [
+            "lost",
+            "duplicated",
+            "reordered",
+            "misdelivered",
+            "unconfirmed",
+            "altered",
+            "diverged",
+            "backfilled",
+        ];
         names.extend(faults.map(|fault| format!("{audit}.{fault}")));
     }
     for name in &catalog.counters {
@@ -24,11 +33,16 @@ pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
     let mut zero = [vec!["errors.total".to_owned()], faults(catalog)].concat();
     let mut above_zero: Vec<String> =
         catalog.kinds.iter().map(|kind| format!("{}.expected", audit_name(kind))).collect();
-    for name in &catalog.counters {
-        if run.counters.get(name).is_some_and(|counter| counter.sent + counter.unconfirmed > 0) {
-            above_zero.push(format!("counters.{name}.watchers"));
-        }
-    }
+    let bumped = run.counter_totals().filter(|(_, counter)| counter.sent + counter.unconfirmed > 0);
+    // One counter of a family that nobody watched is enough to show that not all were checked.
+    let unwatched =
+        run.counter_families.values().flatten().find(|it| run.counters[*it].watchers == 0);
+    let counters = Vec::from_iter(
+        bumped.map(|(name, _)| name).chain(unwatched.map(String::as_str)).map(String::from),
+    );
+    above_zero.extend(counters.iter().map(|name| format!("counters.{name}.watchers")));
+    let catalog =
+        &Catalog { counters: [catalog.counters.clone(), counters].concat(), ..catalog.clone() };
 
     // A limit that protects the server does not say that anything short of it is fine.
     let gated = |name: &str, alone: bool| {

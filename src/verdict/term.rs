@@ -74,7 +74,7 @@ impl Term {
             Source::Run(field) => field(run) as f64,
             Source::Errors(kind) => run.errors.of_kind(*kind) as f64,
             Source::Audit(kind, field) => field(&run.audit(kind)) as f64,
-            Source::Counter(name, field) => run.counters.get(name).map_or(0.0, field),
+            Source::Counter(name, field) => run.counter(name).as_ref().map_or(0.0, field),
             Source::Probe(name, field) => run.probes.get(name).map_or(0, field) as f64,
             Source::SampleCount(name) => run.latency.get(name).map_or(0, |it| it.count) as f64,
             Source::Latency(name, statistic) => {

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use chatstorm::audit::{Stamp, Stamper};
 use chatstorm::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
-use chatstorm::measure::{Stamp, Stamper};
 use chatstorm::secrets::mask;
 use serde_json::Value;
 
@@ -59,7 +59,8 @@ fn a_path_selects_what_the_standard_says() {
 fn only_stamps_that_were_written_are_found_however_they_are_wrapped() {
     // Like a run's, and not so small that a body of zeros could cancel it in the check.
     let stamper = Stamper::new(0x5ca1_ab1e_d00d_f00d);
-    let stamps = [0, 1].map(|number| Stamp { stream: 2, number, sender: 3, back: 0, due_us: 4 });
+    let stamps =
+        [0, 1].map(|number| Stamp { stream: 2, number, sender: 3, device: 0, back: 0, due_us: 4 });
     let plain = format!("{} and {}", stamper.write(&stamps[0]), stamper.write(&stamps[1]));
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(plain.as_bytes()).unwrap();

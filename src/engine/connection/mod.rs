@@ -188,6 +188,15 @@ impl Connection {
         io.wire.wake_reader();
     }
 
+    /// Hangs up with no goodbye, as a device that loses its network does.
+    pub fn cut(&self) {
+        let wire = &mut self.io.borrow_mut().wire;
+        if let Phase::Starting | Phase::Open = wire.phase {
+            (wire.phase, wire.paused_until_us) = (Phase::Closing { deadline_us: 0 }, 0);
+            wire.wake_reader();
+        }
+    }
+
     /// Resolves once a closing connection has closed.
     pub async fn closed(&self) {
         self.until(|wire| matches!(wire.phase, Phase::Ended | Phase::Refused(_)).then_some(()))

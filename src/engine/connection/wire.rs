@@ -8,7 +8,9 @@ use tokio::io::AsyncWrite;
 
 use super::Connection;
 use super::requests::Requests;
+use crate::audit::Source;
 use crate::engine::timer::Key;
+use crate::engine::user::Route;
 use crate::failure::Failure;
 use crate::frame::Frame;
 use crate::protocol::{Link, Packet};
@@ -144,7 +146,10 @@ impl Link for Line<'_> {
 
     #[inline]
     fn frame(&mut self, frame: &Frame) {
-        self.connection.user.receive(frame, Some(self.connection.slot), self.wire.arrived_us);
+        let (from, at_us) = (Some(self.connection.slot), self.wire.arrived_us);
+        self.connection
+            .user
+            .receive(frame, Route { from, is_reply: false, source: Source::Live, at_us });
     }
 
     fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>) {
@@ -155,7 +160,7 @@ impl Link for Line<'_> {
             user.error(place, &failure);
             // A channel that has ended takes what was on its way to it, as a connection does.
             if failure.kind == ErrorKind::Closed {
-                user.worker.recorder.borrow_mut().journal.dropped_connections.push(*id);
+                user.worker.recorder.borrow_mut().audit.connection_dropped(*id);
             }
         }
         self.wire.wake_waiting();

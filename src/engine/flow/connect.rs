@@ -23,11 +23,10 @@ impl Flow {
     pub(super) async fn connect(&mut self, step: &Step, connect: &Connect) -> Outcome {
         self.recovered().await;
         if let Seat::Taken(_) = self.user.seat(connect.slot) {
-            return match self.role {
-                // Another of the user's connections dropped.
-                Role::Recovery => Ok(()),
-                _ => Err(Failure::scenario("this connection is already open; `disconnect` first, or name another with `as`").into()),
-            };
+            return Err(Failure::scenario(
+                "this connection is already open; `disconnect` first, or name another with `as`",
+            )
+            .into());
         }
         let address = self.address(&connect.url)?;
         let mut opening = self.opening(connect, &address)?;
@@ -52,16 +51,16 @@ impl Flow {
             return Err(match outcome {
                 Some(Err(halt)) => halt,
                 _ => self.time_out(
-                    Some((connect.latency, self.due_us)),
+                    Some((connect.latency, self.outgoing_us.0)),
                     waiting_for,
                     connect.timeout_us,
                 ),
             });
         };
         self.worker().recorder.borrow_mut().part.traffic.connections += 1;
-        self.record(connect.latency, self.due_us, ready_us);
-        if self.locals.round.is_some() && !self.opened.contains(&connect.slot) {
-            self.opened.push(connect.slot);
+        self.record(connect.latency, self.outgoing_us.0, ready_us);
+        if self.locals.round.is_some() && !self.rare().opened.contains(&connect.slot) {
+            self.rare().opened.push(connect.slot);
         }
         self.resume(ready_us);
         Ok(())

@@ -26,6 +26,7 @@ impl Flow {
         // The code is a closed loop, so its steps are due when it asks.
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
         self.locals.arguments = Some(arguments);
+        self.break_run();
         let outcome: Result<(), Halt> = self.run(&steps).await;
         let saved = self.user.group.saved.iter().enumerate();
         let saved = saved.filter_map(|(slot, saved)| {

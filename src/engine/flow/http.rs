@@ -12,6 +12,7 @@ use rand::rngs::SmallRng;
 
 use super::{Flow, Outcome, redirect};
 use crate::engine::trace::Event;
+use crate::engine::user::Route;
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
@@ -206,7 +207,7 @@ impl Flow {
 
         let (user, reply) = (&self.user, &http.reply);
         let worker = &*user.worker;
-        let keep_body = http.audit
+        let keep_body = http.audit.is_some()
             || reply.check.is_some()
             || !reply.save.is_empty()
             || self.locals.sought.is_some();
@@ -223,7 +224,7 @@ impl Flow {
             worker.timer.within(self.outgoing_us.1 + http.timeout_us, pin!(exchange)).await;
         let what = || format!("{} {}", http.method, address.url.path());
         let Some(response) = response else {
-            let latency = reply.latency.map(|latency| (latency, self.due_us));
+            let latency = reply.latency.map(|latency| (latency, self.outgoing_us.0));
             return Err(self.time_out(
                 latency,
                 format!("{}: no whole reply", what()),
@@ -240,12 +241,12 @@ impl Flow {
         }
         let body = if keep_body { response.body()? } else { Bytes::new() };
         let frame = Frame::bare(&body);
-        if http.audit {
-            user.receive(&frame, None, at_us);
+        if let Some(source) = http.audit {
+            user.receive(&frame, Route { from: http.on, is_reply: true, source, at_us });
         }
         if user.group.connections == 0 {
             self.place = None;
         }
-        self.accept(reply, &frame, Some(&response.headers), self.due_us, at_us)
+        self.accept(reply, &frame, Some(&response.headers), self.outgoing_us.0, at_us)
     }
 }

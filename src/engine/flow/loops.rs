@@ -6,7 +6,7 @@ use minijinja::Value;
 use rand::RngExt;
 use tokio::task::coop;
 
-use super::{Flow, Halt, Outcome, Role};
+use super::{Flow, Halt, Outcome, Role, Rounds};
 use crate::engine::prefetch::prefetch;
 use crate::engine::schedule;
 use crate::scenario::plan::LatencyId;
@@ -25,10 +25,15 @@ impl Flow {
         coop::consume_budget().await;
         let outer = self.locals.round;
         self.locals.round = round.or(outer);
-        let opened_outside = std::mem::take(&mut self.opened);
+        let opened_outside = self.rare.as_mut().map(|rare| std::mem::take(&mut rare.opened));
         let outcome = self.run(steps).await;
         self.locals.round = outer;
-        let opened = std::mem::replace(&mut self.opened, opened_outside);
+        let outside = opened_outside.unwrap_or_default();
+        let opened = self
+            .rare
+            .as_mut()
+            .map(|rare| std::mem::replace(&mut rare.opened, outside))
+            .unwrap_or_default();
         let goes_on = self.role != Role::Recovery
             && !self.user.has_left.get()
             && self.worker().shared.ending().is_none();
@@ -62,23 +67,18 @@ impl Flow {
             Limit::For(length) => schedule::rounds(length.get(self)?, interval_us, offset_us),
             Limit::None => u64::MAX,
         };
-        let (mut first_us, mut excused_us) = (self.due_us + offset_us, self.excused_us);
+        let (first_us, mut timing) = (self.due_us + offset_us, Rounds::default());
         for round in 0..rounds {
             let planned_us = first_us.saturating_add(round.saturating_mul(interval_us));
-            // Where we ourselves made the last round overrun, the server must not be charged.
-            let ours_us = self.excused_us.saturating_sub(excused_us);
-            let put_off_us = self.free_us.saturating_sub(planned_us).min(ours_us);
-            excused_us = excused_us.min(self.excused_us) + put_off_us;
-            self.excused_us = excused_us;
-            if put_off_us > 0 {
-                first_us += put_off_us;
-                self.worker().recorder.borrow_mut().step_lag.record(put_off_us, 1);
-            }
-            let due_us = planned_us.saturating_add(put_off_us);
-            self.worker().timer.sleep_until(due_us).await;
+            self.worker().timer.sleep_until(planned_us).await;
             prefetch(Rc::as_ptr(&self.user));
-            self.start_at(due_us);
-            self.round(Some(round), &every.steps).await?;
+            self.begin_round(&mut timing, planned_us);
+            let outcome = self.round(Some(round), &every.steps).await;
+            if self.end_round(&mut timing) > interval_us && round + 1 < rounds {
+                self.worker().recorder.borrow_mut().overruns += 1;
+            }
+            self.break_run();
+            outcome?;
         }
         Ok(())
     }
@@ -94,7 +94,9 @@ impl Flow {
             if end_us != u64::MAX && self.now_us() >= end_us {
                 break;
             }
-            if self.round(Some(round), &repeat.steps).await? {
+            let has_succeeded = self.round(Some(round), &repeat.steps).await?;
+            self.finish_leaving();
+            if has_succeeded {
                 failed_in_a_row = 0;
                 let outer = self.locals.round.replace(round);
                 let until = repeat.until.as_ref().map(|until| until.value(self)).transpose();
@@ -143,7 +145,7 @@ impl Flow {
     }
 
     pub(super) async fn timed(&mut self, latency: LatencyId, steps: &[Step]) -> Outcome {
-        let (since_us, excused_us) = (self.due_us, self.excused_us);
+        let (since_us, excused_us) = (self.timed_from_us(), self.excused_us);
         self.timed_out = false;
         let outcome = self.run(steps).await;
         if outcome.is_ok() || self.timed_out {

@@ -2,17 +2,20 @@
 
 mod connect;
 mod driven;
+mod expect;
 mod http;
 mod life;
 mod loops;
+mod membership;
+mod pace;
 mod perform;
 mod probe;
 mod program;
+mod recovery;
 mod redirect;
 mod scope;
 mod sending;
 mod sends;
-mod socket;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -21,11 +24,15 @@ use minijinja::Value;
 use rand::RngExt;
 use tokio::sync::OwnedSemaphorePermit;
 
+use self::expect::Overdue;
+use self::pace::Pace;
+pub use self::pace::Rounds;
 use self::probe::Sought;
 use self::sending::Sending;
 use super::trace::Event;
 use super::user::User;
 use super::worker::Worker;
+use crate::audit::{Asking, Stream};
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
@@ -77,6 +84,24 @@ impl From<String> for Halt {
     }
 }
 
+/// What few flows have.
+#[derive(Default)]
+struct Rare {
+    /// The connections that the round under way has opened.
+    opened: Vec<Slot>,
+    /// What it has left with `unlisten`, and may still be telling the server about.
+    leaving: Vec<(Vec<Stream>, Option<Slot>)>,
+    overdue: Vec<Overdue>,
+    /// Whether the `expect` that is timing out did get its frame, so that none is overdue.
+    is_answered_late: bool,
+    /// While reconnecting: why the last step failed.
+    setback: Option<Failure>,
+    /// While reconnecting: the connections that need no bringing back, and whether the last step
+    /// that talks to the server was skipped for being one of theirs.
+    untouched: Vec<Slot>,
+    has_skipped: bool,
+}
+
 pub struct Flow {
     user: Rc<User>,
     role: Role,
@@ -85,21 +110,26 @@ pub struct Flow {
     due_us: u64,
     /// When it last stopped waiting for the server or the scenario. Any delay since is ours.
     free_us: u64,
-    /// How much later `due_us` is for waits to hear from other machines, and when the last ended.
+    pace: Pace,
+    /// How much later `due_us` is for waits that were only ours, which `timed` leaves out, and when
+    /// the last wait for other machines ended.
     excused_us: u64,
     excused_at_us: u64,
-    /// When its last outgoing step was due, and when that really started.
+    /// What its last outgoing step is timed from, and when that really started.
     outgoing_us: (u64, u64),
     /// What the step under way has sent.
     sending: RefCell<Sending>,
     /// Its place among the users who are connecting, in a group with no ramp.
     place: Option<OwnedSemaphorePermit>,
-    /// Why the last step failed, while reconnecting.
-    setback: Option<Box<Failure>>,
     /// Whether the last step that failed did so by a timeout.
     timed_out: bool,
-    /// The connections that the round under way has opened.
-    opened: Vec<Slot>,
+    /// Whether a `listen` may be ahead of it.
+    may_listen: bool,
+    /// Whether it is in an unbroken run of steps that talk to the server.
+    is_in_run: bool,
+    /// Its latest such run, while it may listen.
+    asking: Option<Asking>,
+    rare: Option<Box<Rare>>,
 }
 
 impl Flow {
@@ -110,15 +140,22 @@ impl Flow {
             locals,
             due_us,
             free_us: due_us,
+            pace: Pace::default(),
             excused_us: 0,
             excused_at_us: 0,
             outgoing_us: (due_us, 0),
             sending: RefCell::default(),
             place: None,
-            setback: None,
             timed_out: false,
-            opened: Vec::new(),
+            may_listen: false,
+            is_in_run: false,
+            asking: None,
+            rare: None,
         }
+    }
+
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
     }
 
     fn worker(&self) -> &Worker {
@@ -133,6 +170,7 @@ impl Flow {
         self.worker()
             .recorder
             .borrow_mut()
+            .audit
             .latencies
             .record(latency, until_us.saturating_sub(since_us));
     }
@@ -187,7 +225,11 @@ impl Flow {
             }
         }
         self.user.save(&reply.save, frame, headers)?;
-        if let Some(latency) = reply.latency {
+        // A frame that the user itself kept waiting says nothing about the server.
+        let was_held_up = headers.is_none()
+            && self.role != Role::Recovery
+            && self.user.was_absent(self.outgoing_us.1..at_us);
+        if let Some(latency) = reply.latency.filter(|_| !was_held_up) {
             self.record(latency, since_us, at_us);
         }
         if let Some(sought) = &self.locals.sought {
@@ -229,7 +271,7 @@ impl Flow {
             && !matches!(failure.kind, ErrorKind::Generator | ErrorKind::Scenario)
         {
             self.user.trace(|| Event::Failed { place: &step.place, failure: &failure });
-            self.setback = Some(failure);
+            self.rare().setback = Some(*failure);
         } else if !self.user.has_left.get() {
             self.user.error(&step.place, &failure);
         }
@@ -238,10 +280,5 @@ impl Flow {
 
     fn trace_step(&self, step: &Step, skipped: bool) {
         self.user.trace(|| Event::Step { place: &step.place, round: self.locals.round, skipped });
-    }
-
-    async fn wait_until(&mut self, until_us: u64) {
-        self.worker().timer.sleep_until(until_us).await;
-        self.resume(until_us);
     }
 }

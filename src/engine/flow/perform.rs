@@ -1,6 +1,7 @@
 //! From a step to the code that does it.
 
 use super::{Flow, Halt, Outcome, Role};
+use crate::audit::Interruption;
 use crate::engine::user::Wish;
 use crate::result::Mark;
 use crate::scenario::step::{Action, Step};
@@ -15,7 +16,15 @@ impl Flow {
         {
             return Err(Halt::Flow);
         }
+        if self.role == Role::Recovery && self.is_for_untouched_connection(&step.action) {
+            self.trace_step(step, true);
+            return Ok(());
+        }
         self.trace_step(step, false);
+        self.follow_run(&step.action);
+        if step.stamps || step.bump.is_some() {
+            self.prepare_sending(step)?;
+        }
         if !matches!(
             step.action,
             Action::Connect(_)
@@ -27,16 +36,22 @@ impl Flow {
             self.place = None;
         }
         match &step.action {
-            Action::Connect(connect) => Box::pin(self.connect(step, connect)).await?,
+            Action::Connect(connect) => {
+                self.until_online(Some(connect.slot)).await;
+                Box::pin(self.connect(step, connect)).await?
+            }
             Action::Send(send) => Box::pin(self.send(step, send)).await?,
             Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
             Action::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
             Action::Expect(expect) => {
-                // What was asked for before such a wait comes when it would have come without it.
+                // The server was working on this answer during our wait, so that wait delayed nothing.
                 if self.outgoing_us.1 < self.excused_at_us {
                     self.excused_us = 0;
                 }
                 Box::pin(self.expect(expect)).await?
+            }
+            Action::Http(http) if self.user.group.goes_offline => {
+                Box::pin(self.http_while_online(step, http)).await?
             }
             Action::Http(http) => Box::pin(self.http(step, http)).await?,
             Action::Every(every) => Box::pin(self.every(every)).await?,
@@ -47,11 +62,19 @@ impl Flow {
             Action::Pick(branches) => Box::pin(self.pick(branches)).await?,
             Action::Probe(probe) => Box::pin(self.probe(step, probe)).await?,
             Action::Disconnect(on) => Box::pin(self.disconnect(*on)).await,
+            Action::Unlisten { channels, on } => {
+                let channels = channels.get(self)?;
+                Box::pin(self.unlisten(&channels, *on)).await
+            }
+            Action::Offline { length, on } => {
+                let length_us = self.draw_us(length)?;
+                Box::pin(self.offline(step, length_us, *on)).await?
+            }
             Action::Exec { command, timeout_us } => {
                 Box::pin(self.exec(command, *timeout_us)).await?
             }
             Action::Timed { latency, steps } => Box::pin(self.timed(*latency, steps)).await?,
-            Action::Wait(range) => self.wait_until(self.due_us + self.draw_us(range)?).await,
+            Action::Wait(range) => self.wait(self.draw_us(range)?).await,
             Action::Barrier { index, share } => {
                 let share = share.as_ref().map(|share| share.value(self)).transpose()?;
                 let barrier = &self.user.worker.shared.barriers[*index];
@@ -61,12 +84,16 @@ impl Flow {
                 self.wait_until(released_us).await;
             }
             Action::PauseReading { length, on } => {
-                let until_us = self.now_us() + self.draw_us(length)?;
+                let length_us = self.draw_us(length)?;
+                let since_us = self.user.interrupt(*on, Interruption::Paused);
+                let until_us = since_us + length_us;
+                self.user.absence().chosen_us.set((since_us, until_us));
                 self.user
                     .connections(*on)
                     .iter()
                     .for_each(|connection| connection.pause_reading(until_us));
                 self.wait_until(until_us).await;
+                self.user.resume(*on, Interruption::Paused);
             }
             instant => self.perform_at_once(instant)?,
         }
@@ -77,12 +104,12 @@ impl Flow {
         let user = &self.user;
         match action {
             Action::Listen(listen) => self.listen(listen, None)?,
-            Action::Unlisten(channels) => user.unlisten(&channels.get(self)?, self.now_us()),
             Action::Watch(watch) => {
                 let pattern =
                     watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
                 user.watch(
                     watch,
+                    self.counter(&watch.counter)?,
                     pattern,
                     watch.from.as_ref().map(|from| from.get(self)).transpose()?,
                 );

@@ -38,8 +38,7 @@ impl Sought {
 
 impl Flow {
     fn new_word(&self, probe: &Arc<Probe>) -> Rc<Sought> {
-        let word =
-            format!("{}p{:012x}", self.worker().shared.stamper.identity(), self.worker().new_id());
+        let word = self.worker().shared.audit.stamper.word(self.worker().new_id());
         Rc::new(Sought { word, probe: probe.clone(), shown_us: Cell::new(None) })
     }
 
@@ -54,7 +53,7 @@ impl Flow {
         if !std::mem::replace(&mut self.worker().probes_checked.borrow_mut()[probe.index], true) {
             self.spawn_beside(self.new_word(probe), step.place.clone(), None);
         }
-        let (sought, due_us) = (self.new_word(probe), self.due_us);
+        let (sought, due_us) = (self.new_word(probe), self.timed_from_us());
         let outer = self.locals.sought.replace(sought.clone());
         let written = self.run(&probe.write).await;
         self.locals.sought = outer;
@@ -70,7 +69,6 @@ impl Flow {
     fn spawn_beside(&self, sought: Rc<Sought>, place: Place, written_us: Option<u64>) {
         let locals = Locals { sought: Some(sought.clone()), ..self.locals.clone() };
         let mut flow = Flow::beside(self.user.clone(), locals, self.due_us);
-        self.user.flows.update(|flows| flows + 1);
         self.worker().begin_one();
         tokio::task::spawn_local(async move {
             match written_us {

@@ -28,7 +28,7 @@ impl Flow {
             .borrow_mut()
             .marks
             .push(Mark { at_us: started_us, text: self.user.mask(&format!("exec {program}")) });
-        self.outgoing_us = (self.due_us, started_us);
+        self.outgoing_us = (self.timed_from_us(), started_us);
 
         let mut child = Command::new(program);
         child
@@ -69,7 +69,7 @@ impl Flow {
             )
             .into());
         }
-        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
+        self.resume_after_own_wait(self.now_us());
         Ok(())
     }
 }

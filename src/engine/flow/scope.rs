@@ -62,11 +62,13 @@ impl Scope for Flow {
     fn stamp(&self, channel: &str, kind: &str) -> Rendered<Value> {
         let shared = &self.worker().shared;
         let kind = shared.plan.kinds.iter().position(|known| known.name == kind);
-        let stream = self.worker().streams(channel).start
-            + kind.ok_or("write a stamp's kind as `kind='typing'`")? as u32;
-        let (stamp, audience) = self.user.publish(stream, self.due_us);
-        self.sending.borrow_mut().stamps.push((stamp, audience));
-        Ok(shared.write(&stamp).into())
+        let kind = kind.ok_or("write a stamp's kind as `kind='typing'`")?;
+        let (sending, due_us) = (&mut *self.sending.borrow_mut(), self.timed_from_us());
+        let outgoing = self.user.audit(|member, auditor, now_us| {
+            member.stamp(auditor, (channel, kind), sending.via, due_us, now_us)
+        });
+        sending.stamps.push(outgoing);
+        Ok(shared.audit.stamper.write(&outgoing.stamp).into())
     }
 
     fn random(&self) -> Option<RefMut<'_, Xoshiro256PlusPlus>> {

@@ -11,7 +11,6 @@ use crate::engine::connection::{Connection, Ended};
 use crate::engine::prefetch::prefetch;
 use crate::engine::trace::Event;
 use crate::engine::user::Seat;
-use crate::engine::user::User;
 use crate::failure::Failure;
 use crate::frame::json;
 use crate::protocol::{Payload, Request, Sent};
@@ -47,6 +46,7 @@ fn detach(binary: Binary, arguments: &str) -> Outcome<(String, Vec<u8>)> {
 
 impl Flow {
     async fn connection(&mut self, slot: Slot) -> Outcome<Rc<Connection>> {
+        self.until_online(Some(slot)).await;
         self.recovered().await;
         match self.user.seat(slot) {
             Seat::Taken(connection) => {
@@ -147,11 +147,16 @@ impl Flow {
         match answer {
             Some(Ok(answer)) => {
                 let (kept, at_us) = answer?;
-                self.accept(reply, &kept.frame(), None, self.due_us, at_us)
+                self.accept(reply, &kept.frame(), None, self.outgoing_us.0, at_us)
             }
             // The user carries on once it is back. What it sent is in doubt.
-            Some(Err(Ended)) if self.user.is_recovering.get() && self.role != Role::Recovery => {
+            Some(Err(Ended))
+                if self.role != Role::Recovery
+                    && (self.user.is_recovering.get()
+                        || self.user.is_offline(Some(connection.slot))) =>
+            {
                 self.settle_sending(false);
+                self.until_online(Some(connection.slot)).await;
                 self.recovered().await;
                 self.due_us = self.now_us();
                 if self.user.has_lost(Some(connection.slot)) { Err(Halt::Flow) } else { Ok(()) }
@@ -161,7 +166,7 @@ impl Flow {
                 "the connection closed before the acknowledgement came",
             )),
             None => {
-                let latency = reply.latency.map(|latency| (latency, self.due_us));
+                let latency = reply.latency.map(|latency| (latency, self.outgoing_us.0));
                 Err(self.time_out(latency, "no acknowledgement", timeout_us))
             }
         }
@@ -195,16 +200,11 @@ impl Flow {
         self.listen(&subscribe.listen, Some(&topic))
     }
 
-    /// What was sent before is still owed, so the server is only told once that has come.
     pub(super) async fn unsubscribe(&mut self, step: &Step, from: &Unsubscribe) -> Outcome {
         let (topic, data) = (from.topic.text(self)?, self.render(from.data.as_ref())?);
         let channels = self.channels(&from.channels, Some(&topic))?;
-        self.user.unlisten(&channels, User::UNTOLD);
-        self.wait_while(Some(from.on), |user| user.is_owed_on(&channels)).await;
-        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
-
+        self.unlisten(&channels, Some(from.on)).await;
         let connection = self.connection(from.on).await?;
-        self.user.unlisten(&channels, self.now_us());
         self.announce(step, None, topic.as_bytes());
         connection.send(
             Request::Unsubscribe { topic: &topic, data: data.as_ref().map(payload) },

@@ -1,69 +1,162 @@
-//! `match`, `at` and `decode`: where in a frame a stamp counts.
+//! `match`, `at`, `decode`, `history` and `intact`: where in a frame a stamp counts, and as what.
 
 use std::sync::Arc;
 
-use crate::engine::worker::Worker;
+use super::batch::Batch;
 use crate::failure::Failure;
+use crate::frame::parts::{self, Shape};
 use crate::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
-use crate::measure::Stamp;
-use crate::scenario::step::Slot;
+
+/// The id under which every stamp counts, wherever it stands.
+pub const PLAIN: u16 = 0;
 
 /// For the channels of one `listen`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Filter {
     pub pattern: Option<Arc<Pattern>>,
     pub at: Option<Arc<JsonPath>>,
     pub decode: Option<Decode>,
-    pub on: Option<Slot>,
+    pub history: Option<Arc<Pattern>>,
+    pub intact: bool,
 }
 
 impl PartialEq for Filter {
     fn eq(&self, other: &Self) -> bool {
         let at = |filter: &Self| filter.at.as_ref().map(Arc::as_ptr);
-        (&self.pattern, at(self), self.decode, self.on)
-            == (&other.pattern, at(other), other.decode, other.on)
+        (&self.pattern, at(self), self.decode, &self.history, self.intact)
+            == (&other.pattern, at(other), other.decode, &other.history, other.intact)
+    }
+}
+
+/// One user's filters. Each id has a set of them, because listening to a channel again adds a place
+/// where its stamps count.
+#[derive(Default)]
+pub struct Filters(Vec<Box<[Filter]>>);
+
+impl Filters {
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn set(&self, id: u16) -> &[Filter] {
+        id.checked_sub(1).map_or(&[], |index| &self.0[usize::from(index)])
+    }
+
+    /// The id of `filter` together with those of `earlier`.
+    pub fn add(&mut self, earlier: Option<u16>, filter: &Filter) -> u16 {
+        if *filter == Filter::default() {
+            return PLAIN;
+        }
+        let mut set = self.set(earlier.unwrap_or(PLAIN)).to_vec();
+        if !set.contains(filter) {
+            set.push(filter.clone());
+        }
+        let index = self.0.iter().position(|known| **known == set).unwrap_or_else(|| {
+            self.0.reserve_exact(1);
+            self.0.push(set.into());
+            self.0.len() - 1
+        });
+        index as u16 + 1
+    }
+
+    /// The ids that may find a stamp in a frame that shows none.
+    pub fn decoding(&self) -> impl Iterator<Item = u16> {
+        let decoding =
+            (1..).zip(&self.0).filter(|(_, set)| set.iter().any(|it| it.decode.is_some()));
+        decoding.map(|(id, _)| id)
+    }
+
+    pub fn decodes(&self) -> bool {
+        self.decoding().next().is_some()
+    }
+
+    pub fn is_history(&self, id: u16, frame: &Frame) -> bool {
+        self.set(id).iter().any(|filter| {
+            let Some(pattern) = &filter.history else { return false };
+            let unwrapped = filter.decode.and_then(|it| Unwrapper::new(it).whole(frame.bytes));
+            unwrapped
+                .map_or_else(|| pattern.matches(frame), |it| pattern.matches(&Frame::bare(&it)))
+        })
+    }
+
+    /// Adds the stamps that count in this frame to `batch`. With `is_whole`, all of them do.
+    pub fn search(
+        &self,
+        id: u16,
+        frame: &Frame,
+        is_whole: bool,
+        batch: &mut Batch,
+    ) -> Result<(), Failure> {
+        if id == PLAIN {
+            batch.add_frame(frame, Shape::default());
+        }
+        let mut outcome = Ok(());
+        for (index, filter) in self.set(id).iter().enumerate() {
+            let whole = Filter { decode: filter.decode, ..Filter::default() };
+            let (filter, shape) =
+                (if is_whole { &whole } else { filter }, Shape::default().then(index));
+            let unwrapper = filter.decode.map(Unwrapper::new);
+            match unwrapper.as_ref().and_then(|unwrapper| unwrapper.whole(frame.bytes)) {
+                Some(unwrapped) => filter.search(&Frame::bare(&unwrapped), None, shape, batch),
+                None => filter.search(frame, unwrapper.as_ref(), shape, batch),
+            }
+            outcome = outcome.and(unwrapper.map_or(Ok(()), |unwrapper| unwrapper.outcome()));
+        }
+        outcome
     }
 }
 
 impl Filter {
-    /// Calls `each` with the stamps that count in this frame.
-    pub(super) fn find(
+    fn search(
         &self,
-        worker: &Worker,
-        frame: &Frame,
-        each: &mut dyn FnMut(Stamp),
-    ) -> Result<(), Failure> {
-        let unwrapper = self.decode.map(Unwrapper::new);
-        match unwrapper.as_ref().and_then(|unwrapper| unwrapper.whole(frame.bytes)) {
-            Some(unwrapped) => self.find_in(worker, &Frame::bare(&unwrapped), None, each),
-            None => self.find_in(worker, frame, unwrapper.as_ref(), each),
-        }
-        unwrapper.map_or(Ok(()), |unwrapper| unwrapper.outcome())
-    }
-
-    fn find_in(
-        &self,
-        worker: &Worker,
         frame: &Frame,
         unwrapper: Option<&Unwrapper>,
-        each: &mut dyn FnMut(Stamp),
+        shape: Shape,
+        batch: &mut Batch,
     ) {
-        if self.pattern.as_ref().is_some_and(|pattern| !pattern.matches(frame)) {
-            return;
+        let looks_for_text = matches!(self.pattern.as_deref(), Some(Pattern::Contains(_)));
+        let looks_at_fields = self.at.is_some() || self.pattern.is_some() && !looks_for_text;
+        let fits = |frame: &Frame| self.pattern.as_ref().is_none_or(|it| it.matches(frame));
+        match looks_at_fields.then(|| parts::lines(frame.json()?)).flatten() {
+            Some(lines) => {
+                for line in lines.map(|line| Frame::bare(line.as_bytes())).filter(fits) {
+                    self.search_in(&line, unwrapper, shape, batch);
+                }
+            }
+            None if fits(frame) => self.search_in(frame, unwrapper, shape, batch),
+            None => {}
         }
-        let mut search = |bytes: &[u8]| {
-            worker.find_stamps(bytes, &mut *each);
-            unwrapper
-                .iter()
-                .flat_map(|unwrapper| unwrapper.parts(bytes))
-                .for_each(|part| worker.find_stamps(&part, &mut *each));
+    }
+
+    fn search_in(
+        &self,
+        frame: &Frame,
+        unwrapper: Option<&Unwrapper>,
+        shape: Shape,
+        batch: &mut Batch,
+    ) {
+        let Some(path) = &self.at else {
+            batch.add_frame(frame, shape);
+            // Nothing says whether two payloads are items of a list, so each has a shape of its own.
+            for (index, payload) in
+                unwrapper.iter().flat_map(|it| it.parts(frame.bytes)).enumerate()
+            {
+                batch.add_frame(&Frame::bare(&payload), shape.then(("payload", index)));
+            }
+            return;
         };
-        match (&self.at, frame.json()) {
-            (Some(path), Some(json)) => path.select(json).iter().for_each(|value| {
-                search(json::text(value).as_deref().unwrap_or(value).as_bytes());
-            }),
-            (Some(_), None) => {}
-            (None, _) => search(frame.bytes),
+        for value in frame.json().iter().flat_map(|json| path.select(json)) {
+            batch.add_selection(&value, shape, self.intact);
+            let Some(unwrapper) = unwrapper.filter(|_| !batch.may_hold_stamps(value.as_bytes()))
+            else {
+                continue;
+            };
+            for payload in
+                unwrapper.parts(json::text(&value).as_deref().unwrap_or(&value).as_bytes())
+            {
+                batch.add_selection(&String::from_utf8_lossy(&payload), shape, self.intact);
+            }
         }
     }
 }

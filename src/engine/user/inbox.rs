@@ -21,6 +21,7 @@ pub struct Kept {
 }
 
 /// What an `expect` asks for.
+#[derive(Clone)]
 pub struct Wish {
     pub pattern: Arc<Pattern>,
     pub on: Option<Slot>,
@@ -129,8 +130,10 @@ impl Inbox {
         }
     }
 
-    pub fn clear(&mut self) {
-        self.tidy(&[], 0);
+    /// Drops what came by a connection that has gone, or with None, in replies.
+    pub fn forget(&mut self, from: Option<Slot>) {
+        self.kept.retain(|it| it.from != from);
+        self.bytes = self.kept.iter().map(|it| it.frame.frame().bytes.len()).sum();
     }
 
     pub fn start_waiting(&mut self, id: u64, wish: Wish, reconnects: bool, waker: Waker) {

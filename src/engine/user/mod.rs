@@ -1,6 +1,8 @@
 //! One user: its values, its connections, and whether it still has a part in the run.
 
-mod audit;
+mod absence;
+mod arrivals;
+mod batch;
 mod filter;
 mod inbox;
 mod listening;
@@ -18,9 +20,11 @@ use minijinja::Value;
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use smallvec::SmallVec;
-use tokio::sync::Notify;
 
-use self::audit::Audit;
+use self::absence::Absence;
+pub use self::absence::Spell;
+use self::arrivals::Listening;
+pub use self::arrivals::Route;
 pub use self::filter::Filter;
 use self::inbox::Inbox;
 pub use self::inbox::Wish;
@@ -29,7 +33,8 @@ use self::watch::Watching;
 use super::connection::Connection;
 use super::flow::Flow;
 use super::trace::Event;
-use super::worker::Worker;
+use super::worker::{SLICE_US, Worker};
+use crate::audit::{Asking, Interruption};
 use crate::failure::Failure;
 use crate::frame::Frame;
 use crate::protocol::Memory;
@@ -41,9 +46,11 @@ use crate::transport::http;
 /// One of a user's connections, by its slot.
 #[derive(Clone, Default)]
 pub enum Seat {
-    /// Never opened, closed by the user, or about to be opened again.
+    /// Never opened, or about to be opened again.
     #[default]
     Empty,
+    /// The user's steps closed it, so coming back from a drop does not open it.
+    Closed,
     Taken(Rc<Connection>),
     /// It dropped, which was one error unless `may_close` allowed it.
     Lost,
@@ -56,8 +63,9 @@ pub struct Extras {
     pub http: http::Pool,
     /// What each connection that dropped left for the next.
     pub memories: RefCell<BTreeMap<Slot, Memory>>,
-    /// Wakes the steps that wait while the user reconnects.
-    pub recovered: Notify,
+    absence: Absence,
+    /// The last run of its main steps, which a `react` or a `background` may yet follow with `listen`.
+    pub last_asking: Cell<Option<Asking>>,
 }
 
 pub struct User {
@@ -65,7 +73,7 @@ pub struct User {
     pub group: Arc<Group>,
     pub id: u32,
     pub random: RefCell<Xoshiro256PlusPlus>,
-    pub audit: RefCell<Audit>,
+    pub listening: RefCell<Listening>,
     pub inbox: RefCell<Inbox>,
     /// How many of its top-level steps have started.
     pub steps_started: Cell<u32>,
@@ -86,10 +94,11 @@ impl User {
     pub fn start(worker: Rc<Worker>, group: Arc<Group>, index: u64) -> Rc<Self> {
         let id = (group.first_id + index) as u32;
         let seed = worker.shared.setup.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(id);
+        let listening = Listening::new(&worker.recorder.borrow().audit, id);
         let user = Rc::new(Self {
             id,
             random: RefCell::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
-            audit: RefCell::new(Audit::new(id, worker.shared.plan.reconnects())),
+            listening: RefCell::new(listening),
             inbox: RefCell::default(),
             steps_started: Cell::new(0),
             flows: Cell::new(1),
@@ -124,18 +133,17 @@ impl User {
 
     /// The hot path: one incoming frame, from a connection or an audited reply.
     #[inline]
-    pub fn receive(self: &Rc<Self>, frame: &Frame, from: Option<Slot>, at_us: u64) {
+    pub fn receive(self: &Rc<Self>, frame: &Frame, route: Route) {
+        let Route { from, at_us, .. } = route;
         self.trace(|| Event::Received(frame));
         let recorder = &mut *self.worker.recorder.borrow_mut();
         recorder.part.traffic.frames_in += 1;
-        if from.is_some() {
-            recorder.part.traffic.bytes_in += frame.bytes.len() as u64;
-        }
-        if !recorder.kinds.is_empty() {
-            self.audit_frame(frame, from, at_us, recorder);
+        recorder.part.traffic.bytes_in += route.new_bytes(frame);
+        if !self.worker.shared.plan.kinds.is_empty() {
+            self.audit_frame(frame, route, recorder);
         }
         if self.group.looks_into_frames {
-            self.watch_frame(frame, from, at_us, recorder);
+            self.watch_frame(frame, from, at_us, &mut recorder.audit);
             self.react_to_frame(frame, from, at_us, recorder);
             self.inbox.borrow_mut().offer(
                 frame,
@@ -202,6 +210,28 @@ impl User {
         connections
     }
 
+    /// Ends them with no goodbye, and returns them.
+    pub fn cut_connections(&self, only: Option<Slot>) -> Vec<Rc<Connection>> {
+        for connection in self.connections(only) {
+            connection.cut();
+            self.audit(|_, auditor, now_us| auditor.connection_cut(connection.id, now_us));
+        }
+        self.close_connections(only)
+    }
+
+    pub fn keep_closed(&self, slot: Slot) {
+        self.seats.borrow_mut()[usize::from(slot)] = Seat::Closed;
+    }
+
+    /// Whether that connection is open, or will be again.
+    pub fn holds(&self, slot: Slot) -> bool {
+        match self.seat(slot) {
+            Seat::Taken(_) => true,
+            Seat::Empty => self.is_offline(Some(slot)) || self.is_recovering.get(),
+            Seat::Closed | Seat::Lost => false,
+        }
+    }
+
     /// `unasked` says why, if the user did not close it.
     pub fn connection_ended(
         self: &Rc<Self>,
@@ -209,39 +239,55 @@ impl User {
         unasked: Option<Failure>,
     ) {
         let Some(failure) = unasked else { return };
-        self.worker.recorder.borrow_mut().journal.dropped_connections.push(connection.id);
+        self.worker.recorder.borrow_mut().audit.connection_dropped(connection.id);
         let was_seated = matches!(self.seat(connection.slot), Seat::Taken(seated) if Rc::ptr_eq(&seated, connection));
-        let reconnects =
-            was_seated && self.group.reconnect.is_some() && self.worker.shared.ending().is_none();
+        let reconnects = was_seated && self.group.reconnects();
         let is_error = !reconnects && !connection.may_close;
         if was_seated {
             self.seats.borrow_mut()[usize::from(connection.slot)] =
                 if reconnects { Seat::Empty } else { Seat::Lost };
+            self.interrupt(Some(connection.slot), Interruption::Dropped);
         }
-        if is_error {
+        // While the user comes back from being offline, a drop is a failed attempt.
+        if is_error && !self.is_offline(Some(connection.slot)) {
             self.error(&connection.place, &failure);
-        } else if reconnects && !self.is_recovering.replace(true) {
-            self.inbox.borrow_mut().clear();
+        } else if reconnects
+            && self.worker.shared.ending().is_none()
+            && self.begin_recovery(Some(connection.slot))
+        {
             tokio::task::spawn_local(Flow::recover(self.clone(), connection.clone(), failure));
         }
         self.inbox.borrow().wake_all();
         self.update_presence();
     }
 
-    /// It has stopped trying to reconnect, with or without success.
-    pub fn end_recovery(&self, gave_up_on: Option<Slot>) {
-        if let Some(slot) = gave_up_on {
-            self.seats.borrow_mut()[usize::from(slot)] = Seat::Lost;
+    /// Adds a connection to those that it must bring back. Returns false if it was at that already.
+    pub fn begin_recovery(&self, slot: Option<Slot>) -> bool {
+        let absence = self.absence();
+        absence.to_restore.borrow_mut().extend(slot);
+        self.inbox.borrow_mut().forget(slot);
+        let is_new = !self.is_recovering.replace(true);
+        if is_new {
+            // Connections may go on dropping for ever, so a drop in the drain keeps no run open.
+            absence
+                .reconnecting
+                .set((self.worker.clock.now_us(), !self.worker.shared.is_draining()));
+        }
+        is_new
+    }
+
+    /// It has stopped trying to come back.
+    pub fn end_recovery(&self, is_back: bool) {
+        for slot in self.absence().to_restore.take() {
+            match is_back {
+                true => self.resume(Some(slot), Interruption::Dropped),
+                false => self.seats.borrow_mut()[usize::from(slot)] = Seat::Lost,
+            }
         }
         self.is_recovering.set(false);
         self.inbox.borrow_mut().tidy(&self.group.wants, self.wanting_from());
-        self.extras().recovered.notify_waiters();
+        self.absence().changed.notify_waiters();
         self.inbox.borrow().wake_all();
-    }
-
-    /// Whether it stays after its steps.
-    pub fn is_listening(&self) -> bool {
-        self.audit.borrow().is_listening() || self.watching.borrow().iter().any(Watching::is_active)
     }
 
     pub fn update_presence(&self) {
@@ -261,7 +307,9 @@ impl User {
             connection.closed().await;
         }
         self.reactors.take();
-        self.worker.caught_up().await;
+        while self.is_waiting_for_news() {
+            self.worker.timer.sleep_until(self.worker.clock.now_us() + SLICE_US).await;
+        }
         if self.worker.users.borrow_mut().remove(&self.id).is_some() {
             self.settle(self.worker.clock.now_us());
         }
@@ -270,13 +318,21 @@ impl User {
     /// Records what is only known when its part is over.
     pub fn settle(&self, now_us: u64) {
         self.has_left.set(true);
-        if self.is_recovering.get() && self.worker.shared.in_flight_from_us() == u64::MAX {
+        let (in_flight_from_us, drain_us) =
+            (self.worker.shared.in_flight_from_us(), self.worker.shared.plan.drain_us);
+        let has_had_its_chance =
+            self.awaited_since_us().is_some_and(|since_us| since_us + drain_us <= now_us);
+        if has_had_its_chance && in_flight_from_us == u64::MAX {
             self.worker.recorder.borrow_mut().part.reconnects.gave_up += 1;
             let failure =
                 Failure::new(ErrorKind::Closed, "it had not reconnected when the run ended");
             self.error(&format!("{}: reconnect", self.group.name).into(), &failure);
         }
-        self.settle_audit(now_us);
-        self.settle_watchers();
+        let last_asking = self.extras_if_any().and_then(|extras| extras.last_asking.take());
+        self.audit(|member, auditor, _| {
+            last_asking.into_iter().for_each(|asking| member.end_asking(auditor, asking));
+            member.finish(auditor, in_flight_from_us, now_us);
+        });
+        self.finish_watchers();
     }
 }

@@ -6,9 +6,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::{User, Wish};
-use crate::engine::flow::{Flow, Locals};
+use crate::engine::flow::{Flow, Locals, Rounds};
 use crate::engine::slice::Recorder;
 use crate::engine::trace::Event;
+use crate::engine::worker::Hold;
 use crate::failure::Failure;
 use crate::frame::{Frame, KeptFrame};
 use crate::scenario::step::{React, Slot};
@@ -20,7 +21,8 @@ pub struct Reactor {
     step: Arc<React>,
     wish: Wish,
     locals: Locals,
-    queue: RefCell<VecDeque<(KeptFrame, u64)>>,
+    /// Frames, each with when it came and with what keeps the run open for its answer.
+    queue: RefCell<VecDeque<(KeptFrame, u64, Option<Hold>)>>,
     queued_bytes: Cell<usize>,
     is_running: Cell<bool>,
 }
@@ -89,9 +91,16 @@ impl User {
             )))
         } else {
             reactor.queued_bytes.update(|bytes| bytes + frame.bytes.len());
-            reactor.queue.borrow_mut().push_back((frame.keep(), at_us));
+            // A server's own pings go on for ever, so not every answer may keep the drain going.
+            let shared = &self.worker.shared;
+            let is_awaited = !shared.is_draining()
+                || reactor.step.is_audited
+                || shared.audit.stamper.is_in(frame.bytes);
+            let hold = is_awaited.then(|| self.worker.hold_run());
+            reactor.queue.borrow_mut().push_back((frame.keep(), at_us, hold));
             if !reactor.is_running.replace(true) {
-                tokio::task::spawn_local(self.clone().work_through(reactor.clone()));
+                let flow = Flow::beside(self.clone(), reactor.locals.clone(), 0);
+                tokio::task::spawn_local(self.clone().work_through(reactor.clone(), flow));
             }
             Ok(())
         };
@@ -101,17 +110,18 @@ impl User {
         }
     }
 
-    async fn work_through(self: Rc<Self>, reactor: Rc<Reactor>) {
-        let mut flow = Flow::beside(self.clone(), reactor.locals.clone(), 0);
+    async fn work_through(self: Rc<Self>, reactor: Rc<Reactor>, mut flow: Flow) {
+        let mut rounds = Rounds::default();
         loop {
-            let Some((kept, at_us)) = reactor.queue.borrow_mut().pop_front() else { break };
+            let Some((kept, at_us, _hold)) = reactor.queue.borrow_mut().pop_front() else { break };
             reactor.queued_bytes.update(|bytes| bytes - kept.frame().bytes.len());
             match self.save(&reactor.step.save, &kept.frame(), None) {
-                Ok(()) => flow.react(&reactor.step.steps, at_us).await,
+                Ok(()) => flow.react(&reactor.step.steps, &mut rounds, at_us).await,
                 Err(failure) => self.error(&reactor.step.place, &failure),
             }
         }
         reactor.queue.take();
         reactor.is_running.set(false);
+        flow.end().await;
     }
 }

@@ -5,6 +5,7 @@ use crate::format::{bytes, duration, quantity};
 use crate::report::column::{Column, latency_names};
 use crate::report::soundness::missing;
 use crate::report::text::shortened;
+use crate::result::Delivery;
 
 pub fn latency(columns: &[Column]) -> Table {
     let numbers = ["missing", "samples", "p50", "p90", "p99", "p99.9", "max"];
@@ -28,7 +29,18 @@ pub fn latency(columns: &[Column]) -> Table {
 }
 
 pub fn audit(columns: &[Column]) -> Table {
-    let numbers = [
+    type Count = (&'static str, fn(&Delivery) -> u64);
+    // Few scenarios can have these, so each gets its column only where there are any.
+    let mut rare: Vec<Count> = vec![
+        ("altered", |it| it.altered),
+        ("diverged", |it| it.diverged),
+        ("backfilled", |it| it.backfilled),
+        ("unaudited", |it| it.unaudited),
+    ];
+    rare.retain(|(_, count)| {
+        columns.iter().flat_map(|it| it.run.audits()).any(|(_, it)| count(it) > 0)
+    });
+    let usual = [
         "published",
         "expected",
         "delivered",
@@ -38,6 +50,7 @@ pub fn audit(columns: &[Column]) -> Table {
         "reordered",
         "misdelivered",
     ];
+    let numbers = Vec::from_iter(usual.into_iter().chain(rare.iter().map(|(name, _)| *name)));
     let mut table = Table::new("Delivery audit", &["kind", "variant"], &numbers);
     for column in columns {
         for (kind, it) in column.run.audits() {
@@ -46,6 +59,10 @@ pub fn audit(columns: &[Column]) -> Table {
                 [it.lost, it.unconfirmed, it.duplicated, it.reordered, it.misdelivered]
                     .map(Cell::fault),
             );
+            row.extend(rare.iter().map(|(name, count)| match *name {
+                "unaudited" => count(it).into(),
+                _ => Cell::fault(count(it)),
+            }));
             table.rows.push(row);
         }
     }
@@ -56,8 +73,8 @@ pub fn counters(columns: &[Column]) -> Table {
     let numbers = ["sent", "watchers", "unconfirmed", "behind", "ahead"];
     let mut table = Table::new("Counters", &["counter", "variant"], &numbers);
     for column in columns {
-        for (name, it) in &column.run.counters {
-            let mut row = row![name.as_str(), column, it.sent, it.watchers];
+        for (name, it) in column.run.counter_totals() {
+            let mut row = row![name, column, it.sent, it.watchers];
             row.extend([it.unconfirmed, it.behind, it.ahead].map(Cell::fault));
             table.rows.push(row);
         }

@@ -9,6 +9,7 @@ use super::Compiler;
 use crate::scenario::error::{Checked, Position};
 use crate::scenario::fields::Fields;
 use crate::scenario::plan::{Group, Saved, Want};
+use crate::scenario::step::{Action, Step, any_step};
 use crate::scenario::template::Input;
 use crate::scenario::yaml::{Entry, Node};
 use crate::secrets::is_secret_name;
@@ -44,6 +45,9 @@ pub struct Progress {
     pub wants: Vec<Want>,
     pub gathers: bool,
     pub audits_replies: bool,
+    pub fetches_history: bool,
+    /// Its first `offline`.
+    pub goes_offline: Option<Position>,
     /// The first step that needs frames.
     pub reads_frames: Option<Position>,
     /// Which top-level step is being read, and how far inside it.
@@ -104,22 +108,23 @@ impl Compiler<'_> {
             _ => self.steps(fields.need("steps", "[connect: /]")?)?,
         };
         let driver = fields.get("goose").map(|node| self.driver(node)).transpose()?;
-        let reconnect =
-            fields.get("reconnect").map(|node| self.reconnect(node, &steps)).transpose()?.flatten();
+        let reconnect = self.reconnect(fields.get("reconnect"), &steps)?;
         let own_http_connections = match fields.get("http_connections") {
             Some(node) => self.choice(node, "choice", &[("shared", false), ("per_user", true)])?,
             None => false,
         };
 
         let done = std::mem::take(&mut self.group);
-        if let Some(at) =
-            done.reads_frames.filter(|_| done.connections.is_empty() && !done.audits_replies)
-        {
+        let has_only_history = done.connections.is_empty() && !done.audits_replies;
+        if let Some(at) = done.reads_frames.filter(|_| has_only_history && !done.fetches_history) {
             return Err(at.error(
                 "no frame can reach these users",
                 "add `connect`, or `audit: true` to an HTTP step",
             ));
         }
+        let disconnects = |step: &Step| matches!(step.action, Action::Disconnect(_));
+        let is_beside =
+            |step: &Step| matches!(step.action, Action::React(_) | Action::Background(_));
         Ok(Group {
             name: done.name,
             saved: done
@@ -131,7 +136,13 @@ impl Compiler<'_> {
             barriers: done.barriers,
             wants: done.wants,
             connections: done.connections.len() as u64,
-            gathers: done.gathers,
+            gathers: done.gathers
+                || !arrives && !done.connections.is_empty() && !any_step(&steps, &disconnects),
+            connection_names: done.connections,
+            stays: !arrives,
+            has_only_history,
+            listens_beside: any_step(&steps, &|step| is_beside(step) && step.listens),
+            goes_offline: done.goes_offline.is_some(),
             users,
             first_id,
             start,

@@ -5,13 +5,25 @@ use hyper::header::HeaderName;
 
 use super::Compiler;
 use super::steps::Written;
+use crate::audit::Source;
 use crate::scenario::error::Checked;
+use crate::scenario::fields::same_key;
 use crate::scenario::plan::Plan;
 use crate::scenario::step::{Action, Body, Headers, Http};
 use crate::scenario::template::{NoUser, Template};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
 use crate::transport::{is_whole_url, parse_url};
+
+fn audited_as(value: &minijinja::Value) -> Result<Option<Source>, &'static str> {
+    match units::flag(value) {
+        Ok(is_audited) => Ok(is_audited.then_some(Source::Live)),
+        Err(_) if value.as_str().is_some_and(|it| same_key(it, "history")) => {
+            Ok(Some(Source::History))
+        }
+        Err(_) => Err("true, false or history"),
+    }
+}
 
 impl Compiler<'_> {
     pub(super) fn http(&mut self, Written { keyword, value, fields }: Written) -> Checked<Action> {
@@ -28,8 +40,9 @@ impl Compiler<'_> {
             Some(("file", node)) => self.file(node)?,
             Some((_, node)) => Body::RandomBytes(self.setting(node, units::size)?),
         };
-        let audit = self.fixed_or(fields.get("audit"), units::flag, false)?;
-        self.group.audits_replies |= audit;
+        let audit = self.fixed_or(fields.get("audit"), audited_as, None)?;
+        self.group.audits_replies |= audit == Some(Source::Live);
+        self.group.fetches_history |= audit == Some(Source::History);
         let mut reply = self.reply(fields, true)?;
         reply.latency.get_or_insert(Plan::HTTP);
         Ok(Action::Http(Http {
@@ -41,6 +54,7 @@ impl Compiler<'_> {
             follows_redirects: self.fixed_or(fields.get("redirects"), units::flag, true)?,
             body,
             audit,
+            on: self.slot(fields.get("on"))?,
             reply,
         }))
     }

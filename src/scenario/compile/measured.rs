@@ -1,10 +1,11 @@
 //! The names that a plan measures under: its latencies, counters and kinds of stamp.
 
 use super::{Compiler, check_figure_name};
-use crate::measure::MAX_KINDS;
+use crate::audit::MAX_KINDS;
 use crate::scenario::error::{Checked, Position};
 use crate::scenario::fields::Fields;
 use crate::scenario::plan::{LatencyId, Measured, Plan};
+use crate::scenario::template::{Part, Setting, Template, text_of};
 use crate::scenario::yaml::Node;
 use crate::scenario::{DELIVERY, units};
 
@@ -21,6 +22,23 @@ pub enum Owner {
 pub struct CounterUse {
     at: Position,
     watched: bool,
+    /// For a family of counters that are named at run time, what their names start with.
+    prefix: Option<String>,
+}
+
+/// What the counters that a template names at run time are called together: its fixed words. Also
+/// gives the text that their names start with.
+fn family(template: &Template) -> (String, String) {
+    let parts = if let Template::Text(parts) = template { &parts[..] } else { &[] };
+    let fixed = |part: &Part| match part {
+        Part::Literal(text) => Some(text.clone()),
+        Part::Value(value) => value.as_constant().map(|value| text_of(value).into_owned()),
+    };
+    let text = Vec::from_iter(parts.iter().map(|part| fixed(part).unwrap_or(" ".into()))).concat();
+    let words =
+        Vec::from_iter(text.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty()));
+    let name = if words.is_empty() { "counter".to_owned() } else { words.join("_") };
+    (name, parts.iter().map_while(fixed).collect())
 }
 
 impl Compiler<'_> {
@@ -49,27 +67,62 @@ impl Compiler<'_> {
         self.latency(&name, Owner::Step, node.at).map(Some)
     }
 
-    pub(super) fn counter(&mut self, node: &Node, watched: bool) -> Checked<usize> {
-        let name = self.fixed(node, units::text)?;
-        self.latency(&name, Owner::Counter, node.at)?;
-        let entry = self.counters.entry(name);
-        let index = entry.index();
-        entry.or_insert(CounterUse { at: node.at, watched }).watched |= watched;
-        Ok(index)
+    /// The counter that a `watch` names, and the latency that it gives samples to.
+    pub(super) fn watched(&mut self, node: &Node) -> Checked<(Setting<String>, LatencyId)> {
+        self.counter(node, true)
+    }
+
+    pub(super) fn bumped(&mut self, node: &Node) -> Checked<Setting<String>> {
+        self.counter(node, false).map(|(name, _)| name)
+    }
+
+    fn counter(&mut self, node: &Node, watched: bool) -> Checked<(Setting<String>, LatencyId)> {
+        let setting = self.setting(node, units::text)?;
+        let (name, prefix) = match &setting {
+            Setting::Fixed(name) => (name.clone(), None),
+            Setting::Computed(template, _) => {
+                let (name, prefix) = family(template);
+                (name, Some(prefix))
+            }
+        };
+        let latency = self.latency(&name, Owner::Counter, node.at)?;
+        let known =
+            self.counters.entry(name).or_insert(CounterUse { at: node.at, watched, prefix: None });
+        known.watched |= watched;
+        known.prefix = known.prefix.take().or(prefix);
+        Ok((setting, latency))
     }
 
     pub(super) fn counters(&self) -> Checked<Vec<Measured>> {
-        let counter = |(name, CounterUse { at, watched }): (&String, &CounterUse)| match watched {
-            true => Ok(Measured {
-                name: name.clone(),
-                latency: self.latencies.get_index_of(name).expect("added"),
-            }),
-            false => Err(at.error(
-                format!("nobody watches `{name}`"),
-                format!("add `watch: {name}` with `at`, or check the name"),
-            )),
+        let may_name = |family: &CounterUse, name: &str| {
+            family.prefix.as_ref().is_some_and(|it| name.starts_with(it))
         };
-        self.counters.iter().map(counter).collect()
+        let mut counters = Vec::new();
+        for (name, counter) in &self.counters {
+            let start = counter.prefix.as_ref().unwrap_or(name);
+            // A name that is made at run time may turn out to be one that is watched.
+            let mut watched = self.counters.iter().filter(|(_, other)| other.watched);
+            if !watched
+                .any(|(its, other)| its == name || may_name(other, start) || may_name(counter, its))
+            {
+                let mend = format!("add `watch: {name}` with `at` or `match`, or check the name");
+                return Err(counter.at.error(format!("nobody watches `{name}`"), mend));
+            }
+            if counter.watched || counter.prefix.is_none() {
+                let latency = self.latencies.get_index_of(name).expect("added");
+                counters.push(Measured { name: name.clone(), latency });
+            }
+        }
+        Ok(counters)
+    }
+
+    /// What the names of counters that are named at run time start with, where that is known.
+    pub(super) fn counter_prefixes(&self) -> Vec<String> {
+        self.counters
+            .values()
+            .filter_map(|it| it.prefix.clone())
+            .filter(|it| !it.is_empty())
+            .collect()
     }
 
     /// Each kind owns three latencies in a row: its own, `_first` and `_last`.

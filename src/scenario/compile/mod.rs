@@ -5,6 +5,7 @@ mod files;
 mod flow;
 mod group;
 mod http;
+mod listening;
 mod measured;
 mod reconnect;
 mod replies;
@@ -63,6 +64,8 @@ struct Compiler<'a> {
     /// Pairs of barriers that some group passes one after the other.
     barrier_order: Vec<(usize, usize)>,
     runs_programs: bool,
+    checks_texts: bool,
+    reacts: bool,
     group: group::Progress,
 }
 
@@ -107,6 +110,8 @@ fn compile(
         barriers: IndexMap::new(),
         barrier_order: Vec::new(),
         runs_programs: false,
+        checks_texts: false,
+        reacts: false,
         group: group::Progress::default(),
     };
     if let Some(node) = top.get("protocol") {
@@ -124,10 +129,11 @@ fn compile(
         return Err(node.error(cause, "remove it, and warm the server with an earlier run"));
     }
     let kinds = compiler.kinds(top.at)?;
-    let reconnects = groups.iter().any(|group| group.reconnect.is_some());
+    let reconnects = groups.iter().any(|group| group.reconnects());
     for &(id, at) in &compiler.borrowed_names {
         if id == Plan::ECHO && !kinds.is_empty()
             || [Plan::RECOVERY, Plan::OUTAGE].contains(&id) && reconnects
+            || id == Plan::CATCH_UP && groups.iter().any(|group| group.goes_offline)
         {
             let cause = format!("`{}` already names another latency", Plan::BUILT_IN[id]);
             return Err(at.error(cause, "choose another name"));
@@ -158,6 +164,7 @@ fn compile(
             latencies: latencies.clone(),
             kinds: names(&kinds),
             counters: names(&counters),
+            counter_prefixes: compiler.counter_prefixes(),
             probes: names(&compiler.probes),
             server: series.map(|selector| (selector.name.clone(), selector.unit)).collect(),
         },
@@ -172,6 +179,8 @@ fn compile(
         probes: compiler.probes,
         barriers: compiler.barriers.into_values().collect(),
         runs_programs: compiler.runs_programs,
+        checks_texts: compiler.checks_texts,
+        reacts: compiler.reacts,
         gates: Vec::new(),
         recipe: Default::default(),
         target,

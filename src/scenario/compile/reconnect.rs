@@ -1,53 +1,77 @@
-//! `reconnect`: what a user does to come back after a drop.
+//! `reconnect`: what a user does to come back after a drop, or from being offline.
 
 use super::Compiler;
 use crate::scenario::error::Checked;
 use crate::scenario::fields::Fields;
 use crate::scenario::plan::Reconnect;
-use crate::scenario::step::{Action, Step, Steps};
+use crate::scenario::step::{Action, Step, Steps, any_step};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
 
 pub(super) const KEYS: &[&str] = &["steps", "backoff", "attempts"];
 
-impl Compiler<'_> {
-    pub(super) fn reconnect(&mut self, node: &Node, steps: &Steps) -> Checked<Option<Reconnect>> {
-        let fields = match node.scalar() {
-            Some(_) if !node.is_null() && !self.fixed(node, units::flag)? => return Ok(None),
-            Some(_) => Fields::none(node.at),
-            None => Fields::of(node, KEYS)?,
+/// The steps from the first `connect` to the last that listens or watches, as [`Reconnect`] has
+/// them. None if there is no `connect`.
+fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
+    let first = steps.iter().position(|step| matches!(step.action, Action::Connect(_)))?;
+    // These are still in force, or have been passed for good.
+    let is_once = |step: &Step| {
+        let goes_offline = |step: &Step| matches!(step.action, Action::Offline { .. });
+        any_step(std::slice::from_ref(step), &goes_offline)
+            || matches!(
+                step.action,
+                Action::Barrier { .. } | Action::Background(_) | Action::React(_) | Action::Mark(_)
+            )
+    };
+    let (mut again, mut ends) = (Vec::new(), Vec::new());
+    for (place, step) in (0..).zip(steps).skip(first).filter(|(_, step)| !is_once(step)) {
+        again.push(step.clone());
+        let is_end = match &step.action {
+            Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_) => true,
+            // Such as one that joins each of a list of rooms.
+            Action::ForEach { .. } | Action::Timed { .. } => step.listens,
+            _ => again.len() == 1,
         };
-        let connect = steps.iter().position(|step| matches!(step.action, Action::Connect(_)));
-        let steps = match (fields.get("steps"), connect) {
-            (Some(node), _) => self.detached(|compiler| compiler.steps(node))?,
-            (None, Some(first)) => {
-                let listens = |step: &Step| {
-                    matches!(
-                        step.action,
-                        Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_)
-                    )
-                };
-                let last = steps.iter().rposition(listens).unwrap_or(first).max(first);
-                // These are still in force, or have been passed for good.
-                let once = |action: &Action| {
-                    matches!(
-                        action,
-                        Action::Barrier { .. }
-                            | Action::Background(_)
-                            | Action::React(_)
-                            | Action::Mark(_)
-                    )
-                };
-                steps[first..=last].iter().filter(|step| !once(&step.action)).cloned().collect()
+        ends.extend(is_end.then_some((place, again.len())));
+    }
+    again.truncate(ends.last()?.1);
+    Some((again.into(), ends))
+}
+
+impl Compiler<'_> {
+    /// None where users neither reconnect nor go offline.
+    pub(super) fn reconnect(
+        &mut self,
+        node: Option<&Node>,
+        steps: &Steps,
+    ) -> Checked<Option<Reconnect>> {
+        let node = match node {
+            Some(flag) if flag.scalar().is_some() && !flag.is_null() => {
+                self.fixed(flag, units::flag)?.then_some(flag)
+            }
+            node => node,
+        };
+        let Some(at) = node.map(|node| node.at).or(self.group.goes_offline) else {
+            return Ok(None);
+        };
+        let fields = match node.filter(|node| node.scalar().is_none()) {
+            Some(node) => Fields::of(node, KEYS)?,
+            None => Fields::none(at),
+        };
+        let (steps, ends) = match (fields.get("steps"), default_steps(steps)) {
+            (Some(node), _) => (self.steps_to_come_back(node)?, Vec::new()),
+            (None, Some(default)) => default,
+            // Users that only poll come back by going on with that.
+            (None, None) if node.is_none() && self.group.connections.is_empty() => {
+                Default::default()
             }
             (None, None) => {
-                return Err(node.error(
-                    "there is no `connect` step to repeat",
-                    "add one, or give `reconnect` its own `steps`",
-                ));
+                let mend = "add one to the group's own steps, or give it `reconnect` with `steps`";
+                return Err(at.error("there is no `connect` step to repeat", mend));
             }
         };
         Ok(Some(Reconnect {
+            after_drop: node.is_some(),
             backoff_us: self.fixed_or(
                 fields.get("backoff"),
                 units::duration_range,
@@ -55,6 +79,18 @@ impl Compiler<'_> {
             )?,
             attempts: self.fixed_or(fields.get("attempts"), units::count, 20)?,
             steps,
+            ends,
         }))
+    }
+
+    fn steps_to_come_back(&mut self, node: &Node) -> Checked<Steps> {
+        let steps = self.detached(|compiler| compiler.steps(node))?;
+        match any_step(&steps, &|step| matches!(step.action, Action::Offline { .. })) {
+            true => Err(node.error(
+                "a user cannot go offline while it is coming back",
+                "move `offline` to the group's steps",
+            )),
+            false => Ok(steps),
+        }
     }
 }

@@ -6,12 +6,12 @@ use minijinja::Value;
 
 use super::Compiler;
 use super::steps::Written;
-use crate::frame::{Decode, Pattern};
+use crate::frame::Pattern;
 use crate::protocol::Options;
 use crate::scenario::error::Checked;
 use crate::scenario::fields::{Fields, same_key};
 use crate::scenario::plan::{Plan, Want};
-use crate::scenario::step::{Action, Connect, Expect, Listen, Message, React, Send, Slot, Watch};
+use crate::scenario::step::{Action, Connect, Expect, Message, React, Send, Slot, Step, any_step};
 use crate::scenario::template::{Setting, Template};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
@@ -65,7 +65,7 @@ impl Compiler<'_> {
     }
 
     /// The connection that `on` names.
-    fn slot(&mut self, on: Option<&Node>) -> Checked<Option<Slot>> {
+    pub(super) fn slot(&mut self, on: Option<&Node>) -> Checked<Option<Slot>> {
         let Some(node) = on else { return Ok(None) };
         let name = self.fixed(node, units::text)?;
         let known = self.group.connections.iter().map(String::as_str);
@@ -86,7 +86,7 @@ impl Compiler<'_> {
     }
 
     /// The connection that a step reads from, where None is any.
-    fn reading_slot(&mut self, step: Written) -> Checked<Option<Slot>> {
+    pub(super) fn reading_slot(&mut self, step: Written) -> Checked<Option<Slot>> {
         self.group.reads_frames.get_or_insert(step.fields.at);
         self.slot(step.fields.get("on"))
     }
@@ -132,12 +132,12 @@ impl Compiler<'_> {
     }
 
     /// How many top-level steps have started once this step has, or, inside another, can no more.
-    fn this_step(&self) -> u32 {
+    pub(super) fn this_step(&self) -> u32 {
         self.group.top_step + self.group.depth.min(2)
     }
 
     /// Has frames kept for a step that may come to want them.
-    fn want(
+    pub(super) fn want(
         &mut self,
         pattern: Option<&Setting<Arc<Pattern>>>,
         before_step: u32,
@@ -175,47 +175,6 @@ impl Compiler<'_> {
         }))
     }
 
-    pub(super) fn listen(&mut self, step: Written) -> Checked<Action> {
-        let channels = self.setting(step.value, units::names)?;
-        self.listening(step, channels).map(Action::Listen)
-    }
-
-    pub(super) fn listening(
-        &mut self,
-        step: Written,
-        channels: Setting<Vec<String>>,
-    ) -> Checked<Listen> {
-        self.group.gathers = true;
-        Ok(Listen {
-            channels,
-            pattern: self.optional(step.fields.get("match"), units::pattern)?,
-            at: step.fields.get("at").map(|node| self.json_path(node)).transpose()?.map(Arc::new),
-            decode: step.fields.get("decode").map(|node| self.decode(node)).transpose()?,
-            on: self.reading_slot(step)?,
-        })
-    }
-
-    fn decode(&mut self, node: &Node) -> Checked<Decode> {
-        self.choice(node, "encoding", &[("base64", Decode::Base64), ("gzip", Decode::Gzip)])
-    }
-
-    pub(super) fn unlisten(&mut self, step: Written) -> Checked<Action> {
-        self.setting(step.value, units::names).map(Action::Unlisten)
-    }
-
-    pub(super) fn watch(&mut self, step: Written) -> Checked<Action> {
-        self.group.gathers = true;
-        let pattern = self.optional(step.fields.get("match"), units::pattern)?;
-        self.want(pattern.as_ref(), self.this_step(), true);
-        Ok(Action::Watch(Arc::new(Watch {
-            counter: self.counter(step.value, true)?,
-            at: self.json_path(step.fields.need("at", "$.total")?)?,
-            from: self.optional(step.fields.get("from"), units::integer)?,
-            on: self.reading_slot(step)?,
-            pattern,
-        })))
-    }
-
     pub(super) fn react(&mut self, step: Written) -> Checked<Action> {
         let steps = match (step.fields.get("steps"), step.fields.get("save")) {
             (Some(node), _) => self.detached(|compiler| compiler.steps(node))?,
@@ -229,7 +188,9 @@ impl Compiler<'_> {
         };
         let pattern = self.setting(step.value, units::pattern)?;
         self.want(Some(&pattern), self.this_step(), false);
+        self.reacts |= !steps.is_empty();
         Ok(Action::React(Arc::new(React {
+            is_audited: any_step(&steps, &|step: &Step| step.stamps || step.bump.is_some()),
             place: self.place(step),
             pattern,
             on: self.reading_slot(step)?,
@@ -242,6 +203,12 @@ impl Compiler<'_> {
         let all =
             step.value.is_null() || step.value.scalar().is_some_and(|text| same_key(text, "true"));
         self.slot(Some(step.value).filter(|_| !all)).map(Action::Disconnect)
+    }
+
+    pub(super) fn offline(&mut self, step: Written) -> Checked<Action> {
+        self.group.goes_offline.get_or_insert(step.fields.at);
+        let length = self.setting(step.value, units::duration_range)?;
+        Ok(Action::Offline { length, on: self.slot(step.fields.get("on"))? })
     }
 
     pub(super) fn pause_reading(&mut self, step: Written) -> Checked<Action> {

@@ -32,6 +32,7 @@ const HTTP: &[&str] = &[
     "save",
     "audit",
     "redirects",
+    "on",
     "bump",
 ];
 
@@ -54,6 +55,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
             "version",
             "polling",
             "skip_negotiation",
+            "bump",
         ],
         |c, step| c.connect(step),
     ),
@@ -75,7 +77,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
         "subscribe",
         &[
             "channel", "data", "qos", "ready", "match", "at", "decode", "name", "timeout", "check",
-            "save", "on",
+            "save", "on", "history", "own", "intact", "order", "bump",
         ],
         |c, step| c.subscribe(step),
     ),
@@ -86,12 +88,15 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
     ("put", HTTP, |c, step| c.http(step)),
     ("patch", HTTP, |c, step| c.http(step)),
     ("delete", HTTP, |c, step| c.http(step)),
-    ("listen", &["match", "at", "decode", "on"], |c, step| c.listen(step)),
-    ("unlisten", &[], |c, step| c.unlisten(step)),
-    ("watch", &["at", "match", "from", "on"], |c, step| c.watch(step)),
+    ("listen", &["match", "at", "decode", "on", "history", "own", "intact", "order"], |c, step| {
+        c.listen(step)
+    }),
+    ("unlisten", &["on"], |c, step| c.unlisten(step)),
+    ("watch", &["at", "match", "from", "own", "on"], |c, step| c.watch(step)),
     ("react", &["save", "steps", "on"], |c, step| c.react(step)),
     ("disconnect", &[], |c, step| c.disconnect(step)),
     ("pause_reading", &["on"], |c, step| c.pause_reading(step)),
+    ("offline", &["on"], |c, step| c.offline(step)),
     ("barrier", &["share"], |c, step| c.barrier(step)),
     ("wait", &[], |c, step| c.wait(step)),
     ("every", &["times", "for", "steps", "together"], |c, step| c.every(step)),
@@ -152,7 +157,9 @@ impl Compiler<'_> {
         Ok(Some(Step {
             place: self.place(written),
             stamps: sends && self.names.kinds.len() > kinds_before,
-            bump: written.fields.get("bump").map(|node| self.counter(node, false)).transpose()?,
+            bump: written.fields.get("bump").map(|node| self.bumped(node)).transpose()?,
+            listens: matches!(action, Action::Listen(_) | Action::Subscribe(_))
+                || action.inner().iter().any(|steps| steps.iter().any(|step| step.listens)),
             condition,
             action,
         }))
@@ -163,6 +170,7 @@ impl Compiler<'_> {
         let (kinds, wants) = (self.names.kinds.len(), self.group.wants.len());
         let (counters, probes) = (self.counters.len(), self.probes.len());
         let (runs_programs, gathers) = (self.runs_programs, self.group.gathers);
+        let (reacts, goes_offline) = (self.reacts, self.group.goes_offline);
         let was_ruled_out = std::mem::replace(&mut self.group.ruled_out, true);
         if written.keyword != "barrier" {
             compile(self, written)?;
@@ -173,6 +181,7 @@ impl Compiler<'_> {
         self.counters.truncate(counters);
         self.probes.truncate(probes);
         (self.runs_programs, self.group.gathers) = (runs_programs, gathers);
+        (self.reacts, self.group.goes_offline) = (reacts, goes_offline);
         Ok(())
     }
 

@@ -104,6 +104,13 @@ impl Compiler<'_> {
         super::refuse_stamps(&topic, node).map(|()| topic)
     }
 
+    fn is_shared_subscription(&mut self, topic: &Node) -> bool {
+        let fixed = self.fixed(topic, units::text).ok();
+        let start = fixed.as_deref().or(topic.scalar()).unwrap_or_default();
+        self.protocol.name == "mqtt"
+            && ["$share/", "$queue/"].iter().any(|it| start.starts_with(it))
+    }
+
     fn channels(&mut self, fields: Fields) -> Checked<Setting<Vec<String>>> {
         Ok(self
             .optional(fields.get("channel"), units::names)?
@@ -141,6 +148,12 @@ impl Compiler<'_> {
                 })
             }
         };
+        if let Some(node) = fields.get("channel").filter(|_| self.is_shared_subscription(value)) {
+            return Err(node.error(
+                "a shared subscription gives each message to only one of its users, and the audit would owe it to them all",
+                "remove `channel` and send no stamps there, or subscribe to the topic without `$share/GROUP/`",
+            ));
+        }
         let channels = self.channels(fields)?;
         Ok(Action::Subscribe(Box::new(Subscribe {
             topic: self.topic(value)?,

@@ -65,11 +65,12 @@ step:
   patch: *http
   delete: *http
   listen: [Be owed every stamp that others send on these channels.]
-  unlisten: [Be owed nothing newer on these channels.]
+  unlisten: ["Be owed nothing newer on these channels, and wait for what is still owed."]
   watch: [Follow a counter in this user's frames., text]
   react: [Act whenever a frame holds this text or these fields., pattern]
   disconnect: ["Wait for what is owed, then close."]
   pause_reading: [Stop reading for this long., duration]
+  offline: ["Cut the connection for this long, stay a member, and come back.", duration]
   barrier: [Wait for every user whose steps name this barrier., text]
   wait: ["Pause for a time, or for a range such as 1s..3s.", duration]
   every: [Run rounds on a fixed schedule., duration]
@@ -89,7 +90,7 @@ option:
   auth: [The protocol's own login.]
   namespace: [The Socket.IO namespace., text]
   as: [A name for this connection., text]
-  "on": [The connection to use., text]
+  "on": ["The connection to use, which is the device.", text]
   name: [The latency that this step is timed under., text]
   timeout: [How long to wait., duration]
   max_frame: [The largest frame to accept., text]
@@ -118,7 +119,11 @@ option:
   file: [A file to send as the body., text]
   random_bytes: [The size of a random body., text]
   status: [The status or statuses to accept.]
-  audit: [Count the reply as an incoming frame., flag]
+  audit: ["Count the reply as an incoming frame, or as history.", audit]
+  history: ["Frames that are history: a pattern, or on_join for all that comes on joining.", pattern]
+  own: [The user is owed what it sends itself., flag]
+  intact: [The text must arrive as it was sent., flag]
+  order: [The order that messages must come in., order]
   match: [Only frames that hold this text or these fields., pattern]
   at: [A JSON path to where the value is., path]
   decode: [How the payload is wrapped., text]
@@ -139,6 +144,8 @@ shapes:
   count: &count { anyOf: [{ type: integer, minimum: 0 }, { type: string, pattern: '^ *[0-9]|[{][{]' }] }
   rounds: { anyOf: [{ const: forever }, *count] }
   flag: &flag { anyOf: [{ type: boolean }, { enum: ["yes", "no", "on", "off"] }, *template] }
+  audit: { anyOf: [{ const: history }, *flag] }
+  order: { anyOf: [enum: [sender, total, none], *template] }
   duration: { anyOf: [{ const: 0 }, { type: string, pattern: '^ *[0-9.]+ *[A-Za-zµμ]|^0$|[{][{]' }] }
   rate: { type: string, pattern: '/|[{][{]' }
   path: { type: string, pattern: '^[$]|[{][{]' }

@@ -1,0 +1,407 @@
+//! One device's view of one counter.
+
+use std::collections::VecDeque;
+
+use super::CounterId;
+use super::outcome::{CounterOutcome, Miscount};
+use super::tally::{Bump, Tally};
+use crate::audit::auditor::Auditor;
+use crate::audit::receipts::Interruption;
+use crate::result::Fault;
+
+/// How a watcher learns of bumps.
+#[derive(Clone, Copy)]
+pub enum Counting {
+    /// From a number in frames. It counts from `from`, or else from where it stood.
+    Values { from: Option<i64> },
+    /// From one frame for each bump. `own` says that the user's own bumps send it one too.
+    Frames { own: bool },
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    Start,
+    Value(i64),
+    Frame,
+    Interrupt,
+    Resume(Interruption),
+    Leave,
+}
+
+pub struct Watcher {
+    counter: CounterId,
+    user: u32,
+    latency: usize,
+    /// Whether other counters give samples to the same latency.
+    shares_latency: bool,
+    counting: Counting,
+    /// The last value that it saw or the frames that it has counted, judged or not.
+    latest: Option<i64>,
+    /// When that last changed.
+    pub changed_us: u64,
+    has_left: bool,
+    /// What waits for the news to tell every bump before it, each with its time.
+    queue: VecDeque<(Event, u64)>,
+    /// The next bump to reach it, and how many have.
+    next: usize,
+    reached: i64,
+    /// Earlier bumps give no sample: it was not the server that kept them from the watcher.
+    first_timed: usize,
+    /// How many frames may come that are none of the bumps that it is owed.
+    spare_frames: u64,
+    /// Once it has left: how many bumps it is owed.
+    owed: Option<usize>,
+}
+
+impl Watcher {
+    pub fn new(
+        auditor: &mut Auditor,
+        (counter, user): (CounterId, u32),
+        (latency, shares_latency): (usize, bool),
+        counting: Counting,
+        now_us: u64,
+    ) -> Self {
+        if let Counting::Values { from: Some(from) } = counting {
+            let _ = auditor.audit.tallies[counter].given_from.set(from);
+        }
+        let mut watcher = Self {
+            counter,
+            user,
+            latency,
+            shares_latency,
+            counting,
+            latest: None,
+            changed_us: 0,
+            has_left: false,
+            queue: VecDeque::new(),
+            next: 0,
+            reached: 0,
+            first_timed: usize::MAX,
+            spare_frames: 0,
+            owed: None,
+        };
+        watcher.push(auditor, Event::Start, now_us);
+        watcher
+    }
+
+    pub fn counter(&self) -> CounterId {
+        self.counter
+    }
+
+    /// A frame showed this value, or with None, a frame came that counts as one more.
+    #[inline]
+    pub fn see(&mut self, auditor: &mut Auditor, value: Option<i64>, at_us: u64) {
+        let latest = value.unwrap_or(self.latest.unwrap_or(0) + 1);
+        if self.latest.replace(latest) != Some(latest) {
+            self.changed_us = at_us;
+            auditor.last_arrival_us = auditor.last_arrival_us.max(at_us);
+            auditor.last_progress_us = auditor.last_progress_us.max(at_us);
+        }
+        value.into_iter().for_each(|value| auditor.note_value(self.counter, value, at_us));
+        self.push(auditor, value.map_or(Event::Frame, Event::Value), at_us);
+    }
+
+    /// The user has gone offline or paused its reading.
+    pub fn interrupt(&mut self, auditor: &mut Auditor, now_us: u64) {
+        self.push(auditor, Event::Interrupt, now_us);
+    }
+
+    pub fn resume(&mut self, auditor: &mut Auditor, from: Interruption, now_us: u64) {
+        self.push(auditor, Event::Resume(from), now_us);
+    }
+
+    /// It is owed no bump from now on.
+    pub fn leave(&mut self, auditor: &mut Auditor, now_us: u64) {
+        if !std::mem::replace(&mut self.has_left, true) {
+            self.push(auditor, Event::Leave, now_us);
+        }
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.has_left
+    }
+
+    /// Whether it has left, and does not know yet which bumps came before that.
+    pub fn is_leaving(&self) -> bool {
+        self.has_left && self.owed.is_none()
+    }
+
+    pub fn is_waiting_for_news(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    #[inline]
+    fn push(&mut self, auditor: &mut Auditor, event: Event, at_us: u64) {
+        if self.queue.is_empty() && at_us <= auditor.known_us {
+            self.apply(auditor, event, at_us);
+        } else {
+            self.queue.push_back((event, at_us));
+            auditor.waiting.insert(self.user);
+        }
+    }
+
+    /// Call it for each user that [`Auditor::read_news`] names.
+    pub fn catch_up(&mut self, auditor: &mut Auditor) {
+        while let Some((event, at_us)) = self.queue.pop_front_if(|it| it.1 <= auditor.known_us) {
+            self.apply(auditor, event, at_us);
+        }
+        auditor.waiting.extend(self.is_waiting_for_news().then_some(self.user));
+    }
+
+    #[inline]
+    fn apply(&mut self, auditor: &mut Auditor, event: Event, at_us: u64) {
+        let tally = &auditor.audit.tallies[self.counter];
+        match event {
+            Event::Value(value) => {
+                let shown = value.saturating_sub(self.from(tally));
+                while self.reached < shown && self.reach_next(auditor, at_us) {}
+            }
+            Event::Frame => self.count_frame(auditor, at_us),
+            Event::Interrupt => self.first_timed = usize::MAX,
+            Event::Resume(Interruption::Paused) => self.first_timed = tally.attempts_by(at_us),
+            Event::Start | Event::Resume(_) => {
+                self.first_timed = tally.attempts_by(at_us);
+                // A number shows all earlier bumps, but their frames went to those who were there.
+                if let Counting::Frames { .. } = self.counting {
+                    self.spare_frames += self.first_timed.saturating_sub(self.next) as u64;
+                    self.next = self.next.max(self.first_timed);
+                }
+            }
+            Event::Leave => self.owed = Some(tally.attempts_by(at_us)),
+        }
+    }
+
+    /// Moves past the next bump, and times it. Returns false if there is none.
+    #[inline]
+    fn reach_next(&mut self, auditor: &mut Auditor, at_us: u64) -> bool {
+        let Some(bump) = auditor.audit.tallies[self.counter].bumps.get(self.next) else {
+            return false;
+        };
+        let (due_us, counts) = (bump.due_us, !bump.is_withdrawn());
+        if counts && self.next >= self.first_timed {
+            auditor.sample(self.latency, due_us, at_us);
+            if self.shares_latency
+                && at_us >= auditor.audit.settings.warmup_us
+                && auditor.audit.tallies.count() <= CounterOutcome::MOST_TIMED_APART
+            {
+                auditor.outcome(self.counter).sample(at_us.saturating_sub(due_us));
+            }
+        }
+        (self.next, self.reached) = (self.next + 1, self.reached + i64::from(counts));
+        true
+    }
+
+    fn is_owed_a_frame_for(&self, bump: &Bump) -> bool {
+        let is_own =
+            bump.user == self.user && !matches!(self.counting, Counting::Frames { own: true });
+        !is_own && !bump.is_withdrawn()
+    }
+
+    /// A frame stands for the earliest bump that is owed one.
+    fn count_frame(&mut self, auditor: &mut Auditor, at_us: u64) {
+        let tally = &auditor.audit.tallies[self.counter];
+        let (sent_by_us, mut has_passed_own) = (at_us + auditor.audit.clock_margin_us(), false);
+        while let Some(bump) = tally.bumps.get(self.next).filter(|it| it.sent_us <= sent_by_us) {
+            if self.is_owed_a_frame_for(bump) {
+                self.reach_next(auditor, at_us);
+                return;
+            }
+            has_passed_own |= !bump.is_withdrawn();
+            self.spare_frames += u64::from(bump.is_withdrawn());
+            self.next += 1;
+        }
+        match self.spare_frames.checked_sub(1) {
+            Some(fewer) => self.spare_frames = fewer,
+            // Nothing else explains this frame, so the server does send users their own.
+            None if has_passed_own => {
+                (self.counting, self.reached) = (Counting::Frames { own: true }, self.reached + 1);
+            }
+            None => {}
+        }
+    }
+
+    fn from(&self, tally: &Tally) -> i64 {
+        match self.counting {
+            Counting::Values { from } => from.unwrap_or_else(|| tally.stood_at()),
+            Counting::Frames { .. } => 0,
+        }
+    }
+
+    /// The bumps that it has not reached, among the first `owed`, and that are owed a frame.
+    fn missing_frames(&self, tally: &Tally, owed: usize) -> impl Iterator<Item = usize> {
+        (self.next..owed)
+            .filter(|index| tally.bumps.get(*index).is_some_and(|it| self.is_owed_a_frame_for(it)))
+    }
+
+    fn should_be(&self, tally: &Tally, owed: usize) -> i64 {
+        match self.counting {
+            Counting::Values { .. } => {
+                self.from(tally).saturating_add(tally.sent_among(owed) as i64)
+            }
+            Counting::Frames { .. } => {
+                self.reached + self.missing_frames(tally, owed).count() as i64
+            }
+        }
+    }
+
+    fn is_behind_among(&self, tally: &Tally, owed: usize) -> bool {
+        match self.counting {
+            Counting::Values { .. } => {
+                self.latest.unwrap_or(self.from(tally)) < self.should_be(tally, owed)
+            }
+            Counting::Frames { .. } => self.missing_frames(tally, owed).next().is_some(),
+        }
+    }
+
+    /// Whether something is still to come, as far as the news has told.
+    pub fn is_behind(&self, auditor: &Auditor) -> bool {
+        let tally = &auditor.audit.tallies[self.counter];
+        self.is_behind_among(tally, self.owed.unwrap_or(tally.attempts()))
+    }
+
+    /// Judges where it ended. Bumps from `in_flight_from_us` on had no fair chance, and with None
+    /// nobody knows how many there were. `at` is for an example.
+    pub fn finish(
+        self,
+        auditor: &mut Auditor,
+        in_flight_from_us: Option<u64>,
+        at: impl FnOnce() -> Option<String>,
+    ) {
+        let tally = &auditor.audit.tallies[self.counter];
+        let miscount = in_flight_from_us.and_then(|from_us| {
+            let owed = tally.attempts_by(from_us).min(self.owed.unwrap_or(usize::MAX));
+            // A bump whose step failed may have counted all the same.
+            let most = self.from(tally).saturating_add(tally.attempts() as i64);
+            let is_ahead = self.latest.is_some_and(|latest| latest > most);
+            let is_behind = self.is_behind_among(tally, owed);
+            let fault = if is_behind { Fault::Behind } else { is_ahead.then_some(Fault::Ahead)? };
+            let should_be = self.should_be(tally, owed);
+            Some(Miscount { fault, user: self.user, last: self.latest, should_be, at: at() })
+        });
+        let outcome = auditor.outcome(self.counter);
+        (outcome.latency, outcome.watchers) = (Some(self.latency), outcome.watchers + 1);
+        if let Some(miscount) = miscount {
+            *if miscount.fault == Fault::Behind {
+                &mut outcome.behind
+            } else {
+                &mut outcome.ahead
+            } += 1;
+            outcome.add_miscount(miscount);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::audit::{Audit, Settings};
+
+    const VALUES: Counting = Counting::Values { from: None };
+    const FRAMES: Counting = Counting::Frames { own: false };
+    const WATCHER: u32 = 7;
+
+    struct Counted(Auditor);
+
+    impl Counted {
+        fn new() -> Self {
+            let settings =
+                Settings { machines: 1, threads: 1, latencies: 1, ..Settings::default() };
+            let mut auditor = Auditor::new(Audit::new(settings), 0);
+            auditor.counter("votes");
+            Self(auditor)
+        }
+
+        fn watch(&mut self, counting: Counting, now_us: u64) -> Watcher {
+            Watcher::new(&mut self.0, (0, WATCHER), (0, false), counting, now_us)
+        }
+
+        fn bump(&mut self, user: u32, times_us: &[u64]) {
+            times_us.iter().for_each(|at_us| _ = self.0.bump(0, user, *at_us, *at_us));
+        }
+
+        /// Returns the samples that it gives, longest first.
+        fn see(&mut self, watcher: &mut Watcher, value: Option<i64>, at_us: u64) -> Vec<u64> {
+            watcher.see(&mut self.0, value, at_us);
+            let samples = self.0.latencies.get(0);
+            let mut all = Vec::from_iter(
+                samples.histogram().iter_recorded().map(|it| it.value_iterated_to()),
+            );
+            samples.clear();
+            all.reverse();
+            all
+        }
+
+        fn end(&mut self, watcher: Watcher) -> Option<(Fault, i64)> {
+            watcher.finish(&mut self.0, Some(u64::MAX), || None);
+            self.0.outcome(0).miscounts.pop().map(|it| (it.fault, it.should_be))
+        }
+    }
+
+    #[test]
+    fn it_counts_from_where_it_stood_and_each_bump_gives_one_sample() {
+        for (last, ending) in
+            [(1002, Some((Fault::Behind, 1003))), (1003, None), (1004, Some((Fault::Ahead, 1003)))]
+        {
+            let mut counted = Counted::new();
+            let mut watcher = counted.watch(VALUES, 0);
+            assert!(counted.see(&mut watcher, Some(1000), 5).is_empty());
+            counted.bump(0, &[10, 20, 30]);
+            assert_eq!(counted.see(&mut watcher, Some(1002), 100), [90, 80]);
+            assert!(counted.see(&mut watcher, Some(1002), 110).is_empty());
+            assert_eq!(counted.see(&mut watcher, Some(last), 130) == [100], last > 1002);
+            assert_eq!(counted.end(watcher), ending);
+        }
+    }
+
+    #[test]
+    fn a_refused_bump_is_owed_to_nobody_and_times_nothing() {
+        for (counting, value) in [(VALUES, Some(1)), (FRAMES, None)] {
+            let mut counted = Counted::new();
+            let mut watcher = counted.watch(counting, 0);
+            counted.bump(0, &[10, 500]);
+            counted.0.withdraw(0, 0, 501);
+            assert_eq!(counted.see(&mut watcher, value, 505), [5]);
+            assert_eq!(counted.end(watcher), None);
+        }
+    }
+
+    #[test]
+    fn a_watcher_is_timed_and_owed_only_while_it_watches() {
+        for (counting, value) in [(VALUES, Some(2)), (FRAMES, None)] {
+            let mut counted = Counted::new();
+            counted.bump(0, &[10]);
+            let mut watcher = counted.watch(counting, 20);
+            counted.bump(0, &[900]);
+            assert_eq!(counted.see(&mut watcher, value, 907), [7]);
+            watcher.leave(&mut counted.0, 910);
+            counted.bump(0, &[950]);
+            assert_eq!(counted.end(watcher), None);
+        }
+    }
+
+    #[test]
+    fn what_waited_for_a_pause_is_owed_and_not_timed() {
+        let mut counted = Counted::new();
+        let mut watcher = counted.watch(FRAMES, 0);
+        watcher.interrupt(&mut counted.0, 5);
+        counted.bump(0, &[10, 20]);
+        watcher.resume(&mut counted.0, Interruption::Paused, 900);
+        assert!(counted.see(&mut watcher, None, 900).is_empty());
+        assert_eq!(counted.end(watcher), Some((Fault::Behind, 2)));
+    }
+
+    #[test]
+    fn frames_are_matched_to_others_bumps_whether_or_not_the_server_sends_users_their_own() {
+        for echoes in [false, true] {
+            let mut counted = Counted::new();
+            let mut watcher = counted.watch(FRAMES, 0);
+            counted.bump(WATCHER, &[10]);
+            if echoes {
+                assert!(counted.see(&mut watcher, None, 12).is_empty());
+            }
+            counted.bump(0, &[20]);
+            assert_eq!(counted.see(&mut watcher, None, 23), [3]);
+            assert_eq!(counted.end(watcher), None);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Which of one origin's stamps on one stream a device has had. It costs memory by gaps, not by
+//! messages.
+
+use std::ops::Range;
+
+use rangemap::RangeSet;
+use rustc_hash::FxHashMap;
+
+use super::stamp::Stamp;
+
+#[derive(Default)]
+pub struct Cursor {
+    /// The first number of the present membership.
+    from: u32,
+    /// From `from` up to here, every number has come or is in a gap.
+    next: u32,
+    /// Absent while all comes live and in order.
+    irregular: Option<Box<Irregular>>,
+}
+
+#[derive(Default)]
+struct Irregular {
+    /// Numbers that are owed and have not come.
+    gaps: RangeSet<u32>,
+    /// Numbers that history has paid, and that may still come live once.
+    from_history: RangeSet<u32>,
+    /// For each sender's device, the highest number that came before the one that it follows.
+    overtaking: FxHashMap<(u32, u8), u32>,
+    marks: Marks,
+}
+
+/// The origin's next number when the device last came back.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Marks {
+    /// From a drop, or from being offline.
+    pub reconnected: u32,
+    /// From being offline.
+    pub returned: u32,
+    /// From `pause_reading`.
+    pub unpaused: u32,
+}
+
+impl Cursor {
+    pub fn starting_at(number: u32) -> Self {
+        Self { from: number, next: number, irregular: None }
+    }
+
+    /// Begins a new membership, and stays owed what the last one is still waiting for.
+    pub fn continue_at(&mut self, number: u32) {
+        (self.from, self.next) = (number, number);
+    }
+
+    pub fn next(&self) -> u32 {
+        self.next
+    }
+
+    /// Takes the stamp if it is the next one and there is nothing else to think of.
+    #[inline]
+    pub fn take_if_next(&mut self, number: u32) -> bool {
+        let is_next = number == self.next && self.irregular.is_none();
+        self.next += u32::from(is_next);
+        is_next
+    }
+
+    /// All numbers below this one are owed.
+    pub fn owe_until(&mut self, number: u32) {
+        if self.next < number {
+            self.irregular.get_or_insert_default().gaps.insert(self.next..number);
+            self.next = number;
+        }
+    }
+
+    /// The device is not owed this number, as it sent the stamp itself.
+    pub fn pass_over(&mut self, number: u32) {
+        self.owe_until(number);
+        self.next = number + 1;
+    }
+
+    pub fn marks(&self) -> Marks {
+        self.irregular.as_ref().map_or(Marks::default(), |it| it.marks)
+    }
+
+    pub fn marks_mut(&mut self) -> &mut Marks {
+        &mut self.irregular.get_or_insert_default().marks
+    }
+
+    pub fn gaps(&self) -> impl Iterator<Item = Range<u32>> {
+        self.irregular.iter().flat_map(|it| it.gaps.iter().cloned())
+    }
+
+    pub fn is_missing_any_below(&self, number: u32) -> bool {
+        self.gaps().next().is_some_and(|gap| gap.start < number)
+    }
+
+    /// A member is owed every number that it has not reached yet.
+    pub fn is_missing(&self, number: u32, is_member: bool) -> bool {
+        is_member && number >= self.next
+            || self.irregular.as_ref().is_some_and(|it| it.gaps.contains(&number))
+    }
+
+    /// Whether it was sent during the latest membership, as far as that has been reached.
+    pub fn spans(&self, number: u32) -> bool {
+        (self.from..self.next).contains(&number)
+    }
+
+    fn take(&mut self, number: u32) {
+        match &mut self.irregular {
+            Some(irregular) if number < self.next => irregular.gaps.remove(number..number + 1),
+            _ => self.pass_over(number),
+        }
+    }
+
+    /// Takes a missing stamp that history holds.
+    pub fn take_from_history(&mut self, number: u32) {
+        self.take(number);
+        self.irregular.get_or_insert_default().from_history.insert(number..number + 1);
+    }
+
+    /// Returns whether this is the first live copy of a stamp that history has paid.
+    pub fn take_live_copy(&mut self, number: u32) -> bool {
+        let irregular = self.irregular.as_mut().filter(|it| it.from_history.contains(&number));
+        irregular.map(|it| it.from_history.remove(number..number + 1)).is_some()
+    }
+
+    /// Takes a missing stamp that came live. Returns whether a later one of its sender came first.
+    pub fn take_live(&mut self, stamp: &Stamp) -> bool {
+        self.take(stamp.number);
+        let previous = stamp.number.saturating_sub(stamp.back.into());
+        let is_previous_unknown = stamp.back == Stamp::FAR_BACK || !self.spans(previous);
+        let has_earlier_gap = self.is_missing_any_below(stamp.number);
+        let Some(irregular) = &mut self.irregular else { return false };
+        let Irregular { gaps, from_history, overtaking, marks } = &mut **irregular;
+        let sender = (stamp.sender, stamp.device);
+        let is_late = overtaking.get(&sender).is_some_and(|highest| *highest > stamp.number);
+
+        // A stamp is late only if a later one of its sender came first, and the earliest of those
+        // came before the one that it follows. So only such stamps need to be remembered.
+        let overtakes =
+            is_previous_unknown || gaps.contains(&previous) || from_history.contains(&previous);
+        if has_earlier_gap && overtakes {
+            let highest = overtaking.entry(sender).or_default();
+            *highest = stamp.number.max(*highest);
+        } else if gaps.is_empty() {
+            overtaking.clear();
+            if from_history.is_empty() && *marks == Marks::default() {
+                self.irregular = None;
+            }
+        }
+        is_late
+    }
+}

@@ -1,0 +1,130 @@
+//! Every machine's news, put in order of time and passed on to this machine's threads.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::counter::Replica;
+use super::news::{Drift, News, Phase, RemoteSend, Update};
+use super::shared::Audit;
+use super::stamp::{StampId, Stream};
+
+/// News comes ten times a second from each machine. Threads get it when all have told more.
+const LEAST_STEP_US: u64 = 50_000;
+
+#[derive(Clone, Default)]
+struct Peer {
+    until_us: u64,
+    /// When its latest stamp was sent.
+    last_send_us: u64,
+    uncertainty_us: u64,
+    phase: Phase,
+    is_lost: bool,
+}
+
+pub struct Inbox {
+    audit: Arc<Audit>,
+    peers: Vec<Peer>,
+    /// These wait until no earlier one can come.
+    sends: Vec<RemoteSend>,
+    failed: Vec<(Stream, u32)>,
+    counters: Replica,
+    known_us: u64,
+}
+
+impl Inbox {
+    pub fn new(audit: Arc<Audit>) -> Self {
+        let machines = audit.settings.machines as usize;
+        Self {
+            peers: vec![Peer::default(); machines],
+            sends: Vec::new(),
+            failed: Vec::new(),
+            counters: Replica::new(machines),
+            known_us: 0,
+            audit,
+        }
+    }
+
+    fn live(&self) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().filter(|peer| !peer.is_lost)
+    }
+
+    pub fn have_all_reached(&self, phase: Phase) -> bool {
+        self.live().all(|peer| peer.phase >= phase)
+    }
+
+    pub fn lose(&mut self, machine: u32) {
+        self.peers[machine as usize].is_lost = true;
+    }
+
+    /// Returns the time on our clock up to which the news tells.
+    pub fn add(&mut self, news: News, ours: Drift) -> u64 {
+        let (audit, origin) = (&*self.audit, news.origin);
+        let is_remote = origin != audit.settings.origin;
+        if is_remote {
+            let shift_us = news.drift.correction_us - ours.correction_us;
+            audit.shifts_us[origin as usize].store(shift_us, Relaxed);
+            self.peers[origin as usize].uncertainty_us = news.drift.uncertainty_us;
+        }
+        let worst_us = self.peers.iter().map(|peer| peer.uncertainty_us).max().unwrap_or(0);
+        let margin_us = ours.uncertainty_us + worst_us;
+        audit.margin_us.store(margin_us, Relaxed);
+
+        let peer = &mut self.peers[origin as usize];
+        // A correction of the clocks must not put a stamp before one with a lower number.
+        let not_before_us = peer.last_send_us;
+        for batch in news.batches.iter().filter(|_| is_remote) {
+            let mut sent_us = 0;
+            for (number, gap_us) in (batch.first_number..).zip(&batch.gaps_us) {
+                sent_us += gap_us;
+                // The earliest time, so that a listener is owed only what surely came after it.
+                let at_us = audit.our_time(origin, sent_us).saturating_sub(margin_us);
+                peer.last_send_us = peer.last_send_us.max(at_us);
+                self.sends.push(RemoteSend {
+                    id: StampId { origin, stream: batch.stream, number },
+                    at_us: at_us.max(not_before_us),
+                    is_followed: batch.followed.binary_search(&number).is_ok(),
+                });
+            }
+            self.failed.extend((batch.failed > 0).then_some((batch.stream, batch.failed)));
+        }
+        self.counters.add(audit, origin, peer.until_us, news.new_counters, news.counter_events);
+        peer.until_us = audit.our_time(origin, news.until_us).max(peer.until_us);
+        peer.phase = news.phase;
+
+        let until_us = peer.until_us;
+        if self.told_us() >= self.known_us + margin_us + LEAST_STEP_US {
+            self.pass_on(self.told_us());
+        }
+        until_us
+    }
+
+    /// Every machine has told all that happened before this time.
+    fn told_us(&self) -> u64 {
+        self.live().map(|peer| peer.until_us).min().unwrap_or(0)
+    }
+
+    /// Passes on all that has come, and tells the threads to wait for no more.
+    pub fn close(&mut self) {
+        self.counters.enter_before(&self.audit, self.told_us());
+        self.pass_to_threads(u64::MAX);
+    }
+
+    fn pass_on(&mut self, told_us: u64) {
+        self.counters.enter_before(&self.audit, told_us);
+        self.pass_to_threads(told_us.saturating_sub(self.audit.clock_margin_us()));
+    }
+
+    fn pass_to_threads(&mut self, known_us: u64) {
+        self.known_us = self.known_us.max(known_us);
+        self.sends.sort_by_key(|send| send.at_us);
+        let ready = self.sends.partition_point(|send| send.at_us < self.known_us);
+        let update = Arc::new(Update {
+            sends: self.sends.drain(..ready).collect(),
+            failed: std::mem::take(&mut self.failed),
+            known_us: self.known_us,
+        });
+        for thread in &self.audit.updates {
+            thread.lock().expect("never poisoned").push(update.clone());
+        }
+    }
+}

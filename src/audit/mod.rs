@@ -1,0 +1,69 @@
+//! The audit: who was owed each message and each bump of a counter, and who got it.
+//!
+//! It has no sockets and no clock. Its callers say what happened and when, in microseconds since
+//! the run began, so a test can play a whole run against it at once. `docs/audit.md` has the rules.
+//!
+//! | Type | There is one for each | It |
+//! |---|---|---|
+//! | [`Audit`] | machine, shared by its threads | numbers stamps and bumps |
+//! | [`Member`], [`Watcher`] | user, and counter that it watches | judges each arrival |
+//! | [`Auditor`] | thread | collects those judgements in a [`Journal`] |
+//! | [`MachineAudit`] | machine | adds journals up, finds what is lost, and trades [`News`] |
+//! | [`RunAudit`] | run | adds the machines' [`Report`]s up to the [`Findings`] |
+//!
+//! The machine that sends a stamp is its *origin*, and each origin numbers its own. A listener
+//! learns at once which of its own machine's numbers it is owed, and from the news which of any
+//! other's. A run on one machine has one origin, so nothing in it ever waits for news.
+
+mod auditor;
+mod channels;
+mod clues;
+mod confirmation;
+mod counter;
+mod cursor;
+mod followed;
+mod inbox;
+mod integrity;
+mod journal;
+mod leaks;
+mod machine;
+mod member;
+mod news;
+mod outage;
+mod outbox;
+mod outstanding;
+mod receipts;
+mod remote;
+mod run;
+mod shared;
+mod stamp;
+mod subscription;
+mod total_order;
+mod user_state;
+
+pub use auditor::Auditor;
+pub use clues::{Circumstance, Clues, Example};
+pub use counter::{CounterId, CounterOutcome, Counting, Miscount, Watcher};
+pub use followed::FollowedStamp;
+pub use integrity::digest;
+pub use journal::Journal;
+pub use leaks::Asking;
+pub use machine::{MachineAudit, Report};
+pub use member::{Member, Outgoing, Scope};
+pub use news::{Drift, News};
+pub use receipts::{Arrival, Interruption, Order, Rules, Source};
+pub use run::{Findings, RunAudit};
+pub use shared::{Audit, Settings};
+pub use stamp::{STAMP_LENGTH, Stamp, Stamper, Stream};
+
+pub const MAX_KINDS: usize = 16;
+
+/// One of a user's connections.
+pub type Device = u8;
+
+/// Past this many open stamps, a table stops keeping those older than [`WINDOW_US`] one by one.
+const MAX_OPEN: usize = 1 << 16;
+const WINDOW_US: u64 = 120_000_000;
+
+#[cfg(test)]
+mod simulation;

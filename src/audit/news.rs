@@ -1,0 +1,103 @@
+//! What the machines of a run tell each other.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::stamp::{StampId, Stream};
+
+/// How far a machine's clock has moved from the run's since they began together.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Drift {
+    /// What to add to its time to get the run's.
+    pub correction_us: i64,
+    pub uncertainty_us: u64,
+}
+
+/// From one machine to every machine, itself included. Its times are on the sender's clock.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct News {
+    pub(super) origin: u32,
+    /// All that happened before this time has now been told.
+    pub(super) until_us: u64,
+    pub(super) drift: Drift,
+    pub(super) batches: Vec<Batch>,
+    /// The digests of the texts that stamps were sent in.
+    pub(super) digests: Vec<(StampId, u32)>,
+    /// Counters that it has not named before. Its events count them in this order.
+    pub(super) new_counters: Vec<String>,
+    pub(super) counter_events: Vec<CounterEvent>,
+    /// Its own stamps that are unconfirmed, unless another machine saw them.
+    pub(super) unconfirmed: Vec<Range<StampId>>,
+    /// Those of other machines' unconfirmed stamps that it saw.
+    pub(super) seen: Vec<Range<StampId>>,
+    pub(super) phase: Phase,
+}
+
+/// When the users have stopped, the machines go through the last three in step.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub(super) enum Phase {
+    #[default]
+    Running,
+    /// Each names its unconfirmed stamps.
+    Asking,
+    /// Each says which of those it saw.
+    Answering,
+    /// Each names the ones that are left.
+    Concluding,
+}
+
+/// What one machine sent on one stream since its last news.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Batch {
+    pub stream: Stream,
+    pub first_number: u32,
+    /// For each stamp, how long after the one before it was sent. The first counts from 0.
+    pub gaps_us: Vec<u64>,
+    /// The numbers that are followed to their last receiver.
+    pub followed: Vec<u32>,
+    /// How many stamps of the stream, in this batch or not, have had their step fail.
+    pub failed: u32,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct CounterEvent {
+    pub counter: usize,
+    pub at_us: u64,
+    pub change: CounterChange,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum CounterChange {
+    Bump {
+        user: u32,
+        due_us: u64,
+    },
+    /// The step of a bump failed. `bump` is its place among those of its machine.
+    Withdrawn {
+        bump: usize,
+    },
+    /// A watcher saw this value while it knew of no bump.
+    Seen {
+        value: i64,
+        at_us: u64,
+    },
+}
+
+/// Other machines' news, put in order for this machine's threads.
+#[derive(Default)]
+pub(super) struct Update {
+    /// In order of time.
+    pub sends: Vec<RemoteSend>,
+    pub failed: Vec<(Stream, u32)>,
+    /// With this update, all that was sent before this time is known.
+    pub known_us: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct RemoteSend {
+    pub id: StampId,
+    /// The earliest time on our clock at which it may have been sent.
+    pub at_us: u64,
+    pub is_followed: bool,
+}

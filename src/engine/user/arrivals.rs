@@ -1,0 +1,167 @@
+//! From a user's frames to the audit: which stamps in a frame count, and as what.
+
+use smallvec::SmallVec;
+
+use super::User;
+use super::batch::Batch;
+use super::filter::{Filters, PLAIN};
+use crate::audit::{Arrival, Auditor, Member, Source, Stamp};
+use crate::engine::slice::Recorder;
+use crate::failure::excerpt;
+use crate::frame::{Decode, Frame, Unwrapper};
+use crate::scenario::step::Slot;
+
+/// Larger frames are not tried for a clue.
+const MAX_CLUE_BYTES: usize = 1 << 20;
+
+/// How a frame came.
+#[derive(Clone, Copy)]
+pub struct Route {
+    /// The connection, or for a reply, the device that the step names.
+    pub from: Option<Slot>,
+    pub is_reply: bool,
+    pub source: Source,
+    pub at_us: u64,
+}
+
+impl Route {
+    /// A reply's bytes have been counted with its request.
+    #[inline]
+    pub(super) fn new_bytes(self, frame: &Frame) -> u64 {
+        if self.is_reply { 0 } else { frame.bytes.len() as u64 }
+    }
+}
+
+pub struct Listening {
+    pub member: Member,
+    pub(super) filters: Filters,
+    /// Set where there are no stamps to listen for, so that `listen` still keeps the user.
+    pub(super) listens_in_vain: bool,
+}
+
+impl User {
+    #[inline]
+    pub(super) fn audit_frame(&self, frame: &Frame, route: Route, recorder: &mut Recorder) {
+        let listening = &mut *self.listening.borrow_mut();
+        let mut stamps = SmallVec::<[Stamp; 2]>::new();
+        if self.worker.shared.audit.stamper.find(frame.bytes, |stamp| stamps.push(stamp)) {
+            recorder.audit.clues().was_damaged = true;
+        }
+        match &stamps[..] {
+            [stamp] if listening.filters.is_empty() => {
+                self.arrive(
+                    &mut listening.member,
+                    &mut recorder.audit,
+                    frame,
+                    route,
+                    (*stamp, None),
+                    false,
+                );
+            }
+            [] if !listening.filters.decodes() => self.look_for_encoding(frame, recorder),
+            stamps => self.audit_in_full(listening, frame, route, stamps, recorder),
+        }
+    }
+
+    #[inline(always)]
+    fn arrive(
+        &self,
+        member: &mut Member,
+        auditor: &mut Auditor,
+        frame: &Frame,
+        Route { from, source, at_us, .. }: Route,
+        (stamp, text): (Stamp, Option<u32>),
+        is_in_batch: bool,
+    ) {
+        auditor.clues().was_readable = true;
+        // A refusal may quote what it refuses.
+        if !frame.is_acknowledgement || stamp.sender != self.id {
+            let frame = &|| Some(self.mask(&excerpt(frame.bytes)).into());
+            member.receive(
+                auditor,
+                &Arrival { stamp, from, source, at_us, is_in_batch, text, frame },
+            );
+        }
+    }
+
+    /// `plain` are the stamps that stand in the frame as they were sent.
+    fn audit_in_full(
+        &self,
+        Listening { member, filters, .. }: &mut Listening,
+        frame: &Frame,
+        route: Route,
+        plain: &[Stamp],
+        recorder: &mut Recorder,
+    ) {
+        let of_plain = plain.iter().map(|it| member.filter(it.stream, route.from).unwrap_or(PLAIN));
+        let mut ids: SmallVec<[u16; 4]> = of_plain.chain(filters.decoding()).collect();
+        ids.sort_unstable();
+        ids.dedup();
+        for id in ids {
+            let is_history = route.source == Source::History || filters.is_history(id, frame);
+            let mut batch = Batch::new(&self.worker.shared.audit.stamper);
+            if let Err(failure) = filters.search(id, frame, is_history, &mut batch) {
+                recorder.error(
+                    &format!("{}: listen", self.group.name).into(),
+                    &failure,
+                    str::to_owned,
+                );
+            }
+            // A stamp of a channel that the user does not listen on may be an echo or a leak.
+            let unlistened = |stamp: &Stamp| match filters.decoding().next() {
+                Some(first) if !plain.contains(stamp) => first,
+                _ => PLAIN,
+            };
+            batch.retain(|it| {
+                member.filter(it.stream, route.from).unwrap_or_else(|| unlistened(it)) == id
+            });
+            let arrivals = batch.into_arrivals(frame, is_history);
+            let (source, is_in_batch) =
+                (if is_history { Source::History } else { Source::Live }, arrivals.len() > 1);
+            for arrival in &arrivals {
+                self.arrive(
+                    member,
+                    &mut recorder.audit,
+                    frame,
+                    Route { source, ..route },
+                    *arrival,
+                    is_in_batch,
+                );
+            }
+            if id != PLAIN && arrivals.is_empty() {
+                let unmatched = Route { source: Source::Unmatched, ..route };
+                for stamp in plain {
+                    if member.filter(stamp.stream, route.from) == Some(id) {
+                        self.arrive(
+                            member,
+                            &mut recorder.audit,
+                            frame,
+                            unmatched,
+                            (*stamp, None),
+                            false,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    /// While no stamp has been readable, tries whether a `decode` would find one.
+    fn look_for_encoding(&self, frame: &Frame, recorder: &mut Recorder) {
+        let clues = recorder.audit.clues();
+        if clues.was_readable || clues.encoding.is_some() || recorder.decodings_left == 0 {
+            return;
+        }
+        if frame.bytes.len() <= MAX_CLUE_BYTES && Decode::may_be_in(frame.bytes) {
+            recorder.decodings_left -= 1;
+            let holds_stamp = |(_, decode): &(&str, Decode)| {
+                let unwrapper = Unwrapper::new(*decode);
+                let mut payloads =
+                    unwrapper.whole(frame.bytes).into_iter().chain(unwrapper.parts(frame.bytes));
+                payloads.any(|payload| self.worker.shared.audit.stamper.is_in(&payload))
+            };
+            let found = Decode::NAMED.iter().find(|it| holds_stamp(it));
+            recorder.audit.clues().encoding = found.map(|(name, _)| name.to_string());
+        }
+    }
+}
