@@ -1,13 +1,15 @@
 //! Unwrapping payloads that a server has encoded or compressed inside its frames.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 use std::io::Read;
 
 use data_encoding::BASE64_NOPAD;
 use flate2::read::GzDecoder;
 use memchr::memmem;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
+use super::json;
 use crate::failure::Failure;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
@@ -51,12 +53,15 @@ impl Unwrapper {
 
     /// Every payload inside `bytes`: in the strings of JSON, or between other text.
     pub fn parts(&self, bytes: &[u8]) -> Vec<Vec<u8>> {
-        if let Ok(tree) = serde_json::from_slice(bytes) {
+        let is_json = |line: &str| serde_json::from_str::<IgnoredAny>(line).is_ok();
+        if let Some(text) = str::from_utf8(bytes).ok().filter(|it| json::lines(it).all(is_json)) {
             let mut parts = Vec::new();
-            each_string(&tree, &mut |text| match self.whole(text.as_bytes()) {
-                Some(part) => parts.push(part),
-                None => parts.extend(self.runs(text.as_bytes())),
-            });
+            for text in string_values(text).filter(|text| !text.is_empty()) {
+                match self.whole(text.as_bytes()) {
+                    Some(part) => parts.push(part),
+                    None => parts.extend(self.runs(text.as_bytes())),
+                }
+            }
             return parts;
         }
         let member = memmem::find(bytes, GZIP_MAGIC).filter(|_| self.decode == Decode::Gzip);
@@ -81,13 +86,15 @@ impl Unwrapper {
     }
 }
 
-fn each_string(value: &Value, each: &mut impl FnMut(&str)) {
-    match value {
-        Value::String(text) => each(text),
-        Value::Array(items) => items.iter().for_each(|item| each_string(item, each)),
-        Value::Object(fields) => fields.values().for_each(|field| each_string(field, each)),
-        _ => {}
-    }
+/// Every string of valid JSON, but for the keys.
+fn string_values(mut rest: &str) -> impl Iterator<Item = Cow<'_, str>> {
+    let next = move || {
+        let from_quote = &rest[rest.find('"')?..];
+        rest = json::after_string(from_quote)?;
+        let is_key = rest.trim_start().starts_with(':');
+        Some(json::text(&from_quote[..from_quote.len() - rest.len()]).filter(|_| !is_key))
+    };
+    std::iter::from_fn(next).flatten()
 }
 
 /// Either alphabet, padded or not, wrapped or not.

@@ -1,11 +1,16 @@
 //! Reading parts of a JSON text in place, without building its tree.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+/// How far down anything that recurses will go.
+pub const MAX_DEPTH: usize = 128;
 
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -45,6 +50,79 @@ pub fn field<'a>(json: &'a str, name: &str) -> Option<&'a str> {
 pub fn items(json: &str) -> Option<Vec<&str>> {
     let items: Vec<&RawValue> = serde_json::from_str(json).ok()?;
     Some(items.into_iter().map(RawValue::get).collect())
+}
+
+/// The value that `text` starts with, whatever follows it.
+pub fn first_value(text: &str) -> Option<&str> {
+    <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok().map(RawValue::get)
+}
+
+/// The items of a valid array, or the values of a valid object, each with its key as JSON text.
+pub fn children(json: &str) -> impl Iterator<Item = (Option<&str>, &str)> {
+    let has_keys = json.starts_with('{');
+    let mut rest = if has_keys || json.starts_with('[') { json } else { "" };
+    // What is left always starts with a bracket, a comma or a colon.
+    let mut next = move || {
+        let after = rest.strip_prefix(['[', '{', ',', ':'])?.trim_ascii_start();
+        let value = first_value(Some(after).filter(|it| !it.starts_with([']', '}']))?)?;
+        rest = after[value.len()..].trim_ascii_start();
+        Some(value)
+    };
+    std::iter::from_fn(move || Some((if has_keys { Some(next()?) } else { None }, next()?)))
+}
+
+/// Each line that is not empty, or all of `text` if it is one JSON value or XML.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let text = text.trim();
+    let is_whole = text.split_once('\n').is_none_or(|(first, _)| {
+        let goes_on = || serde_json::from_str::<IgnoredAny>(first).is_err_and(|it| it.is_eof());
+        first.starts_with('<') || first.starts_with(['[', '{']) && goes_on()
+    });
+    let pieces = text.splitn(if is_whole { 1 } else { usize::MAX }, '\n');
+    pieces.map(str::trim).filter(|line| !line.is_empty())
+}
+
+pub fn is_integer(json: &str) -> bool {
+    let digits = json.strip_prefix('-').unwrap_or(json);
+    matches!(digits.as_bytes(), [b'0'] | [b'1'..=b'9', ..])
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// The order of two numbers or two strings. Other values are either equal or have no order.
+pub fn compare(left: &str, right: &str) -> Option<Ordering> {
+    compare_within(left, right, MAX_DEPTH)
+}
+
+fn compare_within(left: &str, right: &str, depth: usize) -> Option<Ordering> {
+    let same = |left, right| compare_within(left, right, depth - 1) == Some(Ordering::Equal);
+    let is_as_long = || children(left).count() == children(right).count();
+    let is_equal = match (left.bytes().next()?, right.bytes().next()?) {
+        _ if left == right => true,
+        (b'"', b'"') => return Some(text(left)?.cmp(&text(right)?)),
+        (b'[', b'[') if depth > 0 => {
+            is_as_long() && children(left).zip(children(right)).all(|(a, b)| same(a.1, b.1))
+        }
+        (b'{', b'{') if depth > 0 => {
+            let theirs: HashMap<_, _> =
+                children(right).map(|(key, value)| (key.and_then(text), value)).collect();
+            let has = |(key, value): (Option<_>, _)| {
+                theirs.get(&key.and_then(text)).is_some_and(|theirs| same(value, theirs))
+            };
+            is_as_long() && children(left).all(has)
+        }
+        _ => return compare_numbers(left, right),
+    };
+    is_equal.then_some(Ordering::Equal)
+}
+
+/// Whole numbers are compared by their digits: long ids differ where their floats do not.
+fn compare_numbers(left: &str, right: &str) -> Option<Ordering> {
+    let rough = left.parse::<f64>().ok()?.partial_cmp(&right.parse().ok()?)?;
+    if rough.is_ne() || !is_integer(left) || !is_integer(right) || left.len() < 3 {
+        return Some(rough);
+    }
+    let by_size = (left.len(), left).cmp(&(right.len(), right));
+    Some(if left.starts_with('-') { by_size.reverse() } else { by_size })
 }
 
 /// A JSON string's text, unescaped.

@@ -28,6 +28,8 @@ pub struct Frame<'a> {
     /// It answers a step, so no `expect` takes it, and it is no echo of what that step sent.
     pub is_acknowledgement: bool,
     unwrap: Unwrap,
+    /// For a line of another frame, that frame's event.
+    event: Option<&'a str>,
     content: OnceCell<Option<Content<'a>>>,
 }
 
@@ -42,7 +44,7 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn wrapped(bytes: &'a [u8], unwrap: Unwrap) -> Self {
-        Self { bytes, is_acknowledgement: false, unwrap, content: OnceCell::new() }
+        Self { bytes, is_acknowledgement: false, unwrap, event: None, content: OnceCell::new() }
     }
 
     pub fn acknowledgement(bytes: &'a [u8], unwrap: Unwrap) -> Self {
@@ -56,15 +58,40 @@ impl<'a> Frame<'a> {
                 str::from_utf8(&self.bytes[..end]).ok()
             })
         };
-        self.content.get_or_init(|| text().and_then(self.unwrap)).as_ref()
+        let unwrap = || {
+            let Content { event, json } = text().and_then(self.unwrap)?;
+            Some(Content { event: event.or(self.event.map(Cow::Borrowed)), json })
+        };
+        self.content.get_or_init(unwrap).as_ref()
     }
 
     pub fn json(&self) -> Option<&str> {
         self.content().map(|content| &*content.json)
     }
 
+    /// Calls `each` with every line, as a frame of its own, if this is a batch of lines of JSON.
+    /// Any other frame is passed whole, so that text can be matched across its lines.
+    #[inline]
+    pub fn each_message(&self, mut each: impl FnMut(&Frame)) {
+        let is_json =
+            |line: &str| line.starts_with(['[', '{']) && json::first_value(line) == Some(line);
+        let is_batch = |text| json::lines(text).nth(1).is_some() && json::lines(text).any(is_json);
+        let content = memchr::memchr(b'\n', self.bytes).and_then(|_| self.content());
+        let Some(Content { event, json }) = content.filter(|it| is_batch(&it.json)) else {
+            return each(self);
+        };
+        for line in json::lines(json) {
+            let (event, is_acknowledgement) = (event.as_deref(), self.is_acknowledgement);
+            each(&Frame { event, is_acknowledgement, ..Frame::bare(line.as_bytes()) });
+        }
+    }
+
     pub fn keep(&self) -> KeptFrame {
-        KeptFrame { bytes: self.bytes.into(), unwrap: self.unwrap }
+        KeptFrame {
+            bytes: self.bytes.into(),
+            unwrap: self.unwrap,
+            event: self.event.map(Box::from),
+        }
     }
 }
 
@@ -73,10 +100,11 @@ impl<'a> Frame<'a> {
 pub struct KeptFrame {
     bytes: Box<[u8]>,
     unwrap: Unwrap,
+    event: Option<Box<str>>,
 }
 
 impl KeptFrame {
     pub fn frame(&self) -> Frame<'_> {
-        Frame::wrapped(&self.bytes, self.unwrap)
+        Frame { event: self.event.as_deref(), ..Frame::wrapped(&self.bytes, self.unwrap) }
     }
 }

@@ -20,10 +20,14 @@ impl Pattern {
         match self {
             Self::Contains(text) => memmem::find(frame.bytes, text.as_bytes()).is_some(),
             Self::Fields(fields) => frame.content().is_some_and(|content| {
-                fields.iter().all(|(name, wanted)| {
-                    let event = content.event.as_deref().filter(|_| name == "event");
-                    event.is_some_and(|event| wanted == event) || has(&content.json, name, wanted)
-                })
+                let has_all = |json: &str| {
+                    fields.iter().all(|(name, wanted)| {
+                        let event = content.event.as_deref().filter(|_| name == "event");
+                        event.is_some_and(|event| wanted == event) || has(json, name, wanted)
+                    })
+                };
+                // An event with no data has no line, but it still has a name.
+                json::lines(&content.json).any(has_all) || has_all("")
             }),
         }
     }
@@ -38,14 +42,20 @@ fn fits(json: &str, wanted: &Value) -> bool {
         Value::Object(fields) => {
             json.starts_with('{') && fields.iter().all(|(name, wanted)| has(json, name, wanted))
         }
-        Value::Array(wanted) => json::items(json).is_some_and(|found| {
-            found.len() == wanted.len() && found.iter().zip(wanted).all(|(f, w)| fits(f, w))
-        }),
+        Value::Array(wanted) => {
+            let mut found = json::children(json);
+            let next_fits = |wanted| found.next().is_some_and(|(_, item)| fits(item, wanted));
+            json.starts_with('[') && wanted.iter().all(next_fits) && found.next().is_none()
+        }
+        // A pattern holds an integer of over 64 bits as its digits.
+        Value::String(wanted) if json == wanted => {
+            json::is_integer(json) && json.parse::<Number>().ok().is_none_or(|it| it.is_f64())
+        }
         Value::String(wanted) => json::text(json).is_some_and(|found| found == *wanted),
         // Whole numbers are compared as such: 64-bit ids differ where their floats do not.
         Value::Number(wanted) => json.parse::<Number>().is_ok_and(|found| {
-            found == *wanted
-                || (found.is_f64() || wanted.is_f64()) && found.as_f64() == wanted.as_f64()
+            let has_fraction = wanted.is_f64() || !json::is_integer(json);
+            found == *wanted || has_fraction && found.as_f64() == wanted.as_f64()
         }),
         Value::Bool(wanted) => json.parse() == Ok(*wanted),
         Value::Null => json == "null",

@@ -139,7 +139,7 @@ fn data_files() {
             Scenario::from_text("s.yaml", format!("target: ws://h\ngroups: {{ a: {group} }}"));
         let Ok(suite) = scenario.plan(&Choices::default()) else { return false };
         let table = suite.stages[0].plans[0].groups[0].table.clone().unwrap();
-        assert_eq!(table.cells().count(), table.row_count() * table.columns().len());
+        assert_eq!(table.cells_under(|_| true).count(), table.row_count() * table.columns().len());
         (0..table.row_count()).for_each(|index| _ = table.row(index).to_string());
         true
     });

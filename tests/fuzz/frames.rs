@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use chatstorm::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
+use chatstorm::frame::{Decode, Frame, Pattern, Unwrapper, json};
 use chatstorm::measure::{Stamp, Stamper};
 use chatstorm::secrets::mask;
 use serde_json::Value;
@@ -38,20 +38,6 @@ fn json_read_in_place_agrees_with_its_tree() {
             }
             _ => {}
         }
-    });
-}
-
-#[test]
-fn a_path_selects_what_the_standard_says() {
-    let tree: Value = serde_json::from_str(OBJECT).unwrap();
-    let good = ["$.a.b", "$.text", "$['a'].b[-1]", "$.l[?@.id > 0].id", "$..b[0:2]"];
-    fuzz(Cost::Small, &good, |input| {
-        let Ok(path) = JsonPath::parse(&input.text()) else { return };
-        let selected = path.select(OBJECT).into_iter();
-        let selected: Vec<Value> = selected.map(|it| serde_json::from_str(&it).unwrap()).collect();
-        let standard = serde_json_path::JsonPath::parse(&input.text()).unwrap().query(&tree).all();
-        assert_eq!(Vec::from_iter(&selected), standard);
-        assert!(!path.is_singular() || selected.len() <= 1);
     });
 }
 

@@ -5,5 +5,6 @@ mod files;
 mod frames;
 mod memory;
 mod mutate;
+mod paths;
 mod protocols;
 mod transport;
