@@ -52,6 +52,7 @@ pub fn flag(value: &Value) -> Result<bool, &'static str> {
 pub fn text(value: &Value) -> Result<String, &'static str> {
     match value.kind() {
         ValueKind::String | ValueKind::Number | ValueKind::Bool => Ok(text_of(value).into_owned()),
+        _ if super::template::integer(&text_of(value)).is_some() => Ok(value.to_string()),
         _ => Err("text"),
     }
 }

@@ -7,6 +7,7 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle, Span};
 use minijinja::Value;
 
 use super::error::{Checked, Position, ScenarioError};
+use super::template::integer;
 use super::text_file;
 
 pub const MAX_DEPTH: usize = 64;
@@ -93,11 +94,10 @@ pub fn typed(text: &str) -> Value {
         "true" | "True" | "TRUE" => Value::from(true),
         "false" | "False" | "FALSE" => Value::from(false),
         _ if is_ambiguous_number(text) => Value::from(text),
-        _ => match text.parse::<serde_json::Number>() {
-            Ok(number) if number.is_f64() && !text.contains('.') => Value::from(text),
-            Ok(number) => Value::from(minijinja::value::Serde(number)),
-            Err(_) => Value::from(text),
-        },
+        _ => {
+            let decimal = || text.parse::<serde_json::Number>().ok().filter(|_| text.contains('.'));
+            integer(text).or_else(|| decimal()?.as_f64().map(Value::from)).unwrap_or(text.into())
+        }
     }
 }
 
@@ -191,6 +191,8 @@ impl<'a> Builder<'a, '_> {
             ORDINARY_SPACES
         } else if line.contains(['“', '”']) {
             "use straight quotes (\")"
+        } else if line.contains("{%") {
+            "a template has no `{% %}` statements; write `{{ 'a' if x else 'b' }}`, in quotes"
         } else if line.contains("{{") {
             QUOTE_TEMPLATES
         } else {

@@ -44,14 +44,8 @@ impl Table {
         &self.text[start as usize..self.ends[index] as usize]
     }
 
-    /// Every cell, with its column's name.
-    pub fn cells(&self) -> impl Iterator<Item = (&str, &str)> {
-        let columns = self.columns.iter().map(String::as_str).cycle();
-        columns.zip((0..self.ends.len()).map(|index| self.cell(index)))
-    }
-
     /// The cells of the columns whose names are `chosen`.
-    pub fn cells_under(&self, chosen: fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    pub fn cells_under(&self, chosen: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
         let width = self.columns.len();
         let columns = (0..width).filter(move |column| chosen(&self.columns[*column]));
         columns

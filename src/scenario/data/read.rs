@@ -41,6 +41,28 @@ fn has_open_quote(row: &StringRecord, typed: &str) -> bool {
     long.any(|cell| !typed.contains(&format!("\"{}\"", cell.replace('"', "\"\""))))
 }
 
+/// A line that starts with `#` or `//` and a space, or that is nothing but such signs. `typed` is
+/// the row as it stands in the file, since a cell in quotes is never a comment.
+fn is_comment(typed: &str) -> bool {
+    let line = typed.trim_start();
+    let rest = line.trim_start_matches(['#', '/']);
+    let is_marked = line.starts_with('#') || line.starts_with("//");
+    is_marked && (rest.trim().is_empty() || rest.starts_with(' '))
+}
+
+/// Whether this column is of things whose names may well start with `#`.
+fn holds_channels(column: &str) -> bool {
+    ["chan", "room", "topic", "tag", "colo"].iter().any(|it| column.to_lowercase().contains(it))
+}
+
+fn start(row: &StringRecord) -> usize {
+    row.position().map_or(0, |at| at.byte() as usize)
+}
+
+fn first_line(text: &str) -> &str {
+    text.trim_start_matches(['\r', '\n']).split(['\r', '\n']).next().unwrap_or_default()
+}
+
 fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
@@ -52,14 +74,21 @@ fn find_header(text: &str, named: &Columns) -> Option<(u8, StringRecord)> {
     let mut best = None;
     for separator in SEPARATORS {
         let records = reader(text, separator).into_records().flatten();
-        let sample: Vec<_> = records.filter(|row| filled(row) > 0).take(SAMPLE_ROWS).collect();
+        let is_remark = |row: &StringRecord| is_comment(first_line(&text[start(row)..]));
+        // A header may look like a comment, as in `# id,name`, so a few are kept as candidates.
+        let mut remarks = 0;
+        let records = records.filter(|row| {
+            remarks += usize::from(is_remark(row));
+            filled(row) > 0 && (remarks <= SAMPLE_ROWS / 2 || !is_remark(row))
+        });
+        let sample: Vec<_> = records.take(SAMPLE_ROWS).collect();
         for (index, row) in sample.iter().enumerate() {
             let has = |name: &&String| row.iter().any(|cell| same_column(&unpadded(cell), name));
             let fitting =
                 |below: &&StringRecord| below.len() == row.len() && filled(below) <= filled(row);
             let table_rows = sample[index..].iter().filter(fitting).count();
             let names = [&named.wanted, &named.possible].map(|it| it.iter().filter(has).count());
-            let score = (names, filled(row) > 1, table_rows);
+            let score = (names, !is_remark(row), filled(row) > 1, table_rows);
             if best.as_ref().is_none_or(|(best, _, _)| score > *best) {
                 best = Some((score, separator, row.clone()));
             }
@@ -103,7 +132,6 @@ impl Table {
         let text = text_file::unfenced(text);
         let empty = || Position::default().error("the file is empty", "add a header and rows");
         let (separator, header) = find_header(text, named).ok_or_else(empty)?;
-        let start = |row: &StringRecord| row.position().map_or(0, |at| at.byte() as usize);
         let line_of = |row: &StringRecord| {
             let rest = text[start(row)..].trim_start_matches(['\r', '\n']);
             let before = text[..text.len() - rest.len()].replace("\r\n", "\n");
@@ -126,6 +154,8 @@ impl Table {
         let mut table =
             Table { columns, text: String::with_capacity(text.len()), ends: Vec::new() };
         let (mut rows, mut row) = (reader(text, separator), StringRecord::new());
+        // The first row that starts with `#`, and whether there is one that does not.
+        let (mut marked, mut has_unmarked) = (None, false);
         while rows.read_record(&mut row).expect("any text in memory can be read") {
             if start(&row) <= start(&header) || filled(&row) == 0 || row == header {
                 continue;
@@ -133,6 +163,15 @@ impl Table {
             if has_open_quote(&row, &text[start(&row)..rows.position().byte() as usize]) {
                 let mend = r#"close it; a cell that starts with a quote is written """so""#;
                 return Err(line_of(&row).error("a quote opens here and takes in later rows", mend));
+            }
+            let line = first_line(&text[start(&row)..]).trim_start();
+            let is_marked = line.starts_with('#') || line.starts_with("//");
+            if is_comment(line) || is_marked && row.len() == 1 && needed > 1 {
+                continue;
+            }
+            match is_marked {
+                true if marked.is_none() => marked = Some(line_of(&row)),
+                _ => has_unmarked |= !is_marked,
             }
             if table.ends.is_empty() && is_subheading(&row) {
                 continue;
@@ -160,7 +199,13 @@ impl Table {
                 table.ends.push(table.text.len() as u32);
             }
         }
-        Ok(table)
+        match marked.filter(|_| has_unmarked && !holds_channels(&table.columns[0])) {
+            Some(line) => Err(line.error(
+                "this line may be a row, or a comment",
+                "for a comment, put a space after its `#` or `//`; for a row, quote its first cell",
+            )),
+            None => Ok(table),
+        }
     }
 }
 
@@ -197,6 +242,24 @@ mod tests {
             assert_eq!(read(text, &["name", "pin_code"]), ["ann/00123", "bob/1,5"], "{text}");
             assert_eq!(read(text, &[]), ["ann/00123", "bob/1,5"], "{text}, with no hint");
         }
+    }
+
+    #[test]
+    fn a_comment_is_no_user_and_a_line_that_may_be_one_is_refused() {
+        for text in [
+            "name,pin_code\nann,1\n# bob left, so ask\n#gone\n  // eve,3\n####\n\"# 2\",2\n",
+            "# name, pin_code and more\r\nname,pin_code\r\n# a,b,c\r\nann,1\r\n\"# 2\",2\r\n",
+            "# id,name,pin_code\n1,ann,1\n2,# 2,2\n",
+        ] {
+            assert_eq!(read(text, &["name", "pin_code"]), ["ann/1", "# 2/2"], "{text}");
+        }
+        let notes = "# a note\n".repeat(100);
+        assert_eq!(parse(&format!("{notes}name\nann\n# bob\n"), &[]).unwrap().row_count(), 1);
+        for data in ["room,n\n#general,1\nlobby,2\n", "name,n\n#a,1\n#b,2\n", "#,n\n1,1\n2,2\n"] {
+            assert_eq!(parse(data, &["n"]).unwrap().row_count(), 2, "{data}");
+        }
+        let error = parse("name,pin\nann,1\n#bob,2\n", &[]).unwrap_err().in_file("t", None);
+        assert!(error.to_string().starts_with("t:3: this line may be a row, or a comment"));
     }
 
     #[test]

@@ -5,14 +5,14 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use indexmap::IndexMap;
 use minijinja::value::{Kwargs, Object};
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
-use percent_encoding::utf8_percent_encode;
+use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
+use percent_encoding::percent_encode;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Pareto, Zipf};
 
 use super::expression::SCOPE;
-use super::{digests, identifiers, jwt, text_of};
+use super::{digests, identifiers, integer, jwt, text_of};
 use crate::scenario::{DELIVERY, units};
 use crate::secrets::URL_UNSAFE;
 
@@ -34,8 +34,9 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment.add_function("pareto", pareto);
     environment.add_function("text", text);
     environment.add_function("seconds", seconds);
+    environment.add_filter("int", int);
     environment.add_filter("hex", |value: &Value| {
-        data_encoding::HEXLOWER.encode(text_of(value).as_bytes())
+        digests::bytes_of(value).map(|bytes| data_encoding::HEXLOWER.encode(&bytes))
     });
     environment.add_function("uuid", identifiers::uuid);
     environment.add_function("now", identifiers::now);
@@ -52,7 +53,8 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     }
     // Marked safe, so that a URL does not encode it again.
     environment.add_filter("urlencode", |value: &Value| {
-        Value::from_safe_string(utf8_percent_encode(&text_of(value), URL_UNSAFE).to_string())
+        let encode = |bytes: &[u8]| percent_encode(bytes, URL_UNSAFE).to_string();
+        digests::bytes_of(value).map(|bytes| Value::from_safe_string(encode(&bytes)))
     });
     environment
 });
@@ -63,6 +65,26 @@ pub(super) fn refuse(why: impl ToString) -> Error {
 
 pub(super) fn read<T>(value: &Value, reader: units::Reader<T>) -> Result<T, Error> {
     reader(value).map_err(|wanted| refuse(format!("`{}` is not {wanted}", text_of(value))))
+}
+
+/// Jinja's own would round an integer of over 127 bits.
+fn int(
+    state: &State,
+    value: &Value,
+    default: Option<Value>,
+    base: Option<u32>,
+    options: Kwargs,
+) -> Result<Value, Error> {
+    const LONGEST_DIGITS: usize = 38;
+    let text = text_of(value);
+    if text.len() > LONGEST_DIGITS
+        && base.is_none()
+        && !options.has("base")
+        && let Some(long) = integer(&text)
+    {
+        return Ok(long);
+    }
+    minijinja::filters::int(state, value, default, base, options)
 }
 
 fn draw<T>(from: impl FnOnce(&mut Xoshiro256PlusPlus) -> T) -> Result<T, Error> {

@@ -7,15 +7,15 @@ use aws_lc_rs::hmac::{HMAC_SHA256, HMAC_SHA384, HMAC_SHA512};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaKeyPair};
 use data_encoding::BASE64URL_NOPAD;
-use minijinja::value::Kwargs;
+use indexmap::IndexMap;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Value};
-use serde_json::{Map, json};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use super::expression::holds_undefined;
 use super::functions::refuse;
-use super::{digests, identifiers, to_json};
+use super::{digests, identifiers, json_text, text_of};
 
 enum PrivateKey {
     Rsa(RsaKeyPair),
@@ -62,31 +62,36 @@ fn sign_privately(algorithm: &str, pem: &str, message: &[u8]) -> Result<Vec<u8>,
     })
 }
 
-fn fields(value: &Value, what: &str) -> Result<Map<String, serde_json::Value>, Error> {
-    match to_json(value) {
+fn fields(value: &Value, what: &str) -> Result<IndexMap<String, Value>, Error> {
+    let field = |key: Value| Ok((text_of(&key).into_owned(), value.get_item(&key)?));
+    match value.kind() {
         _ if holds_undefined(value) => Err(refuse(format!("a value in {what} is undefined"))),
-        serde_json::Value::Object(fields) => Ok(fields),
+        ValueKind::Map => value.try_iter()?.map(field).collect(),
         _ => Err(refuse(format!("{what} must be a mapping, such as {{'sub': user.id}}"))),
     }
 }
 
 pub fn jwt(claims: &Value, key: &Value, options: Kwargs) -> Result<String, Error> {
     let algorithm = options.get::<Option<&str>>("alg")?.unwrap_or("HS256");
-    let (mut header, mut claims) =
-        (json!({ "alg": algorithm, "typ": "JWT" }), fields(claims, "the claims")?);
+    let usual = [("alg", algorithm), ("typ", "JWT")];
+    let mut header = IndexMap::from(usual.map(|(name, value)| (name.to_owned(), value.into())));
+    let mut claims = fields(claims, "the claims")?;
     if let Some(more) = options.get::<Option<&Value>>("header")? {
-        fields(more, "`header`")?.into_iter().for_each(|(name, value)| header[name] = value);
+        header.extend(fields(more, "`header`")?);
     }
     if let Some(lifetime) = options.get::<Option<&Value>>("expires")? {
         let (now, lifetime_s) =
             (identifiers::now(None)?, identifiers::offset_us(lifetime)? / 1_000_000);
-        claims.entry("iat").or_insert(now.into());
+        claims.entry("iat".into()).or_insert(now.into());
         claims.insert("exp".into(), now.saturating_add_signed(lifetime_s).into());
     }
     options.assert_all_used()?;
 
-    let encode = |part: serde_json::Value| BASE64URL_NOPAD.encode(part.to_string().as_bytes());
-    let message = format!("{}.{}", encode(header), encode(claims.into()));
+    let encode = |part: IndexMap<String, Value>| {
+        let json = json_text(&Value::from_pairs(part)).map_err(refuse);
+        json.map(|json| BASE64URL_NOPAD.encode(json.as_bytes()))
+    };
+    let message = format!("{}.{}", encode(header)?, encode(claims)?);
     let shared = |hash| digests::sign(hash, key, message.as_bytes()).map(|it| it.as_ref().into());
     let signed = match algorithm {
         "HS256" => shared(HMAC_SHA256),

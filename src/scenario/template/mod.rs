@@ -1,21 +1,27 @@
 //! Templates: values with Jinja expressions in `{{ }}`, parsed once and rendered per user.
 
+mod calls;
 mod digests;
 mod expression;
 mod functions;
 mod identifiers;
+mod json;
 mod jwt;
 mod keys;
+mod packed;
 mod parse;
 
 use std::borrow::Cow;
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 pub use expression::{Expression, Input, NoUser, Scope};
 pub use functions::Env;
+use json::{Json, NOT_TEXT, json_text};
+pub use json::{from_json, integer, to_json};
+pub use packed::Packed;
 pub use parse::Names;
 
 use super::units::Reader;
@@ -26,7 +32,7 @@ pub type Rendered<T> = Result<T, String>;
 
 #[derive(Clone, Debug)]
 pub enum Template {
-    /// With its JSON, encoded once.
+    /// With its JSON, encoded once. That is empty if it holds bytes.
     Constant(Value, Box<str>),
     Expression(Expression),
     Text(Vec<Part>),
@@ -45,21 +51,15 @@ pub fn text_of(value: &Value) -> Cow<'_, str> {
     match (value.as_str(), value.as_i64()) {
         (Some(text), _) => text.into(),
         (_, Some(whole)) if value.is_number() => whole.to_string().into(),
-        _ => to_json(value).to_string().into(),
+        _ => json_text(value).unwrap_or_else(|_| to_json(value).to_string()).into(),
     }
 }
 
-/// The text of a plain value, or of each one inside a list or a mapping.
-pub fn texts_in(value: &Value) -> Vec<String> {
-    let inner = value.try_iter().into_iter().flatten();
+/// Like [`text_of`], for what is sent: bytes are refused, since no text would be the same bytes.
+fn text_to_send(value: &Value) -> Rendered<Cow<'_, str>> {
     match value.kind() {
-        ValueKind::Seq => inner.flat_map(|item| texts_in(&item)).collect(),
-        ValueKind::Map => inner
-            .filter_map(|key| value.get_item(&key).ok())
-            .flat_map(|field| texts_in(&field))
-            .collect(),
-        ValueKind::String | ValueKind::Number => vec![text_of(value).into_owned()],
-        _ => Vec::new(),
+        ValueKind::String | ValueKind::Number => Ok(text_of(value)),
+        _ => json_text(value).map(Cow::Owned),
     }
 }
 
@@ -71,13 +71,9 @@ pub fn is_true(value: &Value) -> bool {
     }
 }
 
-pub fn to_json(value: &Value) -> serde_json::Value {
-    serde_json::to_value(value).unwrap_or_else(|_| value.to_string().into())
-}
-
 impl Template {
     pub fn constant(value: Value) -> Self {
-        let json = to_json(&value).to_string().into();
+        let json = json_text(&value).unwrap_or_default().into();
         Self::Constant(value, json)
     }
 
@@ -112,6 +108,7 @@ impl Template {
     /// Its [`Self::text`], and whether that is JSON as opposed to a string.
     pub fn payload(&self, scope: &dyn Scope) -> Rendered<(Cow<'_, str>, bool)> {
         Ok(match self {
+            Self::Constant(_, json) if json.is_empty() => return Err(NOT_TEXT.into()),
             Self::Constant(value, json)
                 if matches!(value.kind(), ValueKind::Map | ValueKind::Seq) =>
             {
@@ -120,7 +117,7 @@ impl Template {
             Self::Constant(value, _) => (text_of(value), value.as_str().is_none()),
             Self::Expression(expression) => {
                 let value = expression.evaluate(scope)?;
-                (text_of(&value).into_owned().into(), value.as_str().is_none())
+                (text_to_send(&value)?.into_owned().into(), value.as_str().is_none())
             }
             Self::Text(parts) => (join(parts, scope, |_, _, _| Ok(None))?.into(), false),
             Self::List(_) | Self::Map(_) => (self.json(scope)?, true),
@@ -128,7 +125,9 @@ impl Template {
     }
 
     pub fn json(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
-        if let Self::Constant(_, json) = self {
+        if let Self::Constant(_, json) = self
+            && !json.is_empty()
+        {
             return Ok(Cow::Borrowed(json));
         }
         let mut json = Vec::with_capacity(256);
@@ -139,9 +138,11 @@ impl Template {
     fn write_json(&self, scope: &dyn Scope, out: &mut Vec<u8>) -> Rendered<()> {
         let unwritable = |error: serde_json::Error| error.to_string();
         match self {
+            Self::Constant(_, json) if json.is_empty() => return Err(NOT_TEXT.into()),
             Self::Constant(_, json) => out.extend_from_slice(json.as_bytes()),
             Self::Expression(expression) => {
-                serde_json::to_writer(out, &expression.evaluate(scope)?).map_err(unwritable)?;
+                serde_json::to_writer(out, &Json(expression.evaluate(scope)?))
+                    .map_err(unwritable)?;
             }
             Self::Text(_) => serde_json::to_writer(out, &self.text(scope)?).map_err(unwritable)?,
             Self::List(items) => {
@@ -252,8 +253,11 @@ fn join(
             Part::Value(template) => {
                 let value = template.value(scope)?;
                 match to_encode(&text, template, &value)? {
-                    Some(set) => text.extend(utf8_percent_encode(&text_of(&value), set)),
-                    None => text.push_str(&text_of(&value)),
+                    Some(set) => match value.as_bytes() {
+                        Some(bytes) => text.extend(percent_encode(bytes, set)),
+                        None => text.extend(percent_encode(text_to_send(&value)?.as_bytes(), set)),
+                    },
+                    None => text.push_str(&text_to_send(&value)?),
                 }
             }
         }

@@ -10,11 +10,12 @@ use regex::Regex;
 
 use super::expression::{Expression, Input, NoUser, explain};
 use super::functions::{ENVIRONMENT, Env, VARYING};
-use super::{Part, Template, keys};
+use super::{Part, Template, calls, keys};
 use crate::scenario::DELIVERY;
 use crate::scenario::data::Table;
 use crate::scenario::error::{Checked, Position, ScenarioError};
 use crate::scenario::yaml::{self, Node, Shape};
+use crate::secrets;
 
 /// Each nests the expression one deeper, and the compiler recurses.
 const MAX_OPERATORS: usize = 500;
@@ -55,7 +56,7 @@ impl Names {
 
     pub fn template(&mut self, node: &Node) -> Checked<Template> {
         let template = match &node.shape {
-            Shape::Scalar { text, quoted: false } if !text.contains("{{") => {
+            Shape::Scalar { text, quoted: false } if !text.contains('{') => {
                 Template::constant(yaml::typed(text))
             }
             Shape::Scalar { text, .. } => self.text(text, node.at)?,
@@ -88,6 +89,7 @@ impl Names {
             parts.push(Part::Value(self.expression(tail[..end].trim(), at)?));
             rest = &tail[end + 2..];
         }
+        refuse_statements(&parts, rest, at)?;
         Ok(match parts.as_slice() {
             [] => Template::constant(text.into()),
             [Part::Value(only)] if rest.is_empty() => only.clone(),
@@ -133,6 +135,7 @@ impl Names {
             ENVIRONMENT.compile_expression_owned(source.to_owned()).map_err(|error| {
                 at.error(format!("`{source}`: {}", explain(&error)), "write a Jinja expression")
             })?;
+        calls::check(source, at)?;
         let mut paths: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
         paths.sort();
         let guarded = source.contains("default") || source.contains("defined");
@@ -231,7 +234,8 @@ impl Names {
             let mut names = path.split('.');
             let param = names.next().filter(|name| *name != "rows").and_then(constant).cloned();
             let value = names.fold(param, |value, field| value?.get_attr(field).ok());
-            value.iter().flat_map(super::texts_in).for_each(|key| env.remember_key(&key));
+            let keys = value.iter().flat_map(|value| secrets::values_in(value, true));
+            keys.for_each(|key| env.remember_key(&key));
         }
     }
 
@@ -256,6 +260,30 @@ impl Names {
         self.kinds.extend(kinds);
         Ok(())
     }
+}
+
+/// Jinja's statements and comments would otherwise go to the server as text.
+fn refuse_statements(parts: &[Part], rest: &str, at: Position) -> Checked<()> {
+    let literals =
+        parts.iter().map(|part| if let Part::Literal(text) = part { &**text } else { " " });
+    let text: String = literals.chain([rest]).collect();
+    for (open, close, what, instead) in [
+        (
+            "{%",
+            "%}",
+            "statements",
+            "write `{{ 'a' if x else 'b' }}`, or use `if` or `for_each` on a step",
+        ),
+        ("{#", "#}", "comments", "write a YAML comment, after `#`"),
+    ] {
+        if text.split_once(open).is_some_and(|(_, after)| after.contains(close)) {
+            return Err(at.error(
+                format!("a template has no `{open} {close}` {what}, only `{{{{ }}}}` expressions"),
+                format!("{instead}; to send it as text, write `{{{{ '{close}' }}}}` for `{close}`"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn fold(template: &Template, at: Position) -> Checked<Template> {

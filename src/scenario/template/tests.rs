@@ -90,6 +90,12 @@ fn text_is_not_a_jinja_template_around_its_expressions() {
 }
 
 #[test]
+fn signs_of_statements_are_sent_as_text_where_an_expression_closes_them() {
+    assert_eq!(render(r#""{% a %{{ '}' }} {#{{ '}' }}""#).unwrap(), "{% a %} {#}");
+    assert!(render("say {% a %}").unwrap_err().contains("statements"));
+}
+
+#[test]
 fn an_undefined_value_is_an_error_wherever_it_hides() {
     for source in
         ["unsaved", "[unsaved]", "{'a': [unsaved]}", "said.nope", "stamp(unsaved)", "nope"]
