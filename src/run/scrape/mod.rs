@@ -1,25 +1,29 @@
 //! Samples the server's Prometheus endpoints during a run.
 
+mod page;
 mod track;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use hyper::header::{ACCEPT, HeaderValue, LOCATION};
 use hyper::{HeaderMap, Method};
-use prometheus_parse::Sample;
 use url::Url;
 
+use self::page::Page;
 use self::track::Track;
 use crate::engine::Clock;
 use crate::result::Run;
 use crate::scenario::plan::Scrape;
-use crate::transport::http::{Body, Pool, Request};
+use crate::transport::http::{Body, Pool, Request, Response};
 use crate::transport::{Address, Dialer, Network};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// A parsed sample takes some 500 bytes.
-const MAX_SAMPLES: usize = 100_000;
+/// As many as Prometheus follows.
+const MAX_REDIRECTS: usize = 10;
+/// OpenMetrics is read, but not asked for: some libraries then give their counters other names.
+const FORMATS: HeaderValue = HeaderValue::from_static("text/plain;version=0.0.4,*/*;q=0.1");
 
 pub struct Scraper {
     addresses: Vec<Address>,
@@ -66,7 +70,7 @@ impl Scraper {
         {
             self.attempts += 1;
             match page {
-                Ok(samples) => pages.push((endpoint, samples)),
+                Ok(page) => pages.push((endpoint, page)),
                 Err(why) => self.failures.get_or_insert((0, why)).0 += 1,
             }
         }
@@ -74,35 +78,49 @@ impl Scraper {
         self.tracks.iter_mut().for_each(|track| track.add(at_us, &pages));
     }
 
-    async fn fetch(&self, address: &Address) -> Result<Vec<Sample>, String> {
-        let request = Request {
-            method: Method::GET,
-            address,
-            headers: HeaderMap::new(),
-            body: Body::bytes(""),
-            keep_body: true,
-        };
-        let response = tokio::time::timeout(TIMEOUT, self.pool.send(&self.dialer, request)).await;
-        let response =
-            response.map_err(|_| "no reply within 5 s")?.map_err(|failure| failure.message)?;
+    async fn fetch(&self, address: &Address) -> Result<Page, String> {
+        let response = tokio::time::timeout(TIMEOUT, self.get(address)).await;
+        let response = response.map_err(|_| "no reply within 5 s")??;
         if response.status != 200 {
             return Err(format!("{} was answered with {}", address.url.path(), response.status));
         }
-        // Without the comments, a histogram's `_sum` and `_count` are samples like any other.
         let body = response.body().map_err(|failure| failure.message)?;
-        let text = String::from_utf8_lossy(&body);
-        let wanted = text
-            .lines()
-            .filter(|line| self.tracks.iter().any(|track| line.starts_with(track.metric())));
-        if wanted.clone().count() > MAX_SAMPLES {
-            return Err(format!("the page has over {MAX_SAMPLES} samples of the chosen metrics"));
+        let metrics: Vec<&str> = self.tracks.iter().map(Track::metric).collect();
+        Page::read(&String::from_utf8_lossy(&body), &metrics)
+    }
+
+    async fn get(&self, first: &Address) -> Result<Response, String> {
+        let mut address = first.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let request = Request {
+                method: Method::GET,
+                address: &address,
+                headers: HeaderMap::from_iter([(ACCEPT, FORMATS)]),
+                body: Body::bytes(""),
+                keep_body: true,
+            };
+            let response = self.pool.send(&self.dialer, request).await.map_err(|it| it.message)?;
+            let is_redirect = matches!(response.status, 301..=303 | 307 | 308);
+            let Some(location) = response.headers.get(LOCATION).filter(|_| is_redirect) else {
+                return Ok(response);
+            };
+            let url = address.url.join(&String::from_utf8_lossy(location.as_bytes())).ok();
+            let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+            address.url = url.ok_or("a redirect is not to an HTTP URL")?;
+            // The user and password go to their own origin, and to no other.
+            if address.url.origin() == first.url.origin() {
+                let _ = address.url.set_username(first.url.username());
+                let _ = address.url.set_password(first.url.password());
+            }
         }
-        let page = prometheus_parse::Scrape::parse(wanted.map(|line| Ok(line.to_owned())));
-        page.map(|page| page.samples).map_err(|error| error.to_string())
+        Err(format!("{} was redirected more than {MAX_REDIRECTS} times", first.url.path()))
     }
 
     pub fn finish(self, run: &mut Run, mask: impl Fn(&str) -> String) {
-        run.server = self.tracks.into_iter().map(|track| track.finish(&mask)).collect();
+        run.notes.extend(self.tracks.iter().filter_map(Track::note));
+        // A label may hold what a user saved, such as a path with its token.
+        let mask = |text: &str| crate::secrets::mask_name(&mask(text));
+        run.server = self.tracks.into_iter().map(|track| track.finish(mask)).collect();
         if let Some((failed, why)) = self.failures {
             run.notes.push(mask(&format!(
                 "{failed} of {} scrapes failed, the first because: {why}",

@@ -1,10 +1,13 @@
 //! One metric over a run: its figures, and curves of bounded length.
 
 use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use indexmap::IndexMap;
 use prometheus_parse::{Sample, Value};
 
+use super::page::{MAX_SAMPLES, Page};
+use crate::format;
 use crate::result::{Point, Series, Unit};
 use crate::scenario::plan::Selector;
 
@@ -46,11 +49,39 @@ impl Curve {
     }
 }
 
+/// The last value of each of a counter's label sets at one endpoint, by a hash of the labels.
+/// When `recent` is full it takes the place of `older`, so a set is forgotten only after
+/// [`MAX_SAMPLES`] others have been seen since it last was.
+#[derive(Default)]
+struct LastValues {
+    recent: HashMap<u64, f64>,
+    older: HashMap<u64, f64>,
+    has_forgotten: bool,
+}
+
+impl LastValues {
+    /// Call it between pages.
+    fn make_room(&mut self) {
+        if self.recent.len() >= MAX_SAMPLES {
+            self.has_forgotten |= !self.older.is_empty();
+            self.older = std::mem::take(&mut self.recent);
+        }
+    }
+
+    fn replace(&mut self, sample: &Sample, value: f64) -> Option<f64> {
+        let (mut labels, mut hasher) = (Vec::from_iter(sample.labels.iter()), DefaultHasher::new());
+        labels.sort();
+        labels.hash(&mut hasher);
+        let key = hasher.finish();
+        self.recent.insert(key, value).or_else(|| self.older.remove(&key))
+    }
+}
+
 pub struct Track {
     selector: Selector,
     is_counter: bool,
-    /// A counter's last value, by endpoint and labels.
-    before: HashMap<(usize, Vec<(String, String)>), f64>,
+    /// By endpoint.
+    before: HashMap<usize, LastValues>,
     /// When each endpoint was last read.
     read_us: HashMap<usize, u64>,
     series: Series,
@@ -62,9 +93,7 @@ pub struct Track {
 impl Track {
     pub fn new(selector: Selector) -> Self {
         Self {
-            is_counter: ["_total", "_count", "_sum"]
-                .iter()
-                .any(|ending| selector.metric.ends_with(ending)),
+            is_counter: false,
             series: Series {
                 metric: selector.source.clone(),
                 unit: selector.unit,
@@ -96,24 +125,22 @@ impl Track {
     }
 
     /// Takes the pages of the endpoints that answered at one time.
-    pub fn add(&mut self, at_us: u64, pages: &[(usize, Vec<Sample>)]) {
+    pub fn add(&mut self, at_us: u64, pages: &[(usize, Page)]) {
         let mut now = IndexMap::<String, f64>::new();
-        for (endpoint, samples) in pages {
+        for (endpoint, page) in pages {
             let since_us = self.read_us.insert(*endpoint, at_us).map(|read_us| at_us - read_us);
-            for sample in samples {
+            // The first page that has the metric settles its type for the run.
+            let has_metric = || page.samples.iter().any(|sample| sample.metric == self.metric());
+            if self.series.readings == 0 && now.is_empty() && !self.is_counter && has_metric() {
+                self.is_counter = page.is_counter(self.metric());
+            }
+            self.before.entry(*endpoint).or_default().make_room();
+            for sample in &page.samples {
                 let Some(mut value) = self.value_of(sample) else { continue };
                 if self.is_counter {
-                    let mut labels: Vec<_> = sample
-                        .labels
-                        .iter()
-                        .map(|(name, value)| (name.clone(), value.clone()))
-                        .collect();
-                    labels.sort();
                     // One that has just appeared, or has fallen as its process restarted, began at 0.
-                    let before = self
-                        .before
-                        .insert((*endpoint, labels), value)
-                        .filter(|before| *before <= value);
+                    let before = self.before.entry(*endpoint).or_default().replace(sample, value);
+                    let before = before.filter(|before| *before <= value);
                     let Some(since_us) = since_us else { continue };
                     value -= before.unwrap_or(0.0);
                     *self.series.total.get_or_insert(0.0) += value;
@@ -140,6 +167,13 @@ impl Track {
         }
     }
 
+    pub fn note(&self) -> Option<String> {
+        let (name, most) = (&self.selector.name, format::count(MAX_SAMPLES as u64));
+        self.before.values().any(|it| it.has_forgotten).then(|| {
+            format!("The labels of the scraped series `{name}` kept changing. A set of labels that came back after {most} others was counted as new.")
+        })
+    }
+
     /// `mask` is for the labels, which may be a server's own URLs.
     pub fn finish(mut self, mask: impl Fn(&str) -> String) -> (String, Series) {
         let read_for_us = self.read_us.values().copied().max().unwrap_or(0).max(1);
@@ -148,9 +182,16 @@ impl Track {
             None => self.sum / self.series.readings.max(1) as f64,
         };
         self.parts.sort_by(|a, _, b, _| (a.len(), a).cmp(&(b.len(), b)));
-        let parts = self.parts.into_iter().map(|(part, curve)| (mask(&part), curve.points));
+        let mut parts = IndexMap::new();
+        for (place, (part, curve)) in (1..).zip(self.parts) {
+            // Labels that differ only in a secret would look alike.
+            let shown = mask(&part);
+            let shown =
+                if parts.contains_key(&shown) { format!("{shown} ({place})") } else { shown };
+            parts.insert(shown, curve.points);
+        }
         let (metric, points) = (mask(&self.series.metric), self.whole.points);
-        (self.selector.name, Series { metric, mean, points, parts: parts.collect(), ..self.series })
+        (self.selector.name, Series { metric, mean, points, parts, ..self.series })
     }
 }
 
@@ -170,10 +211,7 @@ mod tests {
             unit: Unit::Count,
         });
         for (second, page) in (0..).zip(pages) {
-            let page =
-                prometheus_parse::Scrape::parse(page.lines().map(|line| Ok(line.to_owned())))
-                    .unwrap();
-            track.add(second * 1_000_000, &[(0, page.samples)]);
+            track.add(second * 1_000_000, &[(0, Page::read(&page, &[metric]).unwrap())]);
         }
         track.finish(|text| crate::secrets::mask(text, [])).1
     }
@@ -200,6 +238,24 @@ mod tests {
         let series = follow("g", ["1.7e308", "1.7e308", "NaN", "+Inf", "4"].map(line));
         assert_eq!((series.mean, series.max, series.readings), (4.0, 4.0, 1));
         assert_eq!(Vec::from_iter(series.parts.keys()), ["/in?token=***"]);
+    }
+
+    #[test]
+    fn label_sets_are_remembered_through_an_absence_but_not_without_bound() {
+        let sample = |id: usize| {
+            Page::read(&format!("q{{id=\"{id}\"}} 1"), &["q"]).unwrap().samples.remove(0)
+        };
+        let (mut values, steady) = (LastValues::default(), sample(0));
+        values.replace(&steady, 7.0);
+        for page in 0..5 {
+            values.make_room();
+            for id in 1..=MAX_SAMPLES / 2 {
+                values.replace(&sample(page * MAX_SAMPLES + id), 1.0);
+            }
+            assert!(page % 2 == 0 || values.replace(&steady, 7.0) == Some(7.0));
+            assert!(values.recent.len() + values.older.len() <= 2 * MAX_SAMPLES + 2);
+        }
+        assert!(values.has_forgotten && values.replace(&sample(1), 1.0).is_none());
     }
 
     #[test]

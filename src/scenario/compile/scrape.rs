@@ -73,8 +73,9 @@ fn selector(name: &str, source: &str, by: Option<String>) -> Option<Selector> {
     });
     let metric = SHAPES[0].captures(source)?[1].to_owned();
     let unit = match () {
-        () if metric.contains("_seconds") && !metric.ends_with("_count") => Unit::Microseconds,
-        () if metric.contains("_bytes") && !metric.ends_with("_count") => Unit::Bytes,
+        () if ["_count", "_gcount", "_bucket"].iter().any(|it| metric.ends_with(it)) => Unit::Count,
+        () if metric.contains("_seconds") => Unit::Microseconds,
+        () if metric.contains("_bytes") => Unit::Bytes,
         () => Unit::Count,
     };
     let labels =
