@@ -37,8 +37,10 @@ impl Failure {
     }
 }
 
-/// The start of what a server sent, for a message. Long enough that secrets are still whole when
-/// they are masked, after which it is cut again.
+/// The start of what a server sent, for a message. It is masked later, and then cut again. The dots
+/// tell masking that a secret may have been cut here.
 pub fn excerpt(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(&bytes[..bytes.len().min(8192)]).into_owned()
+    const MAX_BYTES: usize = 8192;
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES)]);
+    if bytes.len() > MAX_BYTES { format!("{start}…") } else { start.into_owned() }
 }

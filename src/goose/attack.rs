@@ -11,6 +11,7 @@ use indexmap::IndexMap;
 use url::Url;
 
 use super::chat::Inner;
+use super::names::Names;
 use super::tap::Tap;
 use super::{Chat, OWN, find};
 use crate::engine::Engine;
@@ -55,13 +56,16 @@ impl Attacks {
         target: Option<&Url>,
         threads: usize,
     ) -> Result<Self> {
-        let host = Address::resolve(target, "/").ok().map(|address| address.url.to_string());
+        let targets = target.into_iter().chain(&plan.more_targets);
+        let addresses = targets.filter_map(|target| Address::resolve(Some(target), "/").ok());
+        let hosts: Vec<String> = addresses.map(|address| address.url.into()).collect();
         let driven = plan.groups.iter().filter(|group| group.driver.is_some() && group.users > 0);
         let start = |group: &Arc<Group>| {
-            let (group, remotes, host) = (group.clone(), engine.remotes(group), host.clone());
+            let (group, remotes, hosts) = (group.clone(), engine.remotes(group), hosts.clone());
+            let latencies = plan.latencies.clone();
             std::thread::Builder::new()
                 .name("goose".to_owned())
-                .spawn(move || attack(&group, remotes, host, threads))
+                .spawn(move || attack(&group, remotes, hosts, latencies, threads))
         };
         Ok(Self(driven.map(start).collect::<Result<_, _>>()?))
     }
@@ -92,7 +96,7 @@ impl Attacks {
                 else {
                     continue;
                 };
-                let name = plan.secrets.mask_settings(&name);
+                let name = crate::secrets::mask_name(&plan.secrets.mask_settings(&name));
                 run.latency.entry(name).and_modify(|same| same.merge(&samples)).or_insert(samples);
             }
         }
@@ -103,7 +107,8 @@ impl Attacks {
 fn attack(
     group: &Arc<Group>,
     remotes: Vec<Remote>,
-    host: Option<String>,
+    hosts: Vec<String>,
+    latencies: Vec<String>,
     threads: usize,
 ) -> Result<ByName> {
     let driver = group.driver.as_ref().expect("a driven group");
@@ -111,7 +116,9 @@ fn attack(
         Chat(Arc::new(Inner { remote, group: group.clone(), index, has_failed: false.into() }))
     };
     let users = (0..).zip(remotes).map(|user| (chat(user), Default::default())).collect();
-    let tap = Arc::new(Tap { users, by_name: Default::default() });
+    let (host, names) =
+        (hosts.first().cloned(), Names { declared: driver.latencies.clone(), latencies });
+    let tap = Arc::new(Tap { users, names, hosts, by_name: Default::default() });
 
     let ramp_us = if let Start::Spread(over_us) = group.start { over_us } else { 0 };
     let mut configuration = GooseConfiguration::default();

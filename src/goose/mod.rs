@@ -6,6 +6,7 @@
 
 mod attack;
 mod chat;
+mod names;
 mod support_desk;
 mod tap;
 

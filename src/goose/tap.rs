@@ -14,18 +14,22 @@ use nix::errno::Errno;
 
 use super::Chat;
 use super::chat::CURRENT;
+use super::names::{self, Names};
 use crate::engine::remote::Report;
 use crate::failure::Failure;
 use crate::result::{ErrorKind, Precision, Samples};
 use crate::transport::io_failure;
 
-/// A request's name may be its path, ids and all. Those past this many count only under `http`.
+/// Code may put an id in a request's name. Those past this many count only under `http`.
 const MAX_NAMES: usize = 50;
 
 /// What one attack's transactions share.
 pub struct Tap {
     /// By Goose's user index, with whether each has finished its group's `steps`.
     pub users: Vec<(Chat, tokio::sync::OnceCell<()>)>,
+    pub names: Names,
+    /// The targets, among which the users are spread.
+    pub hosts: Vec<String>,
     pub by_name: Mutex<IndexMap<String, Option<Samples>>>,
 }
 
@@ -44,6 +48,9 @@ impl Tap {
         inner: &TransactionFunction,
     ) -> TransactionResult {
         let (chat, set_up) = &self.users[user.weighted_users_index];
+        if !set_up.initialized() && self.hosts.len() > 1 {
+            user.set_base_url(&self.hosts[chat.user_id() as usize % self.hosts.len()])?;
+        }
         set_up.get_or_init(async || drop(chat.0.remote.run(Arc::from([]), ().into()).await)).await;
         if chat.0.remote.is_gone() {
             // Its steps have failed, so it sends no more load; Goose has no way to end one user.
@@ -87,27 +94,34 @@ impl Tap {
             (logger, channel, request_log);
 
         let mut reports: Vec<Report> =
-            requests.iter().map(|request| self.report(request)).collect();
+            requests.iter().map(|request| self.report(request, &requests)).collect();
         let is_counted = chat.0.has_failed.swap(false, Ordering::Relaxed)
             || reports.iter().any(|report| report.failure.is_some());
         if let Some(error) = outcome.as_ref().err().filter(|_| !is_counted) {
+            let words = names::mask(&error.to_string(), &requests);
             let failure =
-                Some(("a Goose transaction".to_owned(), Failure::new(ErrorKind::Check, error)));
+                Some(("a Goose transaction".to_owned(), Failure::new(ErrorKind::Check, words)));
             reports.push(Report { is_request: false, latency_us: None, failure });
         }
         chat.0.remote.report(reports);
         outcome
     }
 
-    fn report(&self, request: &GooseRequestMetric) -> Report {
-        let failure = (!request.success).then(|| failure(request));
+    /// `all` are the requests of its transaction.
+    fn report(&self, request: &GooseRequestMetric, all: &[GooseRequestMetric]) -> Report {
+        let name = self.names.of(request);
+        let failure = (!request.success).then(|| {
+            let failure = failure(request);
+            Failure { message: names::mask(&failure.message, all).into(), ..failure }
+        });
         let is_timed = failure.as_ref().is_none_or(|failure| failure.kind == ErrorKind::Timeout);
         let latency_us = is_timed.then(|| request.response_time_micros());
 
         let mut by_name = self.by_name.lock().expect("never poisoned");
-        // A query may hold secrets.
-        let mut name = request.name.split('?').next().unwrap_or_default();
-        if !by_name.contains_key(name) && by_name.len() < MAX_NAMES {
+        let mut name = name.as_str();
+        if !by_name.contains_key(name)
+            && (by_name.len() < MAX_NAMES || self.names.declared.iter().any(|it| it == name))
+        {
             by_name.insert(name.to_owned(), None);
         }
         match (by_name.get_mut(name), latency_us) {

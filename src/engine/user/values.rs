@@ -1,10 +1,11 @@
 //! A user's saved values: taking them from replies, and keeping them out of examples.
 
-use cookie_store::RawCookie;
+use cookie_store::{CookieStore, RawCookie};
 use hyper::HeaderMap;
 use hyper::header::SET_COOKIE;
 use minijinja::Value;
 use percent_encoding::percent_decode_str;
+use url::Url;
 
 use super::User;
 use crate::engine::trace::Event;
@@ -13,29 +14,58 @@ use crate::frame::Frame;
 use crate::result::ErrorKind;
 use crate::scenario::plan::Saved;
 use crate::scenario::step::{Save, Source};
-use crate::scenario::template::texts_in;
-use crate::secrets;
+use crate::scenario::template::{Packed, from_json};
+use crate::secrets::{self, Private, is_secret_name, looks_random};
+
+const LEAST_PRIVATE_NUMBER: i64 = 100_000_000;
+/// How many of its former cookies a user goes on masking.
+const MAX_FORMER_COOKIES: usize = 4;
+/// A longer one is masked only in its own user's examples, which bounds what a worker holds.
+const MAX_SHARED_COOKIE_BYTES: usize = 1024;
+
+/// Text where it is UTF-8, and otherwise the bytes as they came.
+fn text_or_bytes(bytes: &[u8]) -> Value {
+    str::from_utf8(bytes).map_or_else(|_| Value::from_bytes(bytes.to_vec()), Value::from)
+}
+
+fn is_short_number(value: &Value) -> bool {
+    value.is_number() && *value < Value::from(LEAST_PRIVATE_NUMBER)
+}
+
+fn cookie_value(cookie: &RawCookie) -> Value {
+    text_or_bytes(&Vec::from_iter(percent_decode_str(cookie.value_trimmed())))
+}
+
+fn cookies_set_by(headers: &HeaderMap) -> impl Iterator<Item = RawCookie<'_>> {
+    let lines = headers.get_all(SET_COOKIE).iter();
+    lines.filter_map(|line| RawCookie::parse(str::from_utf8(line.as_bytes()).ok()?).ok())
+}
 
 fn extract(source: &Source, frame: &Frame, headers: Option<&HeaderMap>) -> Option<Value> {
-    let text = |bytes| Value::from(String::from_utf8_lossy(bytes));
     match source {
-        Source::Path(path) => {
-            let found = path.select(frame.json()?);
-            let mut values =
-                found.iter().filter_map(|json| serde_json::from_str::<Value>(json).ok());
-            if path.is_singular() { values.next() } else { Some(values.collect::<Vec<_>>().into()) }
-        }
-        Source::Header(name) => headers?.get(name).map(|value| text(value.as_bytes())),
-        Source::Cookie(name) => headers?.get_all(SET_COOKIE).iter().rev().find_map(|line| {
-            let cookie = RawCookie::parse(str::from_utf8(line.as_bytes()).ok()?).ok()?;
-            let value = percent_decode_str(cookie.value_trimmed()).decode_utf8_lossy();
-            (cookie.name() == name).then(|| value.into())
-        }),
+        // Of several lines of JSON the last one counts, as if each had come alone.
+        Source::Path(path) if path.is_singular() => from_json(path.last(frame.json()?)?),
+        Source::Path(path) => Packed::selected(path, frame.json()?),
+        Source::Header(name) => headers?.get(name).map(|value| text_or_bytes(value.as_bytes())),
+        Source::Cookie(name) => cookies_set_by(headers?)
+            .filter(|it| it.name() == name)
+            .last()
+            .map(|it| cookie_value(&it)),
         Source::Regex(regex) => regex
             .captures(frame.bytes)
             .and_then(|found| found.get(1).or(found.get(0)))
-            .map(|it| text(it.as_bytes())),
+            .map(|it| text_or_bytes(it.as_bytes())),
     }
+}
+
+/// Of several with the name, one that would be sent to `url`, and then that with the longest path.
+fn from_jar(jar: &CookieStore, name: &str, url: Option<&Url>) -> Option<Value> {
+    let named = jar.iter_unexpired().filter(|cookie| cookie.name() == name);
+    let best = named.max_by_key(|cookie| {
+        let fit = url.map(|url| (cookie.matches(url), cookie.domain.matches(url)));
+        (fit, cookie.path.len())
+    });
+    best.map(|cookie| cookie_value(cookie))
 }
 
 impl User {
@@ -45,16 +75,18 @@ impl User {
 
     pub fn set(&self, slot: usize, value: Value) {
         let Saved { name, is_secret, .. } = &self.group.saved[slot];
-        // A plain number, such as an id, would mask every count and time that it happens to be in.
-        if *is_secret || !value.is_number() {
-            let worth = |text: &String| {
-                secrets::worth_masking(name, text) && (*is_secret || text.parse::<f64>().is_err())
+        // A short number, such as an id, would mask every count and time that it happens to be in.
+        if *is_secret || !is_short_number(&value) {
+            let is_no_id = |packed: &String| {
+                let Private { text, is_credential } = Private::unpacked(packed);
+                let is_short = |number: f64| number < LEAST_PRIVATE_NUMBER as f64;
+                is_credential || !text.parse().is_ok_and(is_short)
             };
             self.worker.remember_saved(*is_secret, || {
-                texts_in(&value).into_iter().filter(worth).collect()
+                secrets::values_in(&value, *is_secret).into_iter().filter(is_no_id).collect()
             });
         }
-        self.trace(|| Event::Saved { name: &self.group.saved[slot].name, value: &value });
+        self.trace(|| Event::Saved { name, value: &value });
         self.saved.borrow_mut()[slot] = Some(value);
     }
 
@@ -66,32 +98,70 @@ impl User {
         headers: Option<&HeaderMap>,
     ) -> Vec<String> {
         let secret = saves.iter().filter(|save| self.group.saved[save.slot].is_secret);
-        let values = secret.filter_map(|save| extract(&save.from, frame, headers));
-        values.flat_map(|value| texts_in(&value)).collect()
+        let mut found = Vec::new();
+        frame.each_message(|frame| {
+            let values = secret.clone().filter_map(|save| extract(&save.from, frame, headers));
+            found.extend(values.flat_map(|value| secrets::values_in(&value, true)));
+        });
+        found
     }
 
-    /// Saves all that is there, so that it is masked, and fails on the first that is not.
+    /// Saves all that is there, so that it is masked, and fails on the first that is not. `reply`
+    /// has the headers of an HTTP reply, and the URL that the step asked for.
     pub fn save(
         &self,
         saves: &[Save],
         frame: &Frame,
-        headers: Option<&HeaderMap>,
+        reply: Option<(&HeaderMap, &Url)>,
     ) -> Result<(), Failure> {
-        let mut outcome = Ok(());
+        let (mut outcome, (headers, url)) = (Ok(()), reply.unzip());
         for Save { slot, from, default } in saves {
-            match extract(from, frame, headers).or_else(|| default.clone()) {
+            let kept = || match from {
+                Source::Cookie(name) => {
+                    from_jar(&self.extras_if_any()?.cookies.borrow(), name, url)
+                }
+                _ => None,
+            };
+            match extract(from, frame, headers).or_else(kept).or_else(|| default.clone()) {
                 Some(value) => self.set(*slot, value),
                 None if outcome.is_ok() => {
-                    let (name, reply) = (&self.group.saved[*slot].name, excerpt(frame.bytes));
-                    outcome = Err(Failure::new(
-                        ErrorKind::Check,
-                        format!("nothing to save as `{name}` in: {reply}"),
-                    ));
+                    let name = &self.group.saved[*slot].name;
+                    let why = match from {
+                        Source::Cookie(cookie) => {
+                            format!("as `{name}`: there is no cookie `{cookie}`")
+                        }
+                        _ => format!("as `{name}` in: {}", excerpt(frame.bytes)),
+                    };
+                    outcome = Err(Failure::new(ErrorKind::Check, format!("nothing to save {why}")));
                 }
                 None => {}
             }
         }
         outcome
+    }
+
+    /// Call it before a reply's cookies are stored. A server that ends a session may name it in
+    /// the same reply, so the value that is replaced stays masked.
+    pub fn remember_cookies(&self, headers: &HeaderMap) {
+        for new in cookies_set_by(headers) {
+            self.worker.remember_saved(false, || {
+                let value = Private {
+                    text: new.value_trimmed(),
+                    is_credential: is_secret_name(new.name()),
+                };
+                let fits = value.text.len() <= MAX_SHARED_COOKIE_BYTES;
+                Vec::from_iter(
+                    (fits && looks_random(value.text.as_bytes())).then(|| value.packed()),
+                )
+            });
+            let extras = self.extras();
+            let (jar, mut former) = (extras.cookies.borrow(), extras.former_cookies.borrow_mut());
+            let old =
+                jar.iter_any().filter(|old| old.name() == new.name() && old.value() != new.value());
+            former.extend(old.filter_map(|old| private_cookie(old)));
+            let surplus = former.len().saturating_sub(MAX_FORMER_COOKIES);
+            former.drain(..surplus);
+        }
     }
 
     /// Hides this user's saved values and cookies in text that may become an example. What every
@@ -105,20 +175,24 @@ impl User {
         }
     }
 
-    /// Its cookies, and the saved values that are `chosen`.
+    /// Its cookies, and the saved values that are `chosen`, each [packed](Private::packed).
     pub fn private_values(&self, chosen: fn(&Saved) -> bool) -> Vec<String> {
         let mut values = Vec::new();
         for (saved, value) in self.group.saved.iter().zip(self.saved.borrow().iter()) {
-            let leaves = value.iter().filter(|_| chosen(saved)).flat_map(texts_in);
-            values.extend(leaves.filter(|leaf| secrets::worth_masking(&saved.name, leaf)));
+            let value = value.iter().filter(|_| chosen(saved));
+            values.extend(value.flat_map(|value| secrets::values_in(value, saved.is_secret)));
         }
         if let Some(extras) = self.extras_if_any() {
-            let cookies = extras.cookies.borrow();
-            let worth = cookies
-                .iter_any()
-                .filter(|cookie| secrets::worth_masking(cookie.name(), cookie.value()));
-            values.extend(worth.map(|cookie| cookie.value().to_owned()));
+            values.extend(extras.cookies.borrow().iter_any().filter_map(|it| private_cookie(it)));
+            values.extend(extras.former_cookies.borrow().iter().cloned());
         }
         values
     }
+}
+
+/// A session's cookie may have any name, so each that is not very short counts as a credential.
+fn private_cookie(cookie: &RawCookie) -> Option<String> {
+    let text = cookie.value_trimmed();
+    let value = Private { text, is_credential: is_secret_name(cookie.name()) };
+    value.is_worth_masking().then(|| text.to_owned())
 }

@@ -3,7 +3,7 @@
 use super::{Compiler, Owner};
 use crate::scenario::error::Checked;
 use crate::scenario::fields::Fields;
-use crate::scenario::plan::Driver;
+use crate::scenario::plan::{Driver, Plan};
 use crate::scenario::template::Input;
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
@@ -22,9 +22,15 @@ impl Compiler<'_> {
         if length_us % 1_000_000 != 0 {
             return Err(length.error("Goose runs for whole seconds", "round it, as in `for: 2s`"));
         }
+        let mut latencies = Vec::new();
         for node in fields.get("latencies").map_or(&[][..], Node::one_or_many) {
             let name = self.fixed(node, units::text)?;
+            if Plan::BUILT_IN.contains(&&*name) && name != Plan::BUILT_IN[Plan::HTTP] {
+                let mend = format!("rename the request, or gate it as `goose_{name}`");
+                return Err(node.error(format!("`{name}` already names another latency"), mend));
+            }
             self.latency(&name, Owner::Step, node.at)?;
+            latencies.push(name);
         }
         let mut actions = indexmap::IndexMap::new();
         for entry in fields
@@ -41,6 +47,7 @@ impl Compiler<'_> {
             seconds: length_us / 1_000_000,
             params: self.params.clone(),
             actions,
+            latencies,
         })
     }
 }

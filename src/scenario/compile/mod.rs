@@ -76,10 +76,23 @@ pub fn plan(
     tables: &mut Tables,
 ) -> Checked<Plan> {
     compile(top, variant, params, choices, env, tables).map_err(|error| {
-        let known =
-            Secrets { env: env.clone(), values: params.secret_values(), tables: Vec::new() };
+        let known = Secrets::new(
+            env,
+            credentials(top, params, choices.target.iter().chain(&choices.more_targets)),
+            Vec::new(),
+        );
         error.masked(|text| known.mask_settings(text))
     })
+}
+
+fn credentials<'a>(
+    top: Fields,
+    params: &Settled,
+    targets: impl Iterator<Item = &'a url::Url>,
+) -> Vec<String> {
+    let parts = ["groups", "scrape"].into_iter().filter_map(|key| top.get(key));
+    let typed = typed_secrets::in_scenario(parts, &params.values);
+    [params.secret_values(), typed, targets.flat_map(crate::secrets::in_url).collect()].concat()
 }
 
 fn compile(
@@ -136,16 +149,9 @@ fn compile(
     let counters = compiler.counters()?;
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
 
-    let mut values = params.secret_values();
-    values.extend(top.get("groups").into_iter().flat_map(typed_secrets::in_steps));
-    for url in target.url().into_iter().chain(&more_targets) {
-        let password = url
-            .password()
-            .map(|text| percent_encoding::percent_decode_str(text).decode_utf8_lossy());
-        values.extend(password.map(String::from));
-    }
+    let values = credentials(top, params, target.url().into_iter().chain(&more_targets));
     let tables = groups.iter().filter_map(|group| group.table.clone()).collect();
-    let secrets = Secrets { env: env.clone(), values, tables };
+    let secrets = Secrets::new(env, values, tables);
 
     let names = |measured: &[Measured]| measured.iter().map(|one| one.name.clone()).collect();
     let latencies: Vec<String> = compiler.latencies.keys().cloned().collect();

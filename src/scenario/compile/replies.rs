@@ -39,8 +39,8 @@ impl Compiler<'_> {
             Some(("header", node)) if has_headers => {
                 Source::Header(header_name(&self.fixed(node, units::text)?, node.at)?)
             }
-            Some(("cookie", node)) if has_headers => Source::Cookie(self.fixed(node, units::text)?),
-            Some(("header" | "cookie", node)) => {
+            Some(("cookie", node)) => Source::Cookie(self.fixed(node, units::text)?),
+            Some(("header", node)) => {
                 return Err(node.error("only an HTTP reply has headers", "use `at` or `regex`"));
             }
             Some((_, node)) => {

@@ -1,47 +1,123 @@
-//! Credentials that are typed into a scenario's steps, which a server may repeat.
+//! Credentials that are typed into a scenario, which a server may repeat.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use minijinja::Value;
+use regex::Regex;
 
 use crate::scenario::fields::same_key;
-use crate::scenario::yaml::{Node, Shape};
-use crate::secrets::{is_secret_name, worth_masking};
+use crate::scenario::yaml::{Entry, Node, Shape};
+use crate::secrets::{self, Private, is_secret_name, looks_random, typed_credentials};
 
 /// The keys whose values go to the server.
 const SENT: [&str; 7] = ["headers", "json", "form", "auth", "send", "data", "args"];
+/// Shorter values turn up by chance in any text.
+const SHORTEST: usize = 4;
 
-/// The fixed values of headers and fields that are named like a secret.
-pub fn in_steps(groups: &Node) -> Vec<String> {
-    let mut found = Vec::new();
-    gather(groups, false, &mut found);
-    found
+/// Where in a step a value stands.
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Elsewhere,
+    Sent,
+    /// It is sent under a name like a secret's, at any depth.
+    Secret,
 }
 
-fn gather(node: &Node, is_sent: bool, found: &mut Vec<String>) {
-    match &node.shape {
-        Shape::Scalar { .. } => {}
-        Shape::List(items) => items.iter().for_each(|item| gather(item, is_sent, found)),
-        Shape::Map(entries) => {
-            for entry in entries.iter() {
-                let text = entry.value.scalar().filter(|_| is_sent && is_secret_name(&entry.key));
-                let fixed = text.filter(|text| {
-                    !text.contains("{{") && !matches!(*text, "true" | "false" | "null")
-                });
-                // Each cookie too, and a token without its scheme.
-                let parts = fixed.into_iter().flat_map(|text| {
-                    text.split(';')
-                        .filter_map(|part| part.rsplit([' ', '=']).find(|word| !word.is_empty()))
-                });
-                found.extend(
-                    fixed
-                        .into_iter()
-                        .chain(parts)
-                        .filter(|it| worth_masking("", it))
-                        .map(str::to_owned),
-                );
-                gather(
-                    &entry.value,
-                    is_sent || SENT.iter().any(|key| same_key(&entry.key, key)),
-                    found,
-                );
+struct Search<'a> {
+    params: &'a IndexMap<String, Value>,
+    found: Vec<String>,
+}
+
+/// The values of headers and fields that are named like a secret, the params that go there, tokens
+/// among subprotocols, and the credentials inside any URL or text.
+pub fn in_scenario<'a>(
+    nodes: impl IntoIterator<Item = &'a Node>,
+    params: &IndexMap<String, Value>,
+) -> Vec<String> {
+    let mut search = Search { params, found: Vec::new() };
+    nodes.into_iter().for_each(|node| search.gather(node, Place::Elsewhere));
+    for packed in params.values().flat_map(|value| secrets::values_in(value, false)) {
+        search.found.extend(typed_credentials(Private::unpacked(&packed).text).map(str::to_owned));
+    }
+    search.found.retain(|value| value.len() >= SHORTEST);
+    search.found
+}
+
+impl Search<'_> {
+    fn gather(&mut self, node: &Node, place: Place) {
+        match &node.shape {
+            Shape::Scalar { text, .. } if place == Place::Secret => self.add(text),
+            Shape::Scalar { text, .. } => {
+                self.found.extend(typed_credentials(text).map(str::to_owned))
+            }
+            Shape::List(items) => items.iter().for_each(|item| self.gather(item, place)),
+            Shape::Map(entries) => entries.iter().for_each(|entry| self.gather_entry(entry, place)),
+        }
+    }
+
+    fn gather_entry(&mut self, Entry { key, value, .. }: &Entry, place: Place) {
+        let place = match place {
+            Place::Elsewhere if same_key(key, "subprotocols") => return self.subprotocols(value),
+            Place::Elsewhere if SENT.iter().any(|sent| same_key(key, sent)) => Place::Sent,
+            // `auth` and `session` hold a name and a room as well, and `key` is often an id.
+            Place::Sent if is_secret_name(key) && is_fixed_or_surely_secret(key, value) => {
+                Place::Secret
+            }
+            place => place,
+        };
+        self.gather(value, place);
+    }
+
+    /// Browsers cannot set headers on an upgrade, so servers take a token among these.
+    fn subprotocols(&mut self, list: &Node) {
+        let mut follows_a_name = false;
+        for text in list.one_or_many().iter().filter_map(Node::scalar) {
+            for name in text.split(',').map(str::trim) {
+                if follows_a_name || !name.contains("{{") && looks_random(name.as_bytes()) {
+                    self.add(name);
+                } else {
+                    let random = |value: &String| looks_random(value.as_bytes());
+                    self.found.extend(self.params_in(name).into_iter().filter(random));
+                }
+                follows_a_name = is_secret_name(name) && !name.contains("{{");
             }
         }
     }
+
+    fn add(&mut self, text: &str) {
+        static EXPRESSION: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?s)\{\{.*?\}\}").expect("valid"));
+        if matches!(text, "true" | "false" | "null") {
+            return;
+        }
+        self.found.extend(self.params_in(text));
+        let fixed = EXPRESSION.replace_all(text, "\0");
+        let is_template = fixed != text;
+        // Each cookie too, and a token without its scheme.
+        let parts = fixed.split(';');
+        let parts = parts.filter_map(|part| part.rsplit([' ', '=']).find(|it| !it.is_empty()));
+        // Beside an expression, a short piece such as `user-` is no secret by itself.
+        let pieces = parts.flat_map(|part| part.split('\0'));
+        let pieces = pieces.filter(|piece| !is_template || piece.len() >= 2 * SHORTEST);
+        self.found.extend(pieces.chain((!is_template).then_some(text)).map(str::to_owned));
+    }
+
+    /// The text of each param that a template puts in as it is.
+    fn params_in(&self, template: &str) -> Vec<String> {
+        static NAME: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z0-9_.]+) *(?:\}\}|\|)").expect("valid"));
+        let param = |path: &str| {
+            let mut names = path.split('.');
+            let first = self.params.get(names.next()?)?.clone();
+            let value = names.try_fold(first, |value, field| value.get_attr(field).ok())?;
+            value.as_str().map(str::to_owned)
+        };
+        NAME.captures_iter(template).filter_map(|found| param(&found[1])).collect()
+    }
+}
+
+fn is_fixed_or_surely_secret(key: &str, value: &Node) -> bool {
+    let is_vague = ["key", "auth", "session", "ticket"].iter().any(|vague| same_key(key, vague));
+    !is_vague || value.scalar().is_some_and(|text| !text.contains("{{"))
 }

@@ -41,7 +41,7 @@ reconnect:
 source:
   at: [A JSON path., path]
   header: [A header of the reply., text]
-  cookie: [A cookie that the reply sets., text]
+  cookie: [A cookie that the reply sets or that the user holds., text]
   regex: [A regular expression. Its first group is saved., text]
   default: [The value when the reply has none.]
 choice:
