@@ -246,7 +246,6 @@ impl Collector {
             missing.filter(|it| it.unconfirmed || it.published.stamp.due_us < lost_until_us);
         examples::add_missing(&mut run, missing, &self.shared);
         self.balances.into_iter().flat_map(|it| it.examples).for_each(|it| run.add_fault(it));
-        examples::mask(&mut run, plan, &self.secrets);
         run.delivery = run.kinds.shift_remove(DELIVERY).unwrap_or_default();
 
         if in_flight > 0 {
@@ -264,7 +263,7 @@ impl Collector {
         run.generator.max_lag_us = plan.max_lag_us;
         run.generator.threads = run.generator.lag.len();
         run.timeline.marks.sort_by_key(|mark| mark.at_us);
-        Run {
+        let mut run = Run {
             variant: plan.variant.clone(),
             params: plan.params.clone(),
             protocol: plan.protocol.name.to_owned(),
@@ -274,8 +273,10 @@ impl Collector {
             duration_us,
             started_at: notable::wall_time(&self.shared, 0),
             warmup_us,
-            traces: notable::traces(&self.book, &self.shared, lost_until_us, &self.secrets),
+            traces: notable::traces(&self.book, &self.shared, lost_until_us),
             ..run
-        }
+        };
+        plan.secrets.mask_run(&mut run, &self.secrets);
+        run
     }
 }

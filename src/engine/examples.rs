@@ -1,12 +1,9 @@
-//! An example of each fault, in words that lead to it in a server's logs, and with no secret.
+//! An example of each fault, in words that lead to it in a server's logs.
 
 use super::shared::Shared;
 use crate::format;
 use crate::measure::{Stamp, Unfinished};
 use crate::result::{Fault, FaultExample, Run};
-use crate::scenario::Plan;
-
-const MAX_EXAMPLE_CHARS: usize = 500;
 
 fn describe(shared: &Shared, stamp: &Stamp) -> String {
     let (channel, due) = (shared.ledger.channel(stamp.stream), format::duration(stamp.due_us));
@@ -44,6 +41,7 @@ pub fn of_arrival(
         story: format!("{} reached user {user} {what}.", describe(shared, stamp)),
         frame,
         mend: mend.map(str::to_owned),
+        channel: Some(shared.ledger.channel(stamp.stream).to_string()),
     }
 }
 
@@ -90,20 +88,7 @@ pub fn add_missing<'a>(
                 published.frame.as_deref().map_or_else(|| shared.write(stamp), str::to_owned),
             ),
             mend: mend.map(str::to_owned),
+            channel: Some(shared.ledger.channel(stamp.stream).to_string()),
         });
-    }
-}
-
-/// Masks and shortens all the text that came from users' data or from the server.
-pub fn mask(run: &mut Run, plan: &Plan, saved: &[String]) {
-    let errors = run.errors.groups.iter_mut().map(|group| &mut group.example);
-    let faults =
-        run.faults.iter_mut().flat_map(|it| std::iter::once(&mut it.story).chain(&mut it.frame));
-    for text in errors.chain(faults).chain(run.timeline.marks.iter_mut().map(|mark| &mut mark.text))
-    {
-        *text = plan.secrets.mask(text, saved);
-        if let Some((end, _)) = text.char_indices().nth(MAX_EXAMPLE_CHARS) {
-            text.replace_range(end.., "…");
-        }
     }
 }

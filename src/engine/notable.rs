@@ -7,7 +7,7 @@ use super::shared::Shared;
 use crate::measure::{Book, Followed};
 use crate::result::{Trace, Traces, Who};
 
-pub fn traces(book: &Book, shared: &Shared, lost_until_us: u64, saved: &[String]) -> Traces {
+pub fn traces(book: &Book, shared: &Shared, lost_until_us: u64) -> Traces {
     let who = |id: u32| {
         let id = u64::from(id);
         let group = shared.plan.groups.iter().rfind(|group| group.first_id <= id);
@@ -16,7 +16,7 @@ pub fn traces(book: &Book, shared: &Shared, lost_until_us: u64, saved: &[String]
     };
     let trace = |it: Followed| Trace {
         kind: kind_name(shared, &it.stamp).to_owned(),
-        channel: shared.plan.secrets.mask(&shared.ledger.channel(it.stamp.stream), saved),
+        channel: shared.ledger.channel(it.stamp.stream).to_string(),
         stamp: shared.write(&it.stamp),
         sent_at: wall_time(shared, it.stamp.due_us),
         sender: who(it.stamp.sender),

@@ -98,4 +98,7 @@ pub struct FaultExample {
     pub frame: Option<String>,
     /// What to change, where the scenario may be the cause.
     pub mend: Option<String>,
+    /// The channel that the story names.
+    #[serde(default)]
+    pub channel: Option<String>,
 }

@@ -8,11 +8,10 @@ use url::Url;
 use super::data::Table;
 use super::portable::Recipe;
 use super::step::{Headers, Steps};
-use super::template::Env;
 use crate::frame::Pattern;
 use crate::protocol::ProtocolSpec;
 use crate::result::{Params, Unit};
-use crate::secrets;
+pub use crate::secrets::Secrets;
 use crate::transport::Network;
 use crate::verdict::{Catalog, Gate};
 
@@ -152,6 +151,8 @@ pub struct Driver {
     pub seconds: u64,
     /// Steps that the code may have its user run.
     pub actions: indexmap::IndexMap<String, Steps>,
+    /// The names of Goose requests that gates may use.
+    pub latencies: Vec<String>,
     /// Not masked.
     pub params: Params,
 }
@@ -172,59 +173,6 @@ pub struct Selector {
     pub labels: Vec<(String, String)>,
     pub by: Option<String>,
     pub unit: Unit,
-}
-
-/// The private values that are known before the run.
-#[derive(Clone, Debug, Default)]
-pub struct Secrets {
-    pub(super) env: Arc<Env>,
-    pub(super) values: Vec<String>,
-    pub(super) tables: Vec<Arc<Table>>,
-}
-
-impl Secrets {
-    /// Masks what the scenario and the command line hold: `env` values, secret params, passwords.
-    pub fn mask_settings(&self, text: &str) -> String {
-        let known = self.known();
-        secrets::mask(
-            text,
-            known.iter().map(String::as_str).filter(|value| secrets::worth_masking("", value)),
-        )
-    }
-
-    /// Masks text from a run, which may also hold data cells and `saved` values.
-    pub fn mask(&self, text: &str, saved: &[String]) -> String {
-        let known = self.known();
-        let cells = self.tables.iter().flat_map(|table| table.cells());
-        let cells = cells.filter(|(column, cell)| {
-            text.len() >= cell.len() && secrets::worth_masking(column, cell)
-        });
-        secrets::mask(
-            text,
-            known.iter().chain(saved).map(String::as_str).chain(cells.map(|(_, cell)| cell)),
-        )
-    }
-
-    /// Like [`Self::mask`], but of the data cells only those in a column named like a secret.
-    pub fn mask_credentials<'a>(
-        &self,
-        text: &str,
-        saved: impl Iterator<Item = &'a String>,
-    ) -> String {
-        let mut values = self.known();
-        values.extend(saved.cloned());
-        let cells = self.tables.iter().flat_map(|table| table.cells_under(secrets::is_secret_name));
-        secrets::mask(text, values.iter().map(String::as_str).chain(cells))
-    }
-
-    fn known(&self) -> Vec<String> {
-        let env = self
-            .env
-            .read_so_far()
-            .into_iter()
-            .filter(|(name, value)| secrets::worth_masking(name, value));
-        env.map(|(_, value)| value).chain(self.values.iter().cloned()).collect()
-    }
 }
 
 impl Plan {

@@ -97,6 +97,7 @@ pub fn lossy() -> Results {
     run.errors.add(&ErrorGroup { code: Some(1011), ..error(ErrorKind::Closed, "overloaded") });
     run.reconnects = Reconnects { total: 3, drops: 3, recovered: 3, ..Reconnects::default() };
     run.add_fault(FaultExample {
+        channel: None,
         fault: Fault::Lost,
         of: "delivery".into(),
         story: "user 7 never had it".into(),
@@ -165,7 +166,14 @@ fn with_text_everywhere(text: &str) -> Results {
         run.probes.insert(own(), Probe { shown: 1, never_shown: 1, ..Probe::default() });
         run.errors.add(&ErrorGroup { step: own(), ..error(ErrorKind::Closed, text) });
         let (frame, mend) = (Some(own()), Some(own()));
-        run.add_fault(FaultExample { fault: Fault::Lost, of: own(), story: own(), frame, mend });
+        run.add_fault(FaultExample {
+            fault: Fault::Lost,
+            of: own(),
+            story: own(),
+            frame,
+            mend,
+            channel: None,
+        });
         let parts = [(own(), vec![Point(0, 1.0)])].into();
         run.server.insert(own(), Series { metric: own(), parts, ..run.server[0].clone() });
         run.timeline.marks.push(Mark { at_us: 0, text: own() });

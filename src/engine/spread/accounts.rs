@@ -130,14 +130,21 @@ impl Accounts {
 
     fn example(&self, Unpaid { key, missing, sent_us }: &Unpaid) -> FaultExample {
         let Shared { ledger, plan, .. } = &*self.shared;
+        let channel = ledger.channel(ledger.named(key.name, "")).to_string();
         let story = format!(
-            "A stamp that worker {} sent on `{}` at about {} never reached {missing} of the listeners on worker {}.",
+            "A stamp that worker {} sent on `{channel}` at about {} never reached {missing} of the listeners on worker {}.",
             key.origin,
-            ledger.channel(ledger.named(key.name, "")),
             format::duration(*sent_us),
             self.shared.part().index,
         );
         let of = plan.kinds[ledger.kind_of_name(key.name)].name.clone();
-        FaultExample { fault: Fault::Lost, of, story, frame: None, mend: None }
+        FaultExample {
+            fault: Fault::Lost,
+            of,
+            story,
+            frame: None,
+            mend: None,
+            channel: Some(channel),
+        }
     }
 }

@@ -34,7 +34,7 @@ impl Watching {
         {
             return None;
         }
-        json::count(self.step.at.select(frame.json()?).last()?)
+        json::count(self.step.at.last(frame.json()?)?)
     }
 }
 
@@ -173,7 +173,7 @@ impl User {
                 watching.watcher.last.map_or("no value".to_owned(), |last| format!("{last} last"));
             let story =
                 format!("User {} saw {saw}, and should have ended on {should_be}.", self.id);
-            FaultExample { fault, of: name.clone(), story, frame: None, mend }
+            FaultExample { fault, of: name.clone(), story, frame: None, mend, channel: None }
         });
     }
 }
