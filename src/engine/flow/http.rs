@@ -91,6 +91,7 @@ impl Flow {
     }
 
     pub(super) fn store_cookies(&self, headers: &HeaderMap, address: &Address) {
+        self.user.remember_cookies(headers);
         let cookies = headers.get_all(header::SET_COOKIE).into_iter();
         for cookie in cookies.filter_map(|cookie| str::from_utf8(cookie.as_bytes()).ok()) {
             // As in a browser, a cookie that is malformed or for another site is ignored.
@@ -246,6 +247,6 @@ impl Flow {
         if user.group.connections == 0 {
             self.place = None;
         }
-        self.accept(reply, &frame, Some(&response.headers), self.due_us, at_us)
+        self.accept(reply, &frame, Some((&response.headers, &address.url)), self.due_us, at_us)
     }
 }

@@ -172,7 +172,7 @@ impl Flow {
         &mut self,
         reply: &Reply,
         frame: &Frame,
-        headers: Option<&hyper::HeaderMap>,
+        headers: Option<(&hyper::HeaderMap, &url::Url)>,
         since_us: u64,
         at_us: u64,
     ) -> Outcome {

@@ -23,9 +23,9 @@ impl Sought {
     pub fn look_in(&self, frame: &Frame, at_us: u64) {
         let holds = |bytes: &[u8]| memmem::find(bytes, self.word.as_bytes()).is_some();
         let in_place = |path: &crate::frame::JsonPath| {
-            frame
-                .json()
-                .is_some_and(|json| path.select(json).iter().any(|value| holds(value.as_bytes())))
+            let mut is_there = false;
+            path.each(frame.json().unwrap_or_default(), |it| is_there |= holds(it.as_bytes()));
+            is_there
         };
         if self.shown_us.get().is_none()
             && holds(frame.bytes)

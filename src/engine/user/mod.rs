@@ -53,6 +53,8 @@ pub enum Seat {
 #[derive(Default)]
 pub struct Extras {
     pub cookies: RefCell<CookieStore>,
+    /// The latest values that the server replaced, which are still masked.
+    pub former_cookies: RefCell<Vec<String>>,
     pub http: http::Pool,
     /// What each connection that dropped left for the next.
     pub memories: RefCell<BTreeMap<Slot, Memory>>,
@@ -135,15 +137,17 @@ impl User {
             self.audit_frame(frame, from, at_us, recorder);
         }
         if self.group.looks_into_frames {
-            self.watch_frame(frame, from, at_us, recorder);
-            self.react_to_frame(frame, from, at_us, recorder);
-            self.inbox.borrow_mut().offer(
-                frame,
-                from,
-                at_us,
-                &self.group.wants,
-                self.wanting_from(),
-            );
+            frame.each_message(|frame| {
+                self.watch_frame(frame, from, at_us, recorder);
+                self.react_to_frame(frame, from, at_us, recorder);
+                self.inbox.borrow_mut().offer(
+                    frame,
+                    from,
+                    at_us,
+                    &self.group.wants,
+                    self.wanting_from(),
+                );
+            });
         }
     }
 
