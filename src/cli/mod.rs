@@ -80,7 +80,7 @@ pub fn main_with(test: crate::goose::Test) -> ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match arguments().command {
         Command::Run(args) => run::main(args),
         Command::List => list::main(),
         Command::Check(args) => check::main(args),
@@ -103,6 +103,21 @@ pub fn main() -> ExitCode {
     }))
 }
 
+/// clap quotes an argument that it refuses, which may be a URL with its password.
+fn arguments() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| {
+        let (plain, given) = (error.to_string(), std::env::args_os());
+        let given = Vec::from_iter(given.map(|it| it.to_string_lossy().into_owned()));
+        let typed = given.iter().flat_map(|it| crate::secrets::typed_credentials(it));
+        let masked = typed.fold(plain.clone(), |text, it| text.replace(it, crate::secrets::MASK));
+        if masked == plain || !error.use_stderr() {
+            error.exit();
+        }
+        tell(masked.trim_end());
+        std::process::exit(REFUSED.into())
+    })
+}
+
 /// A line on stdout. A reader that has gone, as `head` does, changes nothing about the run.
 fn say(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
@@ -110,7 +125,7 @@ fn say(line: &str) {
 
 /// Lines on stderr, which may quote a user's file and so must not steer the terminal.
 fn tell(lines: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(lines));
+    let _ = writeln!(std::io::stderr(), "{}", printable(&crate::secrets::mask_printed(lines)));
 }
 
 fn printable(text: &str) -> String {

@@ -210,6 +210,8 @@ async fn export(address: SocketAddr) -> Result<Exporter> {
 
 /// Writes the files, prints the summary, and returns the exit code.
 pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
+    let results = &mut results.clone();
+    crate::secrets::mask_results(results);
     let written = output.write_all(results);
     let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     say(&report::terminal(results, colour));
