@@ -47,5 +47,5 @@ impl Text {
 
 /// A template that renders as the text.
 pub fn escape(text: &str) -> String {
-    text.replace("{{", "{{ '{{' }}")
+    text.replace("{{", "{{ '{{' }}").replace("%}", "%{{ '}' }}").replace("#}", "#{{ '}' }}")
 }
