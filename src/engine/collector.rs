@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ending::{Drain, Ending, MAX_DRAINS, SETTLE_US, SHORT_SETTLE_US};
 use super::shared::Shared;
 use super::slice::{Figures, Status};
-use super::{examples, findings, notable};
+use super::{findings, notable};
 use crate::audit::{Report, RunAudit};
 use crate::format;
 use crate::result::{Interval, Latencies, Mark, Precision, Run, Samples, Timeline, Verdict};
@@ -228,8 +228,7 @@ impl Collector {
             .totals
             .drain(|id, samples: &Samples| (plan.latencies[id].clone(), samples.finish()));
         let found = self.audit.finish(self.shared.in_flight_from_us());
-        findings::add(&mut run, &self.shared, found, &self.secrets);
-        examples::mask(&mut run, plan, &self.secrets);
+        findings::add(&mut run, &self.shared, found);
 
         if self.overruns > 0 {
             run.notes.push(format!(
@@ -248,7 +247,7 @@ impl Collector {
         run.generator.max_lag_us = plan.max_lag_us;
         run.generator.threads = run.generator.lag.len();
         run.timeline.marks.sort_by_key(|mark| mark.at_us);
-        Run {
+        let mut run = Run {
             variant: plan.variant.clone(),
             params: plan.params.clone(),
             protocol: plan.protocol.name.to_owned(),
@@ -256,6 +255,8 @@ impl Collector {
             started_at: notable::wall_time(&self.shared, 0),
             warmup_us,
             ..run
-        }
+        };
+        plan.secrets.mask_run(&mut run, &self.secrets);
+        run
     }
 }

@@ -1,13 +1,10 @@
-//! An example of each fault, in words that lead to it in a server's logs, and with no secret.
+//! An example of each fault, in words that lead to it in a server's logs.
 
 use super::advice::Advice;
 use super::shared::Shared;
 use crate::audit::{Circumstance, Example, Miscount};
 use crate::format;
-use crate::result::{Fault, FaultExample, Run};
-use crate::scenario::Plan;
-
-const MAX_EXAMPLE_CHARS: usize = 500;
+use crate::result::{Fault, FaultExample};
 
 pub fn of_stamp(shared: &Shared, example: &Example, advice: &Advice) -> FaultExample {
     let Example { fault, stamp, receiver, circumstance, .. } = *example;
@@ -70,19 +67,5 @@ pub fn of_counter(family: &str, counter: &str, miscount: &Miscount) -> FaultExam
         story: format!("User {user} saw {saw}{of}, and should have ended on {should_be}."),
         frame: None,
         mend: Advice::on_counter(miscount),
-    }
-}
-
-/// Masks and shortens all the text that came from users' data or from the server.
-pub fn mask(run: &mut Run, plan: &Plan, saved: &[String]) {
-    let errors = run.errors.groups.iter_mut().map(|group| &mut group.example);
-    let faults =
-        run.faults.iter_mut().flat_map(|it| std::iter::once(&mut it.story).chain(&mut it.frame));
-    for text in errors.chain(faults).chain(run.timeline.marks.iter_mut().map(|mark| &mut mark.text))
-    {
-        *text = plan.secrets.mask(text, saved);
-        if let Some((end, _)) = text.char_indices().nth(MAX_EXAMPLE_CHARS) {
-            text.replace_range(end.., "…");
-        }
     }
 }

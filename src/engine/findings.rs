@@ -16,13 +16,12 @@ pub fn add_counts(run: &mut Run, plan: &Plan, kinds: &[Delivery]) {
     run.delivery = run.kinds.shift_remove(DELIVERY).unwrap_or_default();
 }
 
-/// `saved` are the values to mask.
-pub fn add(run: &mut Run, shared: &Shared, mut findings: Findings, saved: &[String]) {
+pub fn add(run: &mut Run, shared: &Shared, mut findings: Findings) {
     add_counts(run, &shared.plan, &findings.kinds);
     add_counters(run, &shared.plan, std::mem::take(&mut findings.counters));
     let advice = Advice { shared, findings: &findings, frames_in: run.traffic.frames_in };
     findings.examples.iter().for_each(|it| run.add_fault(examples::of_stamp(shared, it, &advice)));
-    run.traces = notable::traces(&findings, shared, saved);
+    run.traces = notable::traces(&findings, shared);
 
     let total = |of: fn(&Delivery) -> u64| findings.kinds.iter().map(of).sum::<u64>();
     let mut note =

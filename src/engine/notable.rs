@@ -6,17 +6,14 @@ use super::shared::Shared;
 use crate::audit::{Findings, FollowedStamp};
 use crate::result::{Trace, Traces, Who};
 
-pub fn traces(findings: &Findings, shared: &Shared, saved: &[String]) -> Traces {
+pub fn traces(findings: &Findings, shared: &Shared) -> Traces {
     let who = |id: u32| {
         let group = shared.plan.group_of(id);
         Who { id: id.into(), group: group.name.clone(), index: u64::from(id) - group.first_id }
     };
     let trace = |it: &FollowedStamp| Trace {
         kind: shared.kind_name(&it.stamp).to_owned(),
-        channel: shared
-            .plan
-            .secrets
-            .mask(&shared.audit.channel(it.stamp.stream).unwrap_or_default(), saved),
+        channel: shared.audit.channel(it.stamp.stream).unwrap_or_default(),
         stamp: shared.audit.stamper.write(&it.stamp),
         sent_at: wall_time(shared, it.stamp.due_us),
         sender: who(it.stamp.sender),

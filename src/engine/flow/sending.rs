@@ -7,6 +7,7 @@ use crate::audit::{Auditor, CounterId, Outgoing, Stamp, digest};
 use crate::engine::connection::OnRefusal;
 use crate::engine::user::User;
 use crate::failure::excerpt;
+use crate::frame::json;
 use crate::frame::parts::{self, Shape};
 use crate::scenario::step::{Action, Body, Slot, Step};
 use crate::scenario::template::Setting;
@@ -36,11 +37,8 @@ fn texts<'a>(step: &Step, payload: &'a [u8]) -> Vec<Cow<'a, str>> {
                 segments.map(|it| percent_encoding::percent_decode(it).decode_utf8_lossy());
             segments.chain(halves.flat_map(fields)).collect()
         }
-        _ => {
-            let lines = parts::lines(&text).filter(|_| text.starts_with('{'));
-            let lines = lines.map(|lines| lines.map(|line| line.to_owned().into()).collect());
-            lines.unwrap_or_else(|| vec![text])
-        }
+        _ if text.starts_with('{') => json::lines(&text).map(|it| it.to_owned().into()).collect(),
+        _ => vec![text],
     }
 }
 

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::audit::{Stamp, Stamper, digest};
-use crate::frame::Frame;
+use crate::frame::{Frame, json};
 use crate::frame::parts::{self, Shape};
 
 #[derive(Clone, Copy)]
@@ -76,10 +76,7 @@ impl<'a> Batch<'a> {
         self.add_part(frame.bytes, shape.then("whole"), false);
         let outside = self.copies.len();
         let text = frame.json().unwrap_or_default();
-        match parts::lines(text) {
-            Some(lines) => lines.for_each(|line| self.add_values(line, shape, false)),
-            None => self.add_values(text, shape, false),
-        }
+        json::lines(text).for_each(|line| self.add_values(line, shape, false));
         let inside: rustc_hash::FxHashSet<_> =
             self.copies[outside..].iter().map(|it| identity(&it.stamp)).collect();
         self.copies

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use crate::failure::Failure;
-use crate::frame::parts::{self, Shape};
+use crate::frame::parts::Shape;
 use crate::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
 
 /// The id under which every stamp counts, wherever it stands.
@@ -117,16 +117,12 @@ impl Filter {
     ) {
         let looks_for_text = matches!(self.pattern.as_deref(), Some(Pattern::Contains(_)));
         let looks_at_fields = self.at.is_some() || self.pattern.is_some() && !looks_for_text;
-        let fits = |frame: &Frame| self.pattern.as_ref().is_none_or(|it| it.matches(frame));
-        match looks_at_fields.then(|| parts::lines(frame.json()?)).flatten() {
-            Some(lines) => {
-                for line in lines.map(|line| Frame::bare(line.as_bytes())).filter(fits) {
-                    self.search_in(&line, unwrapper, shape, batch);
-                }
+        let mut search = |message: &Frame| {
+            if self.pattern.as_ref().is_none_or(|it| it.matches(message)) {
+                self.search_in(message, unwrapper, shape, batch);
             }
-            None if fits(frame) => self.search_in(frame, unwrapper, shape, batch),
-            None => {}
-        }
+        };
+        if looks_at_fields { frame.each_message(search) } else { search(frame) }
     }
 
     fn search_in(
@@ -146,17 +142,12 @@ impl Filter {
             }
             return;
         };
-        for value in frame.json().iter().flat_map(|json| path.select(json)) {
-            batch.add_selection(&value, shape, self.intact);
-            let Some(unwrapper) = unwrapper.filter(|_| !batch.may_hold_stamps(value.as_bytes()))
-            else {
-                continue;
-            };
-            for payload in
-                unwrapper.parts(json::text(&value).as_deref().unwrap_or(&value).as_bytes())
-            {
+        path.each(frame.json().unwrap_or_default(), |value| {
+            batch.add_selection(value, shape, self.intact);
+            let Some(unwrapper) = unwrapper.filter(|_| !batch.may_hold_stamps(value.as_bytes())) else { return };
+            for payload in unwrapper.parts(json::text(value).as_deref().unwrap_or(value).as_bytes()) {
                 batch.add_selection(&String::from_utf8_lossy(&payload), shape, self.intact);
             }
-        }
+        });
     }
 }

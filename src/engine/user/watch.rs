@@ -25,7 +25,7 @@ impl Watching {
             return;
         }
         let value_at =
-            |path: &crate::frame::JsonPath| json::count(path.select(frame.json()?).last()?);
+            |path: &crate::frame::JsonPath| json::count(path.last(frame.json()?)?);
         match self.step.at.as_ref().map(value_at) {
             Some(None) => {}
             None if frame.is_acknowledgement => {}
