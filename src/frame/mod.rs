@@ -23,11 +23,20 @@ pub struct Content<'a> {
 /// Takes a protocol's wrapping off. It runs only when a step looks at a frame's fields.
 pub type Unwrap = for<'a> fn(&'a str) -> Option<Content<'a>>;
 
+/// The same, for a wrapping that is not text.
+pub type UnwrapBytes = for<'a> fn(&'a [u8]) -> Option<Content<'a>>;
+
+#[derive(Clone, Copy)]
+enum Wrapping {
+    Text(Unwrap),
+    Bytes(UnwrapBytes),
+}
+
 pub struct Frame<'a> {
     pub bytes: &'a [u8],
     /// It answers a step, so no `expect` takes it, and it is no echo of what that step sent.
     pub is_acknowledgement: bool,
-    unwrap: Unwrap,
+    wrapping: Wrapping,
     content: OnceCell<Option<Content<'a>>>,
 }
 
@@ -42,7 +51,17 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn wrapped(bytes: &'a [u8], unwrap: Unwrap) -> Self {
-        Self { bytes, is_acknowledgement: false, unwrap, content: OnceCell::new() }
+        Self::new(bytes, Wrapping::Text(unwrap))
+    }
+
+    #[inline]
+    pub fn binary(bytes: &'a [u8], unwrap: UnwrapBytes) -> Self {
+        Self::new(bytes, Wrapping::Bytes(unwrap))
+    }
+
+    #[inline]
+    fn new(bytes: &'a [u8], wrapping: Wrapping) -> Self {
+        Self { bytes, is_acknowledgement: false, wrapping, content: OnceCell::new() }
     }
 
     pub fn acknowledgement(bytes: &'a [u8], unwrap: Unwrap) -> Self {
@@ -56,7 +75,11 @@ impl<'a> Frame<'a> {
                 str::from_utf8(&self.bytes[..end]).ok()
             })
         };
-        self.content.get_or_init(|| text().and_then(self.unwrap)).as_ref()
+        let unwrap = || match self.wrapping {
+            Wrapping::Text(unwrap) => text().and_then(unwrap),
+            Wrapping::Bytes(unwrap) => unwrap(self.bytes),
+        };
+        self.content.get_or_init(unwrap).as_ref()
     }
 
     pub fn json(&self) -> Option<&str> {
@@ -64,7 +87,7 @@ impl<'a> Frame<'a> {
     }
 
     pub fn keep(&self) -> KeptFrame {
-        KeptFrame { bytes: self.bytes.into(), unwrap: self.unwrap }
+        KeptFrame { bytes: self.bytes.into(), wrapping: self.wrapping }
     }
 }
 
@@ -72,11 +95,11 @@ impl<'a> Frame<'a> {
 #[derive(Clone)]
 pub struct KeptFrame {
     bytes: Box<[u8]>,
-    unwrap: Unwrap,
+    wrapping: Wrapping,
 }
 
 impl KeptFrame {
     pub fn frame(&self) -> Frame<'_> {
-        Frame::wrapped(&self.bytes, self.unwrap)
+        Frame::new(&self.bytes, self.wrapping)
     }
 }
