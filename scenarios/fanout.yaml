@@ -17,6 +17,8 @@ params:
   event: ""
   version: ""
   qos: 0
+  # How long a subscription takes to hold, where the server does not acknowledge it. Empty is 1s.
+  ready: ""
 protocol: "{{ protocol }}"
 target: ws://127.0.0.1:8080
 groups:
@@ -32,6 +34,7 @@ groups:
         channel: topic
         data: "{{ join }}"
         qos: "{{ qos }}"
+        ready: "{{ ready }}"
       - barrier: ready
   publishers:
     users: "{{ publishers }}"

@@ -126,6 +126,8 @@ impl Compiler<'_> {
         let (on, timeout_us) = (self.sending_slot(step)?, self.timeout(fields)?);
         let ready = match fields.get("ready") {
             None => None,
+            // Left empty by a param, it is not there.
+            Some(node) if self.quiet_template(node)?.as_constant() == Some(&"".into()) => None,
             Some(node) => {
                 refuse_reply(fields, "remove `ready`, which takes its place")?;
                 let delay_us = self.quiet_template(node)?.as_constant().map(units::duration);
