@@ -3,18 +3,26 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::StreamExt;
+use futures_util::future::{Either, select};
+use futures_util::stream::FuturesUnordered;
 use rustc_hash::FxHashMap;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::sync::OnceCell;
 use tokio_rustls::rustls::pki_types::ServerName;
 
+use super::hosts::{Endpoint, Endpoints, Share};
 use super::{Address, Socket, Stream, Tls, io_failure};
 use crate::failure::Failure;
 use crate::result::ErrorKind;
+
+/// How long an address gets before the next is tried beside it, as RFC 8305 recommends.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 /// How this machine reaches the server, whatever the scenario.
 #[derive(Debug, Default)]
@@ -33,13 +41,36 @@ pub struct Phases {
     pub tls: Option<Duration>,
 }
 
-/// A host's addresses, looked up once, and which of them last answered.
-#[derive(Default)]
-struct Host {
-    addresses: OnceCell<Vec<SocketAddr>>,
-    preferred: Cell<usize>,
-    /// Ports run out for each pair of addresses, so each host has its own turn among the sources.
-    turn: Cell<usize>,
+/// On whose behalf connections are opened.
+pub trait Caller {
+    fn dialer(&self) -> &Dialer;
+
+    /// Decides which of a name's addresses it keeps to.
+    fn turn(&self) -> usize;
+
+    /// Workers have a timer of their own in place of the runtime's.
+    fn pause(&self, length: Duration) -> impl Future<Output = ()>;
+}
+
+/// For what is not a user.
+impl Caller for Dialer {
+    fn dialer(&self) -> &Dialer {
+        self
+    }
+
+    fn turn(&self) -> usize {
+        0
+    }
+
+    fn pause(&self, length: Duration) -> impl Future<Output = ()> {
+        tokio::time::sleep(length)
+    }
+}
+
+pub struct Dialed {
+    pub stream: Stream,
+    pub phases: Phases,
+    pub(super) share: Share,
 }
 
 /// One for each worker.
@@ -48,7 +79,8 @@ pub struct Dialer {
     network: Arc<Network>,
     /// Whether HTTP requests go by HTTP/2.
     pub http2: bool,
-    hosts: RefCell<FxHashMap<(String, u16), Rc<Host>>>,
+    /// Each name is looked up once.
+    hosts: RefCell<FxHashMap<(String, u16), Rc<OnceCell<Endpoints>>>>,
     opened: Cell<u64>,
 }
 
@@ -63,17 +95,19 @@ impl Dialer {
     }
 
     pub async fn dial(&self, address: &Address) -> Result<(Stream, Phases), Failure> {
-        self.dial_for(address, false).await
+        let Dialed { stream, phases, .. } = self.dial_for(self, address, false).await?;
+        Ok((stream, phases))
     }
 
-    pub(super) async fn dial_for(
+    pub async fn dial_for(
         &self,
+        caller: &impl Caller,
         address: &Address,
         http2: bool,
-    ) -> Result<(Stream, Phases), Failure> {
+    ) -> Result<Dialed, Failure> {
         let name = address.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = address.url.port_or_known_default().unwrap_or_default();
-        let (tcp, mut phases) = self.connect(name, port).await?;
+        let (tcp, mut phases, share) = self.connect(caller, name, port).await?;
         let stream = if address.is_secure() {
             let started = Instant::now();
             let secured = Box::pin(self.secure(Socket::new(tcp), name, http2)).await;
@@ -83,7 +117,7 @@ impl Dialer {
             Stream::Plain(Socket::new(tcp))
         };
         self.opened.update(|opened| opened + 1);
-        Ok((stream, phases))
+        Ok(Dialed { stream, phases, share })
     }
 
     async fn secure(&self, socket: Socket, name: &str, http2: bool) -> io::Result<Stream> {
@@ -95,46 +129,91 @@ impl Dialer {
         Ok(Stream::Tls(Box::new(secured)))
     }
 
-    async fn connect(&self, name: &str, port: u16) -> Result<(TcpStream, Phases), Failure> {
+    async fn connect(
+        &self,
+        caller: &impl Caller,
+        name: &str,
+        port: u16,
+    ) -> Result<(TcpStream, Phases, Share), Failure> {
         let host = self.hosts.borrow_mut().entry((name.to_owned(), port)).or_default().clone();
         let started = Instant::now();
-        let looks_up = !host.addresses.initialized() && name.parse::<IpAddr>().is_err();
-        let look_up = || async { tokio::net::lookup_host((name, port)).await.map(Vec::from_iter) };
-        let addresses = Box::pin(host.addresses.get_or_try_init(look_up)).await;
-        let addresses = addresses.map_err(|error| io_failure(ErrorKind::Dns, name, &error))?;
+        let looks_up = !host.initialized() && name.parse::<IpAddr>().is_err();
+        let look_up = || async {
+            let found = tokio::net::lookup_host((name, port)).await?;
+            let is_reachable = |to: &SocketAddr| {
+                self.network.sources.is_empty() || self.sources_for(*to).next().is_some()
+            };
+            Ok(Endpoints::new(found.filter(is_reachable)))
+        };
+        let endpoints = Box::pin(host.get_or_try_init(look_up)).await;
+        let endpoints = endpoints.map_err(|error| io_failure(ErrorKind::Dns, name, &error))?;
         let (dns, started) = (looks_up.then(|| started.elapsed()), Instant::now());
 
-        let (first, mut failure) = (host.preferred.get(), None);
-        for index in (first..addresses.len()).chain(0..first) {
-            let (to, sources) = (addresses[index], &self.network.sources);
-            let fitting = sources.iter().filter(|source| source.is_ipv4() == to.is_ipv4());
-            let outcome = match fitting.clone().count() {
-                _ if sources.is_empty() => connect_from(None, to).await,
-                0 => continue,
-                count => {
-                    let turn = host.turn.replace(host.turn.get() + 1) % count;
-                    connect_from(fitting.clone().nth(turn).copied(), to).await
+        let tcp = match endpoints.in_order(caller.turn(), started)[..] {
+            [] => {
+                let why =
+                    format!("{name} has no address that this machine, or its --source, can reach");
+                return Err(Failure::new(ErrorKind::Dns, why));
+            }
+            [only] => self.attempt(only).await.map_err(|error| unreached(only, &error))?,
+            ref several => Box::pin(self.first_to_answer(caller, several)).await?,
+        };
+        let phases = Phases { dns, tcp: started.elapsed(), tls: None };
+        Ok((tcp, phases, endpoints.share_of(caller.turn())))
+    }
+
+    /// Starts on the next address whenever one fails or has had its head start.
+    async fn first_to_answer(
+        &self,
+        caller: &impl Caller,
+        order: &[&Endpoint],
+    ) -> Result<TcpStream, Failure> {
+        let attempt = async |index: usize| (index, self.attempt(order[index]).await);
+        let (mut attempts, mut untried) = (FuturesUnordered::new(), 0..order.len());
+        let mut failure = None;
+        loop {
+            attempts.extend(untried.next().map(attempt));
+            let finished = if untried.is_empty() {
+                attempts.next().await
+            } else {
+                match select(attempts.next(), pin!(caller.pause(HEAD_START))).await {
+                    Either::Left((finished, _)) => finished,
+                    Either::Right(_) => continue,
                 }
             };
-            match outcome {
-                Ok(tcp) => {
-                    host.preferred.set(index);
-                    return Ok((tcp, Phases { dns, tcp: started.elapsed(), tls: None }));
+            match finished {
+                Some((index, Ok(tcp))) => {
+                    order[..index].iter().for_each(|beaten| beaten.pass_over(Instant::now()));
+                    order[index].answered();
+                    return Ok(tcp);
                 }
                 // A machine with no IPv6 says this of every IPv6 address: it is not short of ports.
-                Err(error)
+                Some((index, Err(error)))
                     if error.kind() == io::ErrorKind::AddrNotAvailable
-                        && to.is_ipv6()
-                        && addresses.iter().any(SocketAddr::is_ipv4) => {}
-                Err(error) => {
-                    failure.get_or_insert(io_failure(ErrorKind::Connect, &to.to_string(), &error));
+                        && order[index].address.is_ipv6()
+                        && order.iter().any(|other| other.address.is_ipv4()) => {}
+                Some((index, Err(error))) => {
+                    failure.get_or_insert_with(|| unreached(order[index], &error));
                 }
+                None => return Err(failure.expect("an IPv4 address's failure is always kept")),
             }
         }
-        let none =
-            || format!("{name} has no address that this machine, or its --source, can reach");
-        Err(failure.unwrap_or_else(|| Failure::new(ErrorKind::Dns, none())))
     }
+
+    fn sources_for(&self, to: SocketAddr) -> impl Iterator<Item = IpAddr> {
+        self.network.sources.iter().copied().filter(move |source| source.is_ipv4() == to.is_ipv4())
+    }
+
+    async fn attempt(&self, to: &Endpoint) -> io::Result<TcpStream> {
+        let turn = to.source_turn.replace(to.source_turn.get() + 1);
+        let index = turn.checked_rem(self.sources_for(to.address).count());
+        let source = index.and_then(|index| self.sources_for(to.address).nth(index));
+        connect_from(source, to.address).await
+    }
+}
+
+fn unreached(endpoint: &Endpoint, error: &io::Error) -> Failure {
+    io_failure(ErrorKind::Connect, &endpoint.address.to_string(), error)
 }
 
 async fn connect_from(source: Option<IpAddr>, to: SocketAddr) -> io::Result<TcpStream> {

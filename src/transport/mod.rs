@@ -4,6 +4,7 @@ mod address;
 mod dial;
 pub mod events;
 mod head;
+mod hosts;
 pub mod http;
 mod kernel_time;
 mod socket;
@@ -16,7 +17,7 @@ use std::io;
 use nix::errno::Errno;
 
 pub use address::{Address, is_whole_url, parse_url};
-pub use dial::{Dialer, Network, Phases};
+pub use dial::{Caller, Dialed, Dialer, Network, Phases};
 pub use socket::Socket;
 pub use stream::Stream;
 pub use tls::{Pem, Tls, Trust};

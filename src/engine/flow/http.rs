@@ -2,23 +2,25 @@
 
 use std::pin::pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::Method;
-use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use minijinja::value::ValueKind;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 
 use super::{Flow, Outcome, redirect};
 use crate::engine::trace::Event;
+use crate::engine::user::User;
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
 use crate::scenario::step::{Body, Headers, Http, Step};
 use crate::scenario::template::{Template, text_of};
 use crate::transport::http::{self, Request, Response};
-use crate::transport::{Address, io_failure};
+use crate::transport::{Address, Caller, Dialer, io_failure};
 
 /// As many as a browser keeps for one site.
 const MAX_COOKIES: usize = 180;
@@ -29,6 +31,51 @@ pub struct Outgoing {
     pub body: http::Body,
     /// For where `headers` name none.
     pub content_type: Option<&'static str>,
+}
+
+impl Caller for User {
+    fn dialer(&self) -> &Dialer {
+        &self.worker.dialer
+    }
+
+    /// Its place among the users of its target.
+    fn turn(&self) -> usize {
+        self.id as usize / (self.worker.shared.plan.more_targets.len() + 1)
+    }
+
+    fn pause(&self, length: Duration) -> impl Future<Output = ()> {
+        self.worker.timer.sleep_until(self.worker.clock.now_us() + length.as_micros() as u64)
+    }
+}
+
+pub fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, Failure> {
+    HeaderValue::from_bytes(text.as_bytes()).map_err(|_| {
+        Failure::scenario(format!(
+            "the value of the header {name} holds a line break or a control character"
+        ))
+    })
+}
+
+/// Adds the stored cookies to the scenario's own, but none of a name that the scenario gives.
+fn add_cookies<'a>(
+    headers: &mut HeaderMap,
+    stored: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Result<(), Failure> {
+    let given = headers.get(header::COOKIE).map(|given| String::from_utf8_lossy(given.as_bytes()));
+    let given = given.as_deref().unwrap_or_default();
+    let is_given = |name: &str| {
+        given.split(';').filter_map(|pair| pair.split_once('=')).any(|(its, _)| its.trim() == name)
+    };
+    let added: Vec<String> = stored
+        .filter(|(name, _)| !is_given(name))
+        .map(|(name, value)| format!("{name}={value}"))
+        .collect();
+    if !added.is_empty() {
+        let separator = if given.is_empty() { "" } else { "; " };
+        let all = format!("{given}{separator}{}", added.join("; "));
+        headers.insert(header::COOKIE, header_value(&header::COOKIE, &all)?);
+    }
+    Ok(())
 }
 
 impl Flow {
@@ -49,9 +96,25 @@ impl Flow {
         Ok(address)
     }
 
-    /// The group's headers, the step's over them, and the user's cookies. `first` is the address
-    /// that the step named, and `to` where the server has sent it since, if anywhere.
+    /// The scenario's headers and the user's cookies. `first` is the address that the step named,
+    /// and `to` where the server has sent it since, if anywhere.
     pub(super) fn headers(
+        &self,
+        own: &Headers,
+        first: &Address,
+        to: &Address,
+    ) -> Outcome<HeaderMap> {
+        let mut headers = self.given_headers(own, first, to)?;
+        if let Some(extras) = self.user.extras_if_any()
+            && !redirect::is_another_service(&first.url, &to.url)
+        {
+            add_cookies(&mut headers, extras.cookies.borrow().get_request_values(&to.url))?;
+        }
+        Ok(headers)
+    }
+
+    /// The group's headers, and the step's over them.
+    pub(super) fn given_headers(
         &self,
         own: &Headers,
         first: &Address,
@@ -59,33 +122,9 @@ impl Flow {
     ) -> Outcome<HeaderMap> {
         let is_home = first.is_secure() == to.is_secure() && first.authority() == to.authority();
         let mut headers = HeaderMap::with_capacity(6);
-        let invalid = |name| {
-            Failure::scenario(format!(
-                "the value of the header {name} holds a line break or a control character"
-            ))
-        };
         let given = self.user.group.headers.iter().chain(own);
         for (name, value) in given.filter(|(name, _)| is_home || redirect::may_leave_origin(name)) {
-            headers.insert(
-                name,
-                HeaderValue::from_bytes(value.text(self)?.as_bytes()).map_err(|_| invalid(name))?,
-            );
-        }
-        if let Some(extras) = self.user.extras_if_any()
-            && !redirect::is_another_service(&first.url, &to.url)
-        {
-            let jar = extras.cookies.borrow();
-            let stored =
-                jar.get_request_values(&to.url).map(|(name, value)| format!("{name}={value}"));
-            let given = headers.get(header::COOKIE).map(|given| excerpt(given.as_bytes()));
-            let all: Vec<String> = given.into_iter().chain(stored).collect();
-            if !all.is_empty() {
-                headers.insert(
-                    header::COOKIE,
-                    HeaderValue::from_bytes(all.join("; ").as_bytes())
-                        .map_err(|_| invalid(&header::COOKIE))?,
-                );
-            }
+            headers.insert(name, header_value(name, &value.text(self)?)?);
         }
         Ok(headers)
     }
@@ -180,10 +219,13 @@ impl Flow {
         });
         let keep_body = keep_body || worker.tracer.is_some();
         let pool = if user.group.own_http_connections { &user.extras().http } else { &worker.http };
-        let response = pool
-            .send(&worker.dialer, Request { method, address, headers, body, keep_body })
-            .await?;
-        worker.recorder.borrow_mut().part.traffic.bytes_in += response.body_length;
+        let response =
+            pool.send(&**user, Request { method, address, headers, body, keep_body }).await?;
+        {
+            let traffic = &mut worker.recorder.borrow_mut().part.traffic;
+            traffic.requests += u64::from(response.resends);
+            traffic.bytes_in += response.body_length;
+        }
         self.store_cookies(&response.headers, address);
         user.trace(|| Event::Reply {
             status: response.status,

@@ -2,23 +2,23 @@
 
 use bytes::Bytes;
 use hyper::Method;
-use hyper::header::{self, HeaderName};
+use hyper::header::{self, HeaderMap, HeaderName};
 use url::Url;
 
 use super::http::Outgoing;
 use super::{Flow, Outcome};
-use crate::failure::{Failure, excerpt};
+use crate::failure::Failure;
 use crate::result::ErrorKind;
 use crate::scenario::step::{Body, Http};
 use crate::transport::Address;
 use crate::transport::http::{self, Response};
 
-const MAX_REDIRECTS: usize = 10;
+pub const MAX_REDIRECTS: usize = 10;
 
 /// Of a scenario's headers, any but these may be a credential.
 pub fn may_leave_origin(name: &HeaderName) -> bool {
-    [header::ACCEPT, header::ACCEPT_ENCODING, header::ACCEPT_LANGUAGE, header::USER_AGENT]
-        .contains(name)
+    use header::{ACCEPT, ACCEPT_ENCODING, ACCEPT_LANGUAGE, ORIGIN, USER_AGENT};
+    [ACCEPT, ACCEPT_ENCODING, ACCEPT_LANGUAGE, ORIGIN, USER_AGENT].contains(name)
 }
 
 /// Cookies know no ports, so those of `from` would go to another service on its host.
@@ -27,10 +27,27 @@ pub fn is_another_service(from: &Url, to: &Url) -> bool {
 }
 
 pub fn is_to_follow(step: &Http, response: &Response) -> bool {
-    matches!(response.status, 301..=303 | 307 | 308)
+    http::is_redirect(response.status, &response.headers)
         && step.follows_redirects
         && !step.statuses.contains(&response.status)
-        && response.headers.contains_key(header::LOCATION)
+}
+
+fn refuse(status: u16, location: &str, why: &str) -> Failure {
+    Failure::new(ErrorKind::Status, format!("a redirect to {location} {why}")).with_code(status)
+}
+
+/// Where a redirect from `from` leads.
+pub fn destination(from: &Address, status: u16, headers: &HeaderMap) -> Result<Address, Failure> {
+    let location = String::from_utf8_lossy(headers[header::LOCATION].as_bytes());
+    match from.url.join(&location) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(Address { url }),
+        _ => Err(refuse(status, &location, "is not to an HTTP URL")),
+    }
+}
+
+pub fn too_many(first: &Address, status: u16) -> Failure {
+    let words = format!("{} was redirected more than {MAX_REDIRECTS} times", first.url.path());
+    Failure::new(ErrorKind::Status, words).with_code(status)
 }
 
 impl Flow {
@@ -46,18 +63,8 @@ impl Flow {
         let (mut address, mut method) = (first.clone(), step.method.clone());
         let mut has_body = !matches!(step.body, Body::None);
         for _ in 0..MAX_REDIRECTS {
-            let (status, location) =
-                (response.status, excerpt(response.headers[header::LOCATION].as_bytes()));
-            let refuse = |why| {
-                Failure::new(ErrorKind::Status, format!("a redirect to {location} {why}"))
-                    .with_code(status)
-            };
-            let url = address
-                .url
-                .join(&location)
-                .ok()
-                .filter(|url| matches!(url.scheme(), "http" | "https"));
-            address = Address { url: url.ok_or_else(|| refuse("is not to an HTTP URL"))? };
+            let status = response.status;
+            address = destination(&address, status, &response.headers)?;
             let becomes_get = status == 303 || status < 303 && method == Method::POST;
             if becomes_get {
                 (method, has_body) = (Method::GET, false);
@@ -65,10 +72,9 @@ impl Flow {
             let body = match &step.body {
                 _ if !has_body => http::Body::bytes(Bytes::new()),
                 _ if address.url.origin() != first.url.origin() => {
-                    return Err(refuse(
-                        "would take the body to another origin; send it there in a step of its own",
-                    )
-                    .into());
+                    let why =
+                        "would take the body to another origin; send it there in a step of its own";
+                    return Err(refuse(status, address.url.as_str(), why).into());
                 }
                 streamed @ (Body::File(..) | Body::RandomBytes(_)) => self.body(streamed).await?.0,
                 _ => http::Body::bytes(text.clone()),
@@ -88,7 +94,6 @@ impl Flow {
                 return Ok(response);
             }
         }
-        let words = format!("{} was redirected more than {MAX_REDIRECTS} times", first.url.path());
-        Err(Failure::new(ErrorKind::Status, words).with_code(response.status).into())
+        Err(too_many(first, response.status).into())
     }
 }

@@ -17,13 +17,16 @@ pub use self::body::Body;
 use self::body::Wire;
 use self::multiplex::Multiplexed;
 pub use self::response::Response;
-use super::{Address, Dialer, io_failure};
+use super::hosts::Share;
+use super::{Address, Caller, Dialed, io_failure};
 use crate::failure::Failure;
 use crate::result::ErrorKind;
 
 const MAX_IDLE: usize = 512;
-/// Under Node's five seconds, so that a request never meets the server closing its connection.
+/// Under Node's five seconds, so that few requests meet the server closing their connection.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
+/// No server closes a connection for being idle sooner than this.
+const LEAST_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
 
 pub struct Request<'a> {
     pub method: Method,
@@ -38,6 +41,7 @@ struct Idle {
     sender: SendRequest<Wire>,
     authority: Box<str>,
     secure: bool,
+    share: Share,
     since: Instant,
 }
 
@@ -50,43 +54,51 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Resolves at the reply's last byte. A request that reached the wire is never sent again.
-    pub async fn send(&self, dialer: &Dialer, request: Request<'_>) -> Result<Response, Failure> {
-        let (address, keep_body) = (request.address, request.keep_body);
-        let mut message = into_message(request)?;
-        if dialer.http2 {
-            return Box::pin(self.multiplexed.send(dialer, address, message, keep_body)).await;
+    /// Resolves at the reply's last byte.
+    pub async fn send(
+        &self,
+        caller: &impl Caller,
+        mut request: Request<'_>,
+    ) -> Result<Response, Failure> {
+        request.complete();
+        if caller.dialer().http2 {
+            return Box::pin(self.multiplexed.send(caller, request)).await;
         }
+        let mut resends = 0;
         let (mut connection, response) = loop {
-            let reused = self.take(address);
-            let is_new = reused.is_none();
+            let reused = if resends == 0 { self.take(caller, request.address) } else { None };
+            let idle_for = reused.as_ref().map(|connection| connection.since.elapsed());
             let mut connection = match reused {
                 Some(connection) => connection,
-                None => Box::pin(open(dialer, address)).await?,
+                None => Box::pin(open(caller, request.address)).await?,
             };
-            if connection.sender.ready().await.is_err() && !is_new {
+            if connection.sender.ready().await.is_err() && idle_for.is_some() {
                 continue;
             }
-            match connection.sender.try_send_request(message).await {
+            let uri = request.address.path_and_query().parse().map_err(Failure::scenario)?;
+            match connection.sender.try_send_request(request.message(uri)).await {
                 Ok(response) => break (connection, response),
-                Err(mut error) => match error.take_message().filter(|_| !is_new) {
-                    Some(unsent) => message = unsent,
-                    None => return Err(failure(&error.into_error())),
-                },
+                Err(error) if error.message().is_some() && idle_for.is_some() => {}
+                Err(error) if request.may_have_met_idle_close(error.error(), idle_for) => {
+                    resends += 1;
+                }
+                Err(error) => return Err(failure(error.error())),
             }
         };
 
-        let response = Response::read(response, keep_body).await?;
+        let response = Response::read(response, request.keep_body, resends).await?;
         connection.since = Instant::now();
         self.put(connection);
         Ok(response)
     }
 
-    fn take(&self, address: &Address) -> Option<Idle> {
+    fn take(&self, caller: &impl Caller, address: &Address) -> Option<Idle> {
         self.expire();
-        let mut idle = self.idle.borrow_mut();
+        let (mut idle, turn) = (self.idle.borrow_mut(), caller.turn());
         let fits = |idle: &Idle| {
-            *idle.authority == *address.authority() && idle.secure == address.is_secure()
+            *idle.authority == *address.authority()
+                && idle.secure == address.is_secure()
+                && idle.share.includes(turn)
         };
         let newest = idle.iter().rposition(fits)?;
         idle.remove(newest)
@@ -108,8 +120,9 @@ impl Pool {
     }
 }
 
-async fn open(dialer: &Dialer, address: &Address) -> Result<Idle, Failure> {
-    let stream = TokioIo::new(dialer.dial(address).await?.0);
+async fn open(caller: &impl Caller, address: &Address) -> Result<Idle, Failure> {
+    let Dialed { stream, share, .. } = caller.dialer().dial_for(caller, address, false).await?;
+    let stream = TokioIo::new(stream);
     let handshake = http1::Builder::new().title_case_headers(true).handshake(stream).await;
     let (sender, connection) = handshake.map_err(|error| failure(&error))?;
     tokio::task::spawn_local(connection);
@@ -117,31 +130,58 @@ async fn open(dialer: &Dialer, address: &Address) -> Result<Idle, Failure> {
         sender,
         authority: address.authority().into(),
         secure: address.is_secure(),
+        share,
         since: Instant::now(),
     })
 }
 
-fn into_message(
-    Request { method, address, mut headers, body, .. }: Request,
-) -> Result<hyper::Request<Wire>, Failure> {
-    address.complete(&mut headers);
-    headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
-    headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
-    if body.length > 0 || matches!(method, Method::POST | Method::PUT | Method::PATCH) {
-        headers.insert(header::CONTENT_LENGTH, body.length.into());
-    } else {
-        headers.remove(header::CONTENT_LENGTH);
+impl Request<'_> {
+    fn complete(&mut self) {
+        let Self { method, address, headers, body, .. } = self;
+        address.complete(headers);
+        headers.entry(header::ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+        headers.entry(header::ACCEPT_ENCODING).or_insert(HeaderValue::from_static("gzip"));
+        if body.length > 0 || matches!(*method, Method::POST | Method::PUT | Method::PATCH) {
+            headers.insert(header::CONTENT_LENGTH, body.length.into());
+        } else {
+            headers.remove(header::CONTENT_LENGTH);
+        }
     }
-    let mut message = hyper::Request::new(body.wire);
-    *message.uri_mut() = address.path_and_query().parse().map_err(Failure::scenario)?;
-    *message.method_mut() = method;
-    *message.headers_mut() = headers;
-    Ok(message)
+
+    fn message(&self, uri: hyper::Uri) -> hyper::Request<Wire> {
+        let mut message = hyper::Request::new(self.body.wire());
+        *message.uri_mut() = uri;
+        *message.method_mut() = self.method.clone();
+        *message.headers_mut() = self.headers.clone();
+        message
+    }
+
+    /// A server may close an idle connection just as a request sets out on it, so browsers send the
+    /// request again if a connection that they have used before ends with no answer. `idle_for` is
+    /// None for a new connection.
+    ///
+    /// Browsers do so for any method. We leave out a POST or PATCH on a connection that was hardly
+    /// idle: the server has more likely failed on it, and must not be made to apply it twice.
+    fn may_have_met_idle_close(&self, error: &hyper::Error, idle_for: Option<Duration>) -> bool {
+        let is_hang_up = error.is_incomplete_message()
+            || error.is_canceled()
+            || !error.is_user() && cause::<std::io::Error>(error).is_some();
+        is_hang_up
+            && idle_for.is_some_and(|it| self.method.is_idempotent() || it >= LEAST_IDLE_TIMEOUT)
+    }
+}
+
+pub fn is_redirect(status: u16, headers: &HeaderMap) -> bool {
+    matches!(status, 301..=303 | 307 | 308) && headers.contains_key(header::LOCATION)
+}
+
+fn cause<T: std::error::Error + 'static>(error: &hyper::Error) -> Option<&T> {
+    std::error::Error::source(error)?.downcast_ref()
 }
 
 fn failure(error: &hyper::Error) -> Failure {
     let kind = if error.is_parse() { ErrorKind::Protocol } else { ErrorKind::Closed };
-    match std::error::Error::source(error).and_then(|cause| cause.downcast_ref()) {
+    match cause(error) {
         Some(cause) => io_failure(kind, &error.to_string(), cause),
         None => Failure::new(kind, error),
     }

@@ -4,28 +4,39 @@ use std::cell::{Cell, RefCell};
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use http_body_util::Either;
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper::header;
 use hyper_util::rt::TokioIo;
 
-use super::{MAX_IDLE_TIME, Response, Wire, failure};
+use super::{MAX_IDLE_TIME, Request, Response, Wire, cause, failure};
 use crate::failure::Failure;
-use crate::transport::{Address, Dialer};
+use crate::transport::hosts::Share;
+use crate::transport::{Address, Caller, Dialed};
 
 /// What servers are asked to allow at least. A request over the limit would wait inside the
 /// generator, and that wait would pass for the server's.
 const MAX_STREAMS: usize = 100;
 /// Bounds the attempts on a server that turns every request away.
 const MAX_ATTEMPTS: usize = 10;
+/// As much as Chrome takes of a reply's headers. The library's own limit is 16 KiB.
+const MAX_HEADER_BYTES: u32 = 256 << 10;
 
 struct Connection {
     sender: SendRequest<Wire>,
     origin: url::Origin,
+    share: Share,
+    has_answered: Cell<bool>,
     max_streams: Rc<Cell<usize>>,
     last_used: Cell<Instant>,
+}
+
+impl Connection {
+    /// None for a new one.
+    fn idle_for(&self) -> Option<Duration> {
+        self.has_answered.get().then(|| self.last_used.get().elapsed())
+    }
 }
 
 /// Each request under way holds its connection's `Rc`.
@@ -44,8 +55,7 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for Local {
 /// Whether the server has said that it did not and will not handle the request, as it does when it
 /// retires a connection.
 fn was_turned_away(error: &hyper::Error) -> bool {
-    let cause = std::error::Error::source(error).and_then(|it| it.downcast_ref::<h2::Error>());
-    cause.is_some_and(|cause| {
+    cause::<h2::Error>(error).is_some_and(|cause| {
         cause.is_remote()
             && (cause.reason() == Some(h2::Reason::REFUSED_STREAM)
                 || cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR))
@@ -55,64 +65,63 @@ fn was_turned_away(error: &hyper::Error) -> bool {
 impl Multiplexed {
     pub async fn send(
         &self,
-        dialer: &Dialer,
-        address: &Address,
-        mut message: hyper::Request<Wire>,
-        keep_body: bool,
+        caller: &impl Caller,
+        mut request: Request<'_>,
     ) -> Result<Response, Failure> {
-        let host = message.headers_mut().remove(header::HOST).expect("every request has one");
+        let address = request.address;
+        let host = request.headers.remove(header::HOST).expect("every request has one");
         let uri = hyper::Uri::builder().scheme(address.url.scheme()).authority(host.as_bytes());
-        *message.uri_mut() =
+        let uri =
             uri.path_and_query(address.path_and_query()).build().map_err(Failure::scenario)?;
 
-        let mut attempts = 0;
+        let (mut attempts, mut resends) = (0, 0);
         loop {
             attempts += 1;
-            let connection = match self.with_room(address) {
+            let connection = match self.with_room(caller, address).filter(|_| resends == 0) {
                 Some(connection) => connection,
-                None => Box::pin(self.open(dialer, address)).await?,
+                None => Box::pin(self.open(caller, address)).await?,
             };
-            let (head, body) = message.into_parts();
-            let spare = match &body {
-                Either::Left(whole) => {
-                    Some(hyper::Request::from_parts(head.clone(), Either::Left(whole.clone())))
-                }
-                Either::Right(_) => None,
-            };
-            match connection
-                .sender
-                .clone()
-                .try_send_request(hyper::Request::from_parts(head, body))
-                .await
-            {
+            let idle_for = connection.idle_for();
+            match connection.sender.clone().try_send_request(request.message(uri.clone())).await {
                 Ok(response) => {
-                    let response = Response::read(response, keep_body).await;
+                    let response = Response::read(response, request.keep_body, resends).await;
+                    connection.has_answered.set(true);
                     connection.last_used.set(Instant::now());
                     return response;
                 }
-                Err(mut error) => {
-                    let (unsent, error) = (error.take_message(), error.into_error());
-                    let again = unsent.or(spare.filter(|_| was_turned_away(&error)));
-                    message =
-                        again.filter(|_| attempts < MAX_ATTEMPTS).ok_or_else(|| failure(&error))?;
+                Err(error) => {
+                    let (is_unsent, error) = (error.message().is_some(), error.into_error());
+                    if !is_unsent && request.may_have_met_idle_close(&error, idle_for) {
+                        resends += 1;
+                    } else if !is_unsent && !was_turned_away(&error) || attempts >= MAX_ATTEMPTS {
+                        return Err(failure(&error));
+                    }
                     self.0.borrow_mut().retain(|other| !Rc::ptr_eq(other, &connection));
                 }
             }
         }
     }
 
-    fn with_room(&self, address: &Address) -> Option<Rc<Connection>> {
+    fn with_room(&self, caller: &impl Caller, address: &Address) -> Option<Rc<Connection>> {
         self.expire();
         let (all, origin) = (self.0.borrow(), address.url.origin());
-        all.iter()
-            .find(|it| it.origin == origin && Rc::strong_count(it) <= it.max_streams.get())
-            .cloned()
+        let mut fitting =
+            all.iter().filter(|it| it.origin == origin && it.share.includes(caller.turn()));
+        fitting.find(|it| Rc::strong_count(it) <= it.max_streams.get()).cloned()
     }
 
-    async fn open(&self, dialer: &Dialer, address: &Address) -> Result<Rc<Connection>, Failure> {
-        let stream = TokioIo::new(dialer.dial_for(address, true).await?.0);
+    async fn open(
+        &self,
+        caller: &impl Caller,
+        address: &Address,
+    ) -> Result<Rc<Connection>, Failure> {
+        let Dialed { stream, share, .. } = caller.dialer().dial_for(caller, address, true).await?;
         // Until the server has named its limit, one request is all that is sure to go at once.
-        let handshake = Builder::new(Local).initial_max_send_streams(1).handshake(stream).await;
+        let handshake = Builder::new(Local)
+            .initial_max_send_streams(1)
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .handshake(TokioIo::new(stream))
+            .await;
         let (sender, mut driver) = handshake.map_err(|error| failure(&error))?;
         let max_streams = Rc::new(Cell::new(1));
         let limit = max_streams.clone();
@@ -121,7 +130,9 @@ impl Multiplexed {
             Pin::new(&mut driver).poll(cx)
         }));
         let (origin, last_used) = (address.url.origin(), Cell::new(Instant::now()));
-        let connection = Rc::new(Connection { sender, origin, max_streams, last_used });
+        let has_answered = Cell::new(false);
+        let connection =
+            Rc::new(Connection { sender, origin, share, has_answered, max_streams, last_used });
         self.0.borrow_mut().push(connection.clone());
         Ok(connection)
     }

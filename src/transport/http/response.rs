@@ -21,6 +21,8 @@ pub struct Response {
     body: Bytes,
     /// As it was on the wire.
     pub body_length: u64,
+    /// How often the request was sent again because its connection closed under it.
+    pub resends: u8,
     is_kept: bool,
 }
 
@@ -32,6 +34,7 @@ impl Response {
     pub(super) async fn read(
         response: hyper::Response<Incoming>,
         keep_body: bool,
+        resends: u8,
     ) -> Result<Self, Failure> {
         let (head, mut incoming) = response.into_parts();
         let (mut first, mut joined, mut body_length) = (Bytes::new(), Vec::new(), 0);
@@ -54,6 +57,7 @@ impl Response {
             headers: head.headers,
             body,
             body_length,
+            resends,
             is_kept: keep_body,
         })
     }

@@ -1,11 +1,12 @@
 //! The HTTP request that turns a connection into a WebSocket.
 
 use hyper::header::{self, HeaderMap, HeaderValue};
+use indexmap::IndexSet;
 use tokio_tungstenite::tungstenite::handshake::client::generate_key;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
 
 use super::Deflate;
-use crate::failure::{Failure, excerpt};
+use crate::failure::Failure;
 use crate::transport::head::{Answer, ask, refused};
 use crate::transport::{Address, Stream};
 
@@ -15,13 +16,15 @@ pub async fn upgrade(
     stream: &mut Stream,
     address: &Address,
     mut headers: HeaderMap,
-    mut subprotocols: Vec<String>,
+    subprotocols: Vec<String>,
     offers_deflate: bool,
 ) -> Result<(Answer, Option<Deflate>), Failure> {
-    if let Some(offer) = headers.remove(header::SEC_WEBSOCKET_PROTOCOL) {
-        subprotocols
-            .extend(excerpt(offer.as_bytes()).split(',').map(|name| name.trim().to_owned()));
-    }
+    let in_header = headers.remove(header::SEC_WEBSOCKET_PROTOCOL);
+    let in_header = in_header.as_ref().map(|offer| String::from_utf8_lossy(offer.as_bytes()));
+    let lists = subprotocols.iter().map(String::as_str).chain(in_header.as_deref());
+    // Servers refuse an offer that names one twice.
+    let names: IndexSet<&str> = lists.flat_map(|list| list.split(',')).map(str::trim).collect();
+    let subprotocols: Vec<&str> = names.into_iter().filter(|name| !name.is_empty()).collect();
     let key = generate_key();
     // These go over any from a browser's recording, which would promise what we do not do.
     for (name, value) in [
@@ -44,7 +47,7 @@ pub async fn upgrade(
         return Err(refused("the server's Sec-WebSocket-Accept does not answer our key"));
     }
     let chosen = answer.header(header::SEC_WEBSOCKET_PROTOCOL);
-    if !chosen.is_empty() && !subprotocols.iter().any(|name| name == chosen) {
+    if !chosen.is_empty() && !subprotocols.contains(&chosen) {
         return Err(refused(format!(
             "the server chose the subprotocol `{chosen}`, and was offered {subprotocols:?}"
         )));

@@ -1,0 +1,105 @@
+//! Which of a name's addresses a connection goes to.
+//!
+//! Users are dealt out over the addresses, and each keeps to its own, as a browser does. An address
+//! that fails where another answers is passed over for a while.
+
+use std::cell::Cell;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+/// After this long, one connection finds out whether a failed address is back.
+const PASS_OVER: Duration = Duration::from_secs(10);
+
+pub struct Endpoint {
+    pub address: SocketAddr,
+    passed_over_until: Cell<Option<Instant>>,
+    /// Ports run out for each pair of addresses, so each has its own turn among the sources.
+    pub source_turn: Cell<usize>,
+}
+
+impl Endpoint {
+    pub fn pass_over(&self, now: Instant) {
+        self.passed_over_until.set(Some(now + PASS_OVER));
+    }
+
+    pub fn answered(&self) {
+        self.passed_over_until.set(None);
+    }
+}
+
+pub struct Endpoints(Vec<Endpoint>);
+
+impl Endpoints {
+    pub fn new(addresses: impl Iterator<Item = SocketAddr>) -> Self {
+        // Resolvers rotate their answers, and every worker must deal from the same order.
+        let mut addresses: Vec<_> = addresses.collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        let endpoint = |address| Endpoint {
+            address,
+            passed_over_until: Cell::new(None),
+            source_turn: Cell::new(0),
+        };
+        Self(addresses.into_iter().map(endpoint).collect())
+    }
+
+    /// The share of the users that the one with this turn belongs to.
+    pub fn share_of(&self, turn: usize) -> Share {
+        let of = self.0.len().max(1);
+        Share { index: turn % of, of }
+    }
+
+    /// All of them, in the order in which the user with this turn tries them.
+    pub fn in_order(&self, turn: usize, now: Instant) -> Vec<&Endpoint> {
+        let Some(own) = self.0.get(self.share_of(turn).index) else { return Vec::new() };
+        let others = self.0.iter().filter(|other| other.address != own.address);
+        let (mut order, failed): (Vec<_>, Vec<_>) =
+            others.partition(|other| other.passed_over_until.get().is_none());
+        // The users of a failed address are dealt out evenly over the rest.
+        let first = (turn / self.0.len()).checked_rem(order.len()).unwrap_or(0);
+        order.rotate_left(first);
+        match own.passed_over_until.get() {
+            None => order.insert(0, own),
+            Some(until) if until <= now => {
+                own.pass_over(now);
+                order.insert(0, own);
+            }
+            Some(_) => order.push(own),
+        }
+        order.extend(failed);
+        order
+    }
+}
+
+/// The users who are dealt one address, and so may use each other's idle connections.
+#[derive(Clone, Copy)]
+pub struct Share {
+    index: usize,
+    of: usize,
+}
+
+impl Share {
+    pub fn includes(self, turn: usize) -> bool {
+        turn % self.of == self.index
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_address_hands_its_users_to_the_others_until_one_finds_it_back() {
+        let endpoints = Endpoints::new([3, 1, 2, 1].into_iter().map(|port| ([0; 4], port).into()));
+        let firsts = |now| -> Vec<u16> {
+            (0..6).map(|turn| endpoints.in_order(turn, now)[0].address.port()).collect()
+        };
+        let start = Instant::now();
+        assert_eq!(firsts(start), [1, 2, 3, 1, 2, 3]);
+        endpoints.0[0].pass_over(start);
+        assert_eq!(firsts(start), [2, 2, 3, 3, 2, 3]);
+        assert_eq!(firsts(start + PASS_OVER), [1, 2, 3, 3, 2, 3]);
+        endpoints.0[0].answered();
+        assert_eq!(firsts(start + PASS_OVER), [1, 2, 3, 1, 2, 3]);
+    }
+}
