@@ -1,12 +1,11 @@
 //! Rails's Action Cable, in JSON.
 
-use hyper::header;
 use serde_json::{Map, Value, json};
 
 use super::heartbeat::Heartbeat;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
-    foreign, login_refused, not_subscribed, refused, text_field,
+    LINGER_US, Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket,
+    UNASKED, ended, foreign, login_refused, not_subscribed, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -19,12 +18,39 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 
 /// How often Rails pings.
 const HEARTBEAT_US: u64 = 3_000_000;
+/// A shorter text could well be in another user's message too.
+const TELLING_BYTES: usize = 32;
 
 struct ActionCable {
     /// The latest last.
     subscriptions: Vec<Subscription>,
     heartbeat: Heartbeat,
     is_welcome: bool,
+    unconfirmed: Option<Box<Action>>,
+}
+
+/// The last action, while Rails may not have got to it.
+struct Action {
+    until_us: u64,
+    /// Its longest text. A message that repeats this shows that the action has run.
+    text: Option<String>,
+}
+
+impl Action {
+    fn new(data: Option<Payload>, now_us: u64) -> Self {
+        let data = data.and_then(|data| serde_json::from_slice(data.bytes()).ok());
+        let text = data.as_ref().map(longest_text).filter(|text| text.len() >= TELLING_BYTES);
+        Self { until_us: now_us + LINGER_US, text: text.map(str::to_owned) }
+    }
+}
+
+fn longest_text(value: &Value) -> &str {
+    let longest = match value {
+        Value::Array(items) => items.iter().map(longest_text).max_by_key(|text| text.len()),
+        Value::Object(fields) => fields.values().map(longest_text).max_by_key(|text| text.len()),
+        other => other.as_str(),
+    };
+    longest.unwrap_or_default()
 }
 
 struct Subscription {
@@ -38,11 +64,14 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.default_path("/cable");
     opening.offer("actioncable-v1-json");
     opening.auth_in_query()?;
-    // Rails refuses a request that names no origin.
-    opening.headers.push((header::ORIGIN, opening.url.origin().ascii_serialization()));
     let patience_us = Heartbeat::patience_for(opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US));
     let heartbeat = Heartbeat::two_way(None, Some(patience_us));
-    Ok(Box::new(ActionCable { subscriptions: Vec::new(), heartbeat, is_welcome: false }))
+    Ok(Box::new(ActionCable {
+        subscriptions: Vec::new(),
+        heartbeat,
+        is_welcome: false,
+        unconfirmed: None,
+    }))
 }
 
 fn unwrap(text: &str) -> Option<Content<'_>> {
@@ -68,6 +97,18 @@ fn fields(first: Option<(&str, &str)>, data: Option<Payload>) -> Result<String, 
 }
 
 impl ActionCable {
+    #[inline]
+    fn message(&mut self, text: &str, link: &mut dyn Link) {
+        link.frame(&Frame::wrapped(text.as_bytes(), unwrap));
+        let is_over = |action: &mut Box<Action>| {
+            action.until_us <= link.now_us()
+                || action.text.as_ref().is_some_and(|it| text.contains(it))
+        };
+        if self.unconfirmed.take_if(is_over).is_some() {
+            link.hang_up();
+        }
+    }
+
     fn control(&mut self, text: &str, link: &mut dyn Link) -> Result<(), Failure> {
         let identifier = text_field(text, "identifier").unwrap_or_default();
         let known = self.subscriptions.iter().position(|it| *it.identifier == *identifier);
@@ -97,7 +138,7 @@ impl ActionCable {
             }
             Some(_) => {}
             None if identifier.is_empty() => return Err(foreign("an Action Cable message", text)),
-            None => link.frame(&Frame::wrapped(text.as_bytes(), unwrap)),
+            None => self.message(text, link),
         }
         Ok(())
     }
@@ -122,7 +163,7 @@ impl Protocol for ActionCable {
         self.heartbeat.heard(link.now_us());
         match packet {
             Packet::Text(text) if is_plainly_a_message(text) => {
-                link.frame(&Frame::wrapped(text.as_bytes(), unwrap));
+                self.message(text, link);
                 Ok(())
             }
             Packet::Text(text) => self.control(text, link),
@@ -165,7 +206,13 @@ impl Protocol for ActionCable {
             "data": fields(action.map(|action| ("action", action)), data)?,
         });
         link.write(Packet::Text(&command.to_string()));
+        self.unconfirmed = Some(Box::new(Action::new(data, link.now_us())));
         Ok(Sent::AsAsked)
+    }
+
+    /// Rails queues each action for a worker thread, which ignores it if the socket has closed.
+    fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
+        self.unconfirmed.as_ref().map(|action| action.until_us).filter(|us| link.now_us() < *us)
     }
 
     fn deadline_us(&self) -> Option<u64> {
@@ -181,6 +228,20 @@ impl Protocol for ActionCable {
 mod tests {
     use super::*;
     use crate::protocol::transcript::Session;
+
+    #[test]
+    fn a_user_stays_after_an_action_until_its_text_comes_back() {
+        let mut session = Session::open(&SPEC, |_| {});
+        session.ask(Request::Subscribe { topic: "Chat", data: None, qos: 0 });
+        assert_eq!(session.leave(), None);
+        let text = "x".repeat(TELLING_BYTES);
+        let arguments = &format!(r#"[{{"to":"a","body":["{text}"]}}]"#);
+        session.ask(Request::Event { name: "speak", arguments, attachment: None });
+        session.hear(&[r#"{"identifier":"i","message":"a"}"#]);
+        assert_eq!(session.leave(), Some(LINGER_US));
+        session.hear(&[&format!(r#"{{"identifier":"i","message":"<p>{text}</p>"}}"#)]);
+        assert_eq!(session.leave(), None);
+    }
 
     #[test]
     fn messages_are_told_from_control_whatever_their_order_and_their_text() {

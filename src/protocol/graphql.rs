@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::heartbeat::Heartbeat;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign, id_of,
-    not_subscribed, quoted, refused, text_field,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED,
+    channel_ended, foreign, id_of, not_subscribed, quoted, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -22,9 +22,16 @@ const STREAM: &str = "s";
 struct GraphQl {
     /// `connection_init`, until it is sent.
     greeting: Option<Box<str>>,
-    /// The [`id_of`] each one's query and variables, and its own.
-    subscriptions: Vec<(u64, u64)>,
+    subscriptions: Vec<Subscription>,
     heartbeat: Heartbeat,
+}
+
+struct Subscription {
+    /// The [`id_of`] its query and variables.
+    key: u64,
+    id: u64,
+    /// Whether a result has had errors, which then explain its end.
+    has_failed: bool,
 }
 
 fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
@@ -71,6 +78,9 @@ impl GraphQl {
                 if errors.is_none() || is_stream {
                     link.frame(&frame);
                 }
+                if let Some(subscription) = self.subscriptions.iter_mut().find(|it| it.id == id) {
+                    subscription.has_failed |= errors.is_some();
+                }
                 match errors {
                     Some(errors) => link.acknowledged(id, Err(refused(errors))),
                     None if is_stream => {}
@@ -79,7 +89,13 @@ impl GraphQl {
             }
             Some("error") => link.acknowledged(id, Err(refused(payload))),
             Some("ping") => link.write(Packet::Text(r#"{"type":"pong"}"#)),
-            Some("pong" | "complete") => {}
+            Some("complete") => {
+                if self.subscriptions.iter().any(|it| it.id == id && !it.has_failed) {
+                    let failure = channel_ended("completed the subscription", "");
+                    link.acknowledged(UNASKED, Err(failure));
+                }
+            }
+            Some("pong") => {}
             _ => return Err(foreign("a graphql-ws message", text)),
         }
         Ok(())
@@ -113,13 +129,16 @@ impl Protocol for GraphQl {
         let (prefix, query, variables) = match request {
             Request::Subscribe { topic, data, .. } => {
                 self.subscriptions.reserve_exact(1);
-                self.subscriptions.push((key(topic, data), id));
+                self.subscriptions.push(Subscription {
+                    key: key(topic, data),
+                    id,
+                    has_failed: false,
+                });
                 (STREAM, topic, data)
             }
             Request::Unsubscribe { topic, data } => {
-                let known =
-                    self.subscriptions.iter().rposition(|(its, _)| *its == key(topic, data));
-                let (_, id) = self.subscriptions.remove(known.ok_or_else(not_subscribed)?);
+                let known = self.subscriptions.iter().rposition(|it| it.key == key(topic, data));
+                let id = self.subscriptions.remove(known.ok_or_else(not_subscribed)?).id;
                 link.write(Packet::Text(&format!(r#"{{"id":"{STREAM}{id}","type":"complete"}}"#)));
                 return Ok(Sent::AsAsked);
             }
@@ -145,6 +164,11 @@ impl Protocol for GraphQl {
         self.heartbeat.beat(link.now_us())?;
         link.write(Packet::Text(r#"{"type":"ping"}"#));
         Ok(())
+    }
+
+    fn leave(&mut self, _: &mut dyn Link) -> Option<u64> {
+        self.subscriptions.clear();
+        None
     }
 }
 

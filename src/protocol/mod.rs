@@ -22,6 +22,7 @@ use rustc_hash::FxBuildHasher;
 use serde_json::Value;
 
 pub use self::opening::{Carrier, Exchange, Memory, Opening, Options};
+pub use self::socketio::offset_of as socketio_offset;
 use crate::failure::{Failure, excerpt};
 use crate::frame::{Frame, json};
 use crate::result::ErrorKind;
@@ -40,6 +41,10 @@ pub static PROTOCOLS: &[ProtocolSpec] = &[
     sse::SPEC,
     yjs::SPEC,
 ];
+
+/// How long after its last message a user stays, where the server drops what it has not yet handled
+/// when the user leaves, and nothing says when it has.
+const LINGER_US: u64 = 1_000_000;
 
 #[derive(Debug)]
 pub struct ProtocolSpec {
@@ -137,6 +142,8 @@ pub enum Sent {
     Refusable(u64),
     /// An acknowledgement or a refusal, whether or not the ticket wants one.
     AlwaysAnswered,
+    /// The acknowledgement that the ticket wants, unless this server sends none.
+    PerhapsAnswered,
 }
 
 /// What a protocol can do to its connection and its user.
@@ -149,6 +156,20 @@ pub trait Link {
     /// The server answered the request with this id. A refusal is an error whether or not a step
     /// waits for it, and under [`UNASKED`] it is one of the connection.
     fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>);
+    /// A channel has ended, and may have taken what was on its way to it, as a drop does.
+    fn doubt_what_was_sent(&mut self) {}
+    /// What [`Protocol::leave`] waits for has come. Before that call, this does nothing.
+    fn hang_up(&mut self) {}
+    /// Gives a packet to each of the connections that share this socket.
+    fn pass_on(&mut self, _packet: Packet) {}
+}
+
+/// A protocol in two layers, so that several connections can share one socket.
+pub struct Halves {
+    /// Runs the socket, and passes its packets on.
+    pub socket: Box<dyn Protocol>,
+    /// One connection's part. It is started when the socket is ready, and has no deadlines.
+    pub guest: Box<dyn Protocol>,
 }
 
 /// The id of no request.
@@ -163,6 +184,11 @@ pub trait Protocol {
         _reply: Option<&[u8]>,
     ) -> Result<Option<Exchange>, Failure> {
         Ok(None)
+    }
+
+    /// Takes it apart, in a protocol whose namespaces share a socket. Only the halves are used then.
+    fn split(&mut self) -> Option<Halves> {
+        None
     }
 
     /// The transport is open.
@@ -186,8 +212,11 @@ pub trait Protocol {
         Ok(())
     }
 
-    /// The user is about to close the connection.
-    fn leave(&mut self, _link: &mut dyn Link) {}
+    /// The user is about to close the connection. Returns a time if the transport must stay open
+    /// until then, and is called again at that time or after [`Link::hang_up`].
+    fn leave(&mut self, _link: &mut dyn Link) -> Option<u64> {
+        None
+    }
 
     /// The connection has dropped: what the next one needs to go on from here.
     fn remember(&mut self) -> Option<Memory> {
@@ -196,7 +225,7 @@ pub trait Protocol {
 }
 
 /// An id that a later request can work out again, so that none has to be kept.
-fn id_of(what: impl Hash) -> u64 {
+pub fn id_of(what: impl Hash) -> u64 {
     FxBuildHasher.hash_one(what)
 }
 
@@ -236,6 +265,11 @@ fn refused(words: impl AsRef<[u8]>) -> Failure {
 
 fn ended(words: impl AsRef<[u8]>) -> Failure {
     saying(ErrorKind::Closed, "the server ended the session", words)
+}
+
+/// The connection goes on without it.
+fn channel_ended(how: &str, words: impl AsRef<[u8]>) -> Failure {
+    saying(ErrorKind::Closed, &format!("the server {how}"), words)
 }
 
 fn not_subscribed() -> Failure {

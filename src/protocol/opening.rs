@@ -20,7 +20,13 @@ pub struct Opening {
     pub headers: Vec<(HeaderName, String)>,
     pub carrier: Carrier,
     pub auth: Option<Value>,
+    /// A protocol that has namespaces always leaves one here.
     pub namespace: Option<String>,
+    /// Set by the protocol where the URL's path may name a namespace, as in `io("http://host/admin")`,
+    /// or else the place where the server listens.
+    pub path_may_be_namespace: bool,
+    /// Has the protocol read such a path as a namespace.
+    pub takes_path_as_namespace: bool,
     pub options: Options,
     /// Whether the user reconnects, so that it is worth keeping a [`Memory`].
     pub may_resume: bool,
@@ -39,6 +45,8 @@ pub enum Carrier {
 pub struct Options {
     pub max_frame_bytes: u64,
     pub heartbeat_us: Option<u64>,
+    /// How long to wait for the head of an event stream before going on without it.
+    pub ready_us: Option<u64>,
     pub is_mqtt_5: bool,
     pub polling: bool,
     pub skip_negotiation: bool,
@@ -49,6 +57,7 @@ impl Default for Options {
         Self {
             max_frame_bytes: 16 << 20,
             heartbeat_us: None,
+            ready_us: None,
             is_mqtt_5: false,
             polling: false,
             skip_negotiation: false,
@@ -72,6 +81,8 @@ impl Opening {
             carrier: Carrier::WebSocket,
             auth: None,
             namespace: None,
+            path_may_be_namespace: false,
+            takes_path_as_namespace: false,
             options: Options::default(),
             may_resume: false,
             memory: None,

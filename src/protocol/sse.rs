@@ -14,7 +14,7 @@ use crate::failure::Failure;
 use crate::frame::{Content, Frame};
 
 pub const SPEC: ProtocolSpec =
-    ProtocolSpec { name: "sse", abilities: &["auth", "heartbeat"], open };
+    ProtocolSpec { name: "sse", abilities: &["auth", "heartbeat", "connect.ready"], open };
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

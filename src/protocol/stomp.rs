@@ -5,8 +5,8 @@ use memchr::memchr;
 use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign, id_of,
-    login_refused, refused,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, foreign,
+    id_of, login_refused, refused,
 };
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -18,6 +18,9 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 };
 
 const HEARTBEAT_US: u64 = 10_000_000;
+/// The receipt that DISCONNECT asks for, and how long a server gets to send it.
+const GOODBYE: &str = "goodbye";
+const GOODBYE_US: u64 = 2_000_000;
 const MAX_COMMAND_BYTES: usize = "CONNECTED\r".len();
 
 struct Stomp {
@@ -27,6 +30,9 @@ struct Stomp {
     /// What we offered, until the server has answered.
     offered_ms: Option<u64>,
     heartbeat: Heartbeat,
+    /// False while the server may be Spring's own broker, which sends none but for DISCONNECT.
+    sends_receipts: bool,
+    has_said_goodbye: bool,
 }
 
 fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
@@ -59,6 +65,8 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
         partial: Partial::new(opening.options.max_frame_bytes),
         offered_ms: Some(offered_ms),
         heartbeat: Heartbeat::NONE,
+        sends_receipts: false,
+        has_said_goodbye: false,
     }))
 }
 
@@ -144,11 +152,24 @@ impl Stomp {
                 let patience_us = agreed_us(sends).map(Heartbeat::patience_for);
                 self.heartbeat = Heartbeat::two_way(agreed_us(wants), patience_us);
                 self.heartbeat.start(link.now_us());
+                // Spring's names neither itself nor the session.
+                self.sends_receipts =
+                    header(head, "server:").or(header(head, "session:")).is_some();
                 link.ready();
             }
+            b"RECEIPT" if header(head, "receipt-id:") == Some(GOODBYE) => link.hang_up(),
             b"RECEIPT" => {
+                self.sends_receipts = true;
                 let id = header(head, "receipt-id:").and_then(|id| id.parse().ok());
                 link.acknowledged(id.unwrap_or_default(), Ok(&Frame::bare(body)));
+            }
+            // RabbitMQ says so of a message that crossed our UNSUBSCRIBE, and keeps the connection.
+            b"ERROR" if header(head, "message:") == Some("Subscription not found") => {}
+            // Old versions of Spring answer every DISCONNECT so.
+            b"ERROR"
+                if self.has_said_goodbye && header(head, "message:") == Some("Session closed.") =>
+            {
+                return Err(ended(""));
             }
             // The server closes after any error.
             b"ERROR" => {
@@ -207,7 +228,7 @@ impl Protocol for Stomp {
         let receipt = if wants_ack { format!("receipt:{id}\n") } else { String::new() };
         let frame = [head.as_bytes(), receipt.as_bytes(), b"\n", body, b"\0"].concat();
         link.write(str::from_utf8(&frame).map_or(Packet::Binary(&frame), Packet::Text));
-        Ok(Sent::AsAsked)
+        Ok(if wants_ack && !self.sends_receipts { Sent::PerhapsAnswered } else { Sent::AsAsked })
     }
 
     fn deadline_us(&self) -> Option<u64> {
@@ -220,8 +241,14 @@ impl Protocol for Stomp {
         Ok(())
     }
 
-    fn leave(&mut self, link: &mut dyn Link) {
-        link.write(Packet::Text("DISCONNECT\n\n\0"));
+    /// The receipt says that the server has handled all that came before. Spring answers a
+    /// DISCONNECT that asks for none with an error.
+    fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
+        if std::mem::replace(&mut self.has_said_goodbye, true) {
+            return None;
+        }
+        link.write(Packet::Text(&format!("DISCONNECT\nreceipt:{GOODBYE}\n\n\0")));
+        Some(link.now_us() + GOODBYE_US)
     }
 }
 
@@ -239,6 +266,22 @@ mod tests {
             stream,
             &["ready", "frame a\0b", "frame plain\n\ntext", "ack 7"],
         );
+    }
+
+    #[test]
+    fn a_message_that_crosses_an_unsubscribe_is_no_refusal() {
+        let stream = b"ERROR\nmessage:Subscription not found\n\nT_1\0MESSAGE\n\nnext\0";
+        Session::in_any_pieces(&SPEC, stream, &["frame next"]);
+    }
+
+    #[test]
+    fn the_goodbye_waits_for_its_receipt() {
+        let mut session = Session::open(&SPEC, |_| {});
+        session.forget();
+        assert_eq!(session.leave(), Some(GOODBYE_US));
+        session.hear(&["RECEIPT\nreceipt-id:goodbye\n\n\0"]);
+        assert_eq!(session.leave(), None);
+        session.shows(&["write DISCONNECT\nreceipt:goodbye\n\n\0", "hang up"]);
     }
 
     #[test]

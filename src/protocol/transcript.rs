@@ -56,6 +56,10 @@ impl Session {
         self.note(outcome.map(drop));
     }
 
+    pub fn leave(&mut self) -> Option<u64> {
+        self.protocol.leave(&mut self.link)
+    }
+
     /// Lets time pass until the protocol's deadline, and returns that.
     pub fn wait(&mut self) -> u64 {
         self.link.now_us = self.protocol.deadline_us().unwrap();
@@ -99,6 +103,10 @@ impl Link for Transcript {
 
     fn ready(&mut self) {
         self.lines.push("ready".into());
+    }
+
+    fn hang_up(&mut self) {
+        self.lines.push("hang up".into());
     }
 
     fn frame(&mut self, frame: &Frame) {

@@ -1,25 +1,70 @@
 //! An HTTP/1.1 reply that is read as it comes, as an event stream is.
 
+use std::pin::pin;
+
+use futures_util::future::{Either, select};
 use hyper::header::{self, HeaderMap};
 
-use super::head::{Answer, ask, refused};
+use super::head::{Answer, Head, refused};
+use super::http::is_redirect;
 use super::{Address, Stream};
 use crate::failure::{Failure, excerpt};
 use crate::result::ErrorKind;
 
+const WHAT: &str = "the request for events";
+
+pub enum Opened {
+    Stream(Answer),
+    Redirect(Answer),
+    /// Many servers send nothing, not even the head, before their first event.
+    Unanswered(LateHead),
+}
+
+/// Waits for the head of the answer, but not once `patience` has resolved.
 pub async fn open(
     stream: &mut Stream,
     address: &Address,
     mut headers: HeaderMap,
-) -> Result<Answer, Failure> {
+    patience: impl Future<Output = ()>,
+) -> Result<Opened, Failure> {
     headers.remove(header::ACCEPT_ENCODING);
-    let answer = ask(stream, address, headers, ("the request for events", 200)).await?;
+    let mut head = Head::ask(stream, address, headers, WHAT).await?;
+    let answer = match select(pin!(head.read(stream)), pin!(patience)).await {
+        Either::Left((answer, _)) => Some(answer?),
+        Either::Right(_) => None,
+    };
+    match answer {
+        None => Ok(Opened::Unanswered(LateHead(Box::new(head)))),
+        Some(answer) if is_redirect(answer.status, &answer.headers) => Ok(Opened::Redirect(answer)),
+        Some(answer) if answer.status != 200 => Err(answer.read_refusal(stream, WHAT).await),
+        Some(answer) => of_events(answer).map(Opened::Stream),
+    }
+}
+
+fn of_events(answer: Answer) -> Result<Answer, Failure> {
     let kind = answer.header(header::CONTENT_TYPE);
     if !kind.to_ascii_lowercase().starts_with("text/event-stream") {
         let body = excerpt(&answer.early_bytes);
         return Err(refused(format!("the answer is `{kind}`, not an event stream: {body}")));
     }
     Ok(answer)
+}
+
+/// The head of an answer that `open` did not wait for.
+pub struct LateHead(Box<Head>);
+
+impl LateHead {
+    /// None until the head is whole.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<Option<Answer>, Failure> {
+        match self.0.feed(bytes)? {
+            Some(answer) if answer.status != 200 => Err(answer.refusal(WHAT, &answer.early_bytes)),
+            answer => answer.map(of_events).transpose(),
+        }
+    }
+
+    pub fn cut_short(&self) -> Failure {
+        self.0.cut_short()
+    }
 }
 
 /// Where a body stands. It holds no bytes.

@@ -13,7 +13,7 @@ const MAX_HEADERS: usize = 128;
 const MAX_REFUSAL_BYTES: usize = 4096;
 
 pub struct Answer {
-    status: u16,
+    pub status: u16,
     reason: String,
     pub headers: HeaderMap,
     /// What came in the same read, after the head.
@@ -29,40 +29,81 @@ pub async fn ask(
     stream: &mut Stream,
     address: &Address,
     headers: HeaderMap,
-    (what, expected): (&str, u16),
+    (what, expected): (&'static str, u16),
 ) -> Result<Answer, Failure> {
-    let broke = |error| io_failure(ErrorKind::Handshake, &format!("during {what}"), &error);
-    let mut buffer = request(address, headers);
-    stream.write_all(&buffer).await.map_err(broke)?;
-    stream.flush().await.map_err(broke)?;
+    let answer = Head::ask(stream, address, headers, what).await?.read(stream).await?;
+    if answer.status == expected {
+        return Ok(answer);
+    }
+    Err(Box::pin(answer.read_refusal(stream, what)).await)
+}
 
-    buffer.clear();
-    loop {
-        let searched = buffer.len().saturating_sub(2);
-        buffer.reserve(256);
-        if stream.read_buf(&mut buffer).await.map_err(broke)? == 0 {
-            let words = format!(
-                "the server closed the connection without answering {what} {}",
-                excerpt(&buffer)
-            );
-            return Err(refused(words.trim_end()));
-        }
-        let not_http =
-            |_| refused(format!("the answer to {what} is not HTTP: {}", excerpt(&buffer)));
-        // Parsing only at the end of a line keeps a trickled answer from costing its square.
-        if buffer[searched..].contains(&b'\n')
-            && let Some(answer) = parse(&buffer).map_err(not_http)?
-        {
-            if answer.status == expected {
+/// As much of an answer's head as has come.
+pub struct Head {
+    what: &'static str,
+    bytes: Vec<u8>,
+}
+
+fn broke(what: &str, error: &std::io::Error) -> Failure {
+    io_failure(ErrorKind::Handshake, &format!("during {what}"), error)
+}
+
+impl Head {
+    /// Sends the request.
+    pub(super) async fn ask(
+        stream: &mut Stream,
+        address: &Address,
+        headers: HeaderMap,
+        what: &'static str,
+    ) -> Result<Self, Failure> {
+        let mut bytes = request(address, headers);
+        stream.write_all(&bytes).await.map_err(|error| broke(what, &error))?;
+        stream.flush().await.map_err(|error| broke(what, &error))?;
+        bytes.clear();
+        Ok(Self { what, bytes })
+    }
+
+    /// Nothing is lost if this is cancelled.
+    pub(super) async fn read(&mut self, stream: &mut Stream) -> Result<Answer, Failure> {
+        loop {
+            self.bytes.reserve(256);
+            let read = stream.read_buf(&mut self.bytes).await;
+            let length = read.map_err(|error| broke(self.what, &error))?;
+            if length == 0 {
+                return Err(self.cut_short());
+            }
+            if let Some(answer) = self.look(length)? {
                 return Ok(answer);
             }
-            let words =
-                format!("{what} was answered with {}", Box::pin(answer.explain(stream)).await);
-            return Err(refused(words).with_code(answer.status));
         }
-        if buffer.len() > MAX_HEAD_BYTES {
+    }
+
+    pub(super) fn feed(&mut self, bytes: &[u8]) -> Result<Option<Answer>, Failure> {
+        self.bytes.extend_from_slice(bytes);
+        self.look(bytes.len())
+    }
+
+    pub fn cut_short(&self) -> Failure {
+        let (what, start) = (self.what, excerpt(&self.bytes));
+        refused(
+            format!("the server closed the connection without answering {what} {start}").trim_end(),
+        )
+    }
+
+    /// The answer, if the last `new_bytes` made its head whole.
+    fn look(&self, new_bytes: usize) -> Result<Option<Answer>, Failure> {
+        let Self { what, bytes } = self;
+        let not_http = |_| refused(format!("the answer to {what} is not HTTP: {}", excerpt(bytes)));
+        // Parsing only at the end of a line keeps a trickled answer from costing its square.
+        if bytes[bytes.len() - new_bytes..].contains(&b'\n')
+            && let Some(answer) = parse(bytes).map_err(not_http)?
+        {
+            return Ok(Some(answer));
+        }
+        if bytes.len() > MAX_HEAD_BYTES {
             return Err(refused(format!("the answer to {what} has over 64 KiB of headers")));
         }
+        Ok(None)
     }
 }
 
@@ -104,8 +145,8 @@ impl Answer {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 
-    /// The status, and the server's words, which may follow its head by a moment.
-    async fn explain(&self, stream: &mut Stream) -> String {
+    /// The server's words may follow its head by a moment.
+    pub(super) async fn read_refusal(&self, stream: &mut Stream, what: &str) -> Failure {
         let (mut decoder, mut body) = (BodyDecoder::after(self), Vec::new());
         let mut bytes = self.early_bytes.clone();
         while decoder
@@ -122,13 +163,18 @@ impl Answer {
                 break;
             }
         }
+        self.refusal(what, &body)
+    }
+
+    pub(super) fn refusal(&self, what: &str, body: &[u8]) -> Failure {
         let words = [
             &self.reason,
             self.header(header::LOCATION),
             self.header(header::WWW_AUTHENTICATE),
-            &excerpt(&body),
+            &excerpt(body),
         ];
         let words = words.into_iter().map(str::trim).filter(|words| !words.is_empty());
-        words.fold(self.status.to_string(), |all, words| format!("{all} {words}"))
+        let start = format!("{what} was answered with {}", self.status);
+        refused(words.fold(start, |all, words| format!("{all} {words}"))).with_code(self.status)
     }
 }

@@ -152,7 +152,8 @@ const SOCKETIO_TERMS: &str = r#"0{"sid":"s","pingInterval":300,"pingTimeout":200
 fn socketio() {
     let good: [&[u8]; _] = [
         SOCKETIO_TERMS.as_bytes(),
-        br#"40{"sid":"x"}"#,
+        br#"40{"sid":"x","pid":"p"}"#,
+        br#"42["said",1,"QCON500.1"]"#,
         b"2",
         br#"427["say",{"a":1}]"#,
         br#"431["ok",2]"#,
@@ -172,6 +173,8 @@ fn phoenix() {
         br#"[null,null,"room","said",{"text":"hi"}]"#,
         b"\x01\x01\x01\x04\x0223roomokyes",
         b"\x02\x04\x01roomxdata",
+        b"\0\x01\x04\x011roomxdata",
+        b"\x04\x04\x01\x02\x01roomx{}[1]",
         br#"["1","2","room","phx_reply",{"status":"error","response":{"why":1}}]"#,
         br#"["1","1","room","phx_error",{}]"#,
     ];

@@ -94,7 +94,9 @@ fn http_heads() {
             server.write_all(&input.bytes).unwrap();
             server.shutdown(std::net::Shutdown::Write).unwrap();
             if input.origin == 3 {
-                let _ = events::open(&mut stream, &address, HeaderMap::new()).await;
+                let _ =
+                    events::open(&mut stream, &address, HeaderMap::new(), std::future::pending())
+                        .await;
             } else {
                 let upgrade =
                     websocket::upgrade(&mut stream, &address, HeaderMap::new(), vec![], true);

@@ -42,6 +42,13 @@ impl Requests {
         self.open.get_or_insert_default().awaited.push((id, None));
     }
 
+    pub fn has_reply(&self, id: u64) -> bool {
+        self.open
+            .iter()
+            .flat_map(|open| &open.awaited)
+            .any(|(its, reply)| *its == id && reply.is_some())
+    }
+
     pub fn take_reply(&mut self, id: u64) -> Option<Reply> {
         self.open.as_mut()?.awaited.iter_mut().find(|(its, _)| *its == id)?.1.take()
     }

@@ -8,6 +8,7 @@ use tokio::io::AsyncWrite;
 
 use super::Connection;
 use super::requests::Requests;
+use super::sharing::Guests;
 use crate::engine::timer::Key;
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -20,12 +21,23 @@ pub enum Phase {
     /// The protocol's own handshake is under way.
     Starting,
     Open,
+    /// The user has left, and the protocol needs the transport until then.
+    Leaving {
+        until_us: u64,
+    },
     Closing {
         deadline_us: u64,
     },
     /// It ended before it was open.
     Refused(Box<Failure>),
     Ended,
+}
+
+impl Phase {
+    /// Whether the user has yet to leave.
+    pub fn is_in_use(&self) -> bool {
+        matches!(self, Self::Starting | Self::Open)
+    }
 }
 
 pub struct Wire {
@@ -40,7 +52,9 @@ pub struct Wire {
     pub requests: Requests,
     /// How much of the backlog the server asked for itself.
     pub unread_answer_bytes: u32,
-    deflate: Option<Deflate>,
+    /// On a socket that connections share.
+    pub guests: Option<Box<Guests>>,
+    pub deflate: Option<Deflate>,
     outbox: Vec<u8>,
     written: usize,
     waiting: Vec<Waker>,
@@ -59,6 +73,7 @@ impl Wire {
             written: 0,
             unread_answer_bytes: 0,
             requests: Requests::default(),
+            guests: None,
             deflate,
             waiting: Vec::new(),
         }
@@ -79,11 +94,23 @@ impl Wire {
         self.reader.iter().for_each(Waker::wake_by_ref);
     }
 
-    /// Nothing may follow our close.
     pub fn queue(&mut self, message: Message) {
-        if matches!(self.phase, Phase::Starting | Phase::Open) {
+        if self.may_write() {
             encode(message, self.deflate, &mut self.outbox);
         }
+    }
+
+    /// Queues what a guest of this socket has queued.
+    pub fn take_outbox_of(&mut self, guest: &mut Self) {
+        let queued = std::mem::take(&mut guest.outbox);
+        if self.may_write() {
+            self.outbox.extend(queued);
+        }
+    }
+
+    /// Nothing may follow our close.
+    fn may_write(&self) -> bool {
+        matches!(self.phase, Phase::Starting | Phase::Open | Phase::Leaving { .. })
     }
 
     pub fn backlog_bytes(&self) -> usize {
@@ -139,7 +166,27 @@ impl Link for Line<'_> {
         if let Phase::Starting = self.wire.phase {
             (self.wire.phase, self.wire.ready_us) = (Phase::Open, self.wire.arrived_us);
             self.wire.wake_waiting();
+            self.wire.tell_guests(|guest, link| {
+                guest.start(link);
+                Ok(())
+            });
         }
+    }
+
+    fn doubt_what_was_sent(&mut self) {
+        let Connection { user, id, .. } = self.connection;
+        user.worker.recorder.borrow_mut().journal.dropped_connections.push(*id);
+    }
+
+    fn hang_up(&mut self) {
+        if let Phase::Leaving { until_us } = &mut self.wire.phase {
+            *until_us = 0;
+            self.wire.wake_reader();
+        }
+    }
+
+    fn pass_on(&mut self, packet: Packet) {
+        self.wire.tell_guests(|guest, link| guest.receive(packet, link));
     }
 
     #[inline]
@@ -151,11 +198,9 @@ impl Link for Line<'_> {
         let at_us = self.wire.arrived_us;
         let reply = reply.map(|frame| move || (frame.keep(), at_us));
         if let Some(failure) = self.wire.requests.answer(id, reply) {
-            let Connection { user, place, id, .. } = self.connection;
-            user.error(place, &failure);
-            // A channel that has ended takes what was on its way to it, as a connection does.
-            if failure.kind == ErrorKind::Closed {
-                user.worker.recorder.borrow_mut().journal.dropped_connections.push(*id);
+            let Connection { user, place, may_close, .. } = self.connection;
+            if failure.kind != ErrorKind::Closed || !may_close {
+                user.error(place, &failure);
             }
         }
         self.wire.wake_waiting();

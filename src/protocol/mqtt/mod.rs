@@ -220,8 +220,9 @@ impl Protocol for Mqtt {
         Ok(())
     }
 
-    fn leave(&mut self, link: &mut dyn Link) {
+    fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         link.write(Packet::Binary(&[DISCONNECT, 0]));
+        None
     }
 }
 

@@ -3,7 +3,7 @@
 use hyper::Method;
 use url::Url;
 
-use super::unknown;
+use super::{too_old, unknown};
 use crate::failure::Failure;
 use crate::protocol::{Exchange, Opening, login_refused, text_field};
 
@@ -32,6 +32,10 @@ impl Polling {
         self.exchanges += 1;
         let (method, body) = match self.exchanges {
             1 | 3 => (Method::GET, String::new()),
+            // Old servers put its length before each packet.
+            2 if reply.trim_start_matches(char::is_numeric).starts_with(":0{") => {
+                return Err(too_old());
+            }
             2 => {
                 self.replies.push(reply.to_string());
                 let terms = self.packets().next().and_then(|first| first.strip_prefix('0'));

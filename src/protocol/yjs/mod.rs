@@ -2,7 +2,7 @@
 
 mod update;
 
-use self::update::{Clocks, Reader, Writer};
+use self::update::{Clocks, MAX_CLIENTS, Reader, Writer};
 use super::heartbeat::Heartbeat;
 use super::{
     Link, Memory, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign,
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::failure::Failure;
 use crate::frame::Frame;
+use crate::result::ErrorKind;
 
 pub const SPEC: ProtocolSpec =
     ProtocolSpec { name: "yjs", abilities: &["publish", "auth", "heartbeat"], open };
@@ -41,12 +42,21 @@ struct Yjs {
 
 fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.auth_in_query()?;
+    let clocks: Clocks = opening.recall().unwrap_or_default();
+    // The server would send again what we cannot name, and be blamed for the duplicates.
+    if clocks.is_partial {
+        let most = crate::format::count(MAX_CLIENTS as u64);
+        let why = format!(
+            "a user cannot resume a document that over {most} clients have written in; use a new document"
+        );
+        return Err(Failure::new(ErrorKind::Generator, why));
+    }
     Ok(Box::new(Yjs {
         // Wider than Yjs's own 32 bits, of which two among 10,000 users would often be the same.
         client: rand::random::<u64>() >> 16,
         clock: 0,
         cursors: Vec::new(),
-        clocks: opening.may_resume.then(|| opening.recall().unwrap_or_default()),
+        clocks: opening.may_resume.then_some(clocks),
         is_synced: false,
         renewals: 0,
         heartbeat: Heartbeat::two_way(opening.options.heartbeat_us.or(Some(HEARTBEAT_US)), None),
@@ -98,7 +108,11 @@ impl Yjs {
 
 impl Protocol for Yjs {
     fn start(&mut self, link: &mut dyn Link) {
-        sync(STEP_1, &update::state_vector(self.clocks.as_ref().unwrap_or(&Clocks::new())), link);
+        sync(
+            STEP_1,
+            &update::state_vector(self.clocks.as_ref().unwrap_or(&Clocks::default())),
+            link,
+        );
         self.announce(link);
         self.heartbeat.start(link.now_us());
     }
@@ -146,6 +160,22 @@ impl Protocol for Yjs {
 mod tests {
     use super::*;
     use crate::protocol::transcript::Session;
+
+    #[test]
+    fn a_state_vector_is_capped_and_is_not_used_once_it_has_overflowed() {
+        for (clients, resumes) in [(MAX_CLIENTS, true), (MAX_CLIENTS + 1, false)] {
+            let mut session = Session::open(&SPEC, |opening| opening.may_resume = true);
+            for client in 0..clients as u64 {
+                let edit = update::insertion(client, 0, "text", None, "a");
+                session.hear_bytes(&Writer::default().numbers([SYNC, STEP_2]).block(&edit).0);
+            }
+            let mut next = Opening::new(session.opening.url);
+            next.memory = session.protocol.remember();
+            let kept = next.memory.as_ref().unwrap().downcast_ref().unwrap();
+            assert_eq!(Reader(&update::state_vector(kept)).number(), Some(MAX_CLIENTS as u64));
+            assert_eq!(open(&mut next).is_ok(), resumes);
+        }
+    }
 
     #[test]
     fn an_edit_that_overtakes_the_first_sync_is_not_counted_twice() {

@@ -12,8 +12,26 @@ const STRING: u8 = 4;
 const SKIP: u8 = 10;
 const MAX_DEPTH: u8 = 64;
 
-/// For each client, how much of what it wrote we have.
-pub type Clocks = BTreeMap<u64, u64>;
+/// Bounds a user's state vector to about 2 MiB.
+pub const MAX_CLIENTS: usize = 1 << 16;
+
+#[derive(Clone, Default)]
+pub struct Clocks {
+    /// For each client, how much of what it wrote we have.
+    by_client: BTreeMap<u64, u64>,
+    /// Whether clients past [`MAX_CLIENTS`] were left out.
+    pub is_partial: bool,
+}
+
+impl Clocks {
+    fn of(&mut self, client: u64) -> Option<&mut u64> {
+        if self.by_client.len() >= MAX_CLIENTS && !self.by_client.contains_key(&client) {
+            self.is_partial = true;
+            return None;
+        }
+        Some(self.by_client.entry(client).or_default())
+    }
+}
 
 #[derive(Default)]
 pub struct Writer(pub Vec<u8>);
@@ -54,8 +72,8 @@ pub fn insertion(client: u64, clock: u64, name: &str, after: Option<u64>, text: 
 }
 
 pub fn state_vector(clocks: &Clocks) -> Vec<u8> {
-    let pairs = clocks.iter().flat_map(|(client, clock)| [*client, *clock]);
-    Writer::default().numbers([clocks.len() as u64]).numbers(pairs).0
+    let pairs = clocks.by_client.iter().flat_map(|(client, clock)| [*client, *clock]);
+    Writer::default().numbers([clocks.by_client.len() as u64]).numbers(pairs).0
 }
 
 /// Each method gives None where the bytes are malformed.
@@ -89,7 +107,8 @@ impl<'a> Reader<'a> {
     pub fn advance(&mut self, clocks: &mut Clocks) -> Option<()> {
         for _ in 0..self.number()? {
             let (structs, client, mut clock) = (self.number()?, self.number()?, self.number()?);
-            let known = clocks.entry(client).or_default();
+            let mut unkept = 0;
+            let known = clocks.of(client).unwrap_or(&mut unkept);
             for _ in 0..structs {
                 let info = self.byte()?;
                 let end = clock.checked_add(self.item(info)?)?;
