@@ -24,6 +24,7 @@ use super::{Clock, schedule};
 use crate::measure::{Stamp, StreamId};
 use crate::result::Timeline;
 use crate::scenario::plan::{Group, Start};
+use crate::scenario::step::Place;
 use crate::transport::{Address, Dialer, http};
 
 /// The fixed tick that shows the lag of a worker that only listens.
@@ -56,6 +57,8 @@ pub struct Worker {
     pub hearing: Option<Box<Hearing>>,
     /// For each target, those of steps whose URL never changes.
     pub addresses: Vec<RefCell<FxHashMap<String, Rc<Address>>>>,
+    /// For each `connect` whose path could be read as a namespace, whether it has proved to be one.
+    pub path_is_namespace: RefCell<FxHashMap<Place, bool>>,
     pub users: RefCell<FxHashMap<u32, Rc<User>>>,
     /// Users that are running or connected, now and at most during this slice.
     pub present: Cell<(u64, u64)>,
@@ -87,6 +90,7 @@ impl Worker {
             dialer: Dialer::new(plan.network.clone()),
             http: http::Pool::default(),
             addresses: vec![RefCell::default(); plan.more_targets.len() + 1],
+            path_is_namespace: RefCell::default(),
             users: RefCell::default(),
             present: Cell::default(),
             open_connections: Cell::new(0),

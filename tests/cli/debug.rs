@@ -43,7 +43,7 @@ fn one_user_of_each_group_meets_at_barriers_and_long_loops_are_cut() {
     let request = ["post (line 8)", &post, "content-type: application/json", r#"{"a":1}"#];
     assert_eq!(host[..7], [&request[..], &["< 200", r#"{"ok":true}"#, "= fine: true"]].concat());
     assert_eq!(
-        host[10..13],
+        host[11..14],
         ["send (line 11), skipped", "every (line 12)", "send (line 14), round 0"]
     );
 

@@ -4,6 +4,7 @@ mod framing;
 mod poller;
 mod reader;
 mod requests;
+mod sharing;
 mod wire;
 
 use std::cell::RefCell;
@@ -11,11 +12,12 @@ use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-pub use self::framing::Carried;
 use self::framing::Framing;
+pub use self::framing::{Carried, Reached};
 pub use self::poller::Poller;
 pub use self::requests::OnRefusal;
 use self::requests::Reply;
+pub use self::sharing::Berth;
 use self::wire::{Line, Phase, Wire};
 use super::user::User;
 use crate::failure::Failure;
@@ -55,26 +57,37 @@ impl Connection {
         user: &Rc<User>,
         step: &Connect,
         place: &Place,
-        Carried { stream, framing, deflate, early_bytes, .. }: Carried,
+        Carried { stream, framing, deflate, early_bytes }: Carried,
         protocol: Box<dyn Protocol>,
     ) -> Rc<Self> {
         let wire = Wire::new(user.worker.clock.now_us(), deflate);
         let io = Io { stream: Some(stream), framing, protocol, wire };
-        let connection = Rc::new(Self {
+        let connection = Self::new(user, step, place, io);
+        connection.act(&mut connection.io.borrow_mut(), |protocol, line| protocol.start(line));
+        tokio::task::spawn_local(connection.clone().attend(early_bytes));
+        connection
+    }
+
+    fn new(user: &Rc<User>, step: &Connect, place: &Place, io: Io) -> Rc<Self> {
+        user.worker.open_connections.update(|open| open + 1);
+        Rc::new(Self {
             id: user.worker.new_id(),
             slot: step.slot,
             may_close: step.may_close,
             place: place.clone(),
             user: user.clone(),
             io: RefCell::new(io),
-        });
-        {
-            let Io { protocol, wire, .. } = &mut *connection.io.borrow_mut();
-            protocol.start(&mut Line { wire, connection: &connection });
-        }
-        user.worker.open_connections.update(|open| open + 1);
-        tokio::task::spawn_local(connection.clone().attend(early_bytes));
-        connection
+        })
+    }
+
+    /// Has the protocol do something of its own accord, with its clock at the present.
+    #[inline]
+    fn act<T>(&self, io: &mut Io, act: impl FnOnce(&mut dyn Protocol, &mut Line) -> T) -> T {
+        let arrived_us =
+            std::mem::replace(&mut io.wire.arrived_us, self.user.worker.clock.now_us());
+        let outcome = act(&mut *io.protocol, &mut Line { wire: &mut io.wire, connection: self });
+        io.wire.arrived_us = arrived_us;
+        outcome
     }
 
     /// Waits until `answer` has one. It is asked whenever the connection's state changes.
@@ -107,8 +120,8 @@ impl Connection {
         if wants_ack {
             io.wire.requests.await_reply(id);
         }
-        let line = &mut Line { wire: &mut io.wire, connection: self };
-        let sent = io.protocol.send(request, Ticket { id, wants_ack }, line);
+        let ticket = Ticket { id, wants_ack };
+        let sent = self.act(io, |protocol, line| protocol.send(request, ticket, line));
         io.write_now();
         sent.map(|sent| (id, sent)).inspect_err(|_| io.wire.requests.forget_reply(id))
     }
@@ -122,7 +135,7 @@ impl Connection {
         on_refusal: impl FnOnce() -> OnRefusal,
     ) {
         let (id, usual_us) = match sent {
-            Sent::AsAsked => return,
+            Sent::AsAsked | Sent::PerhapsAnswered => return,
             Sent::Refusable(id) => (id, REFUSAL_US),
             Sent::AlwaysAnswered => (id, timeout_us),
         };
@@ -137,16 +150,16 @@ impl Connection {
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.io.borrow().wire.is_flushed()
+        self.shared_socket().as_deref().unwrap_or(self).io.borrow().wire.is_flushed()
     }
 
     /// Resolves when the socket has taken all that was queued.
     pub async fn flushed(&self) -> Result<(), Ended> {
-        self.until(|wire| match wire.phase {
+        let outcome = |wire: &mut Wire| match wire.phase {
             Phase::Ended => Some(Err(Ended)),
             _ => wire.is_flushed().then_some(Ok(())),
-        })
-        .await
+        };
+        self.shared_socket().as_deref().unwrap_or(self).until(outcome).await
     }
 
     pub fn await_reply(&self, id: u64) {
@@ -161,12 +174,19 @@ impl Connection {
         .await
     }
 
+    /// Resolves when [`Self::reply`] would, and leaves the reply for it.
+    pub async fn answered(&self, id: u64) {
+        let has_ended = |wire: &Wire| matches!(wire.phase, Phase::Ended);
+        self.until(|wire| (wire.requests.has_reply(id) || has_ended(wire)).then_some(())).await;
+    }
+
     pub fn forget_reply(&self, id: u64) {
         self.io.borrow_mut().wire.requests.forget_reply(id);
     }
 
     pub fn pause_reading(&self, until_us: u64) {
-        let wire = &mut self.io.borrow_mut().wire;
+        let socket = self.shared_socket();
+        let wire = &mut socket.as_deref().unwrap_or(self).io.borrow_mut().wire;
         wire.paused_until_us = until_us;
         wire.wake_reader();
     }
@@ -175,17 +195,28 @@ impl Connection {
     /// reset it, and take our last frames with it.
     pub fn close(&self) {
         let io = &mut *self.io.borrow_mut();
-        match io.wire.phase {
-            Phase::Open => io.protocol.leave(&mut Line { wire: &mut io.wire, connection: self }),
-            Phase::Starting => {}
-            _ => return,
+        if !io.wire.phase.is_in_use() {
+            return;
+        }
+        self.take_leave(io);
+        io.wire.paused_until_us = 0;
+        io.write_now();
+        io.wire.wake_reader();
+    }
+
+    /// Closes the transport, unless the protocol needs it for a while yet.
+    fn take_leave(&self, io: &mut Io) {
+        let stays_until_us = match io.wire.phase {
+            Phase::Starting => None,
+            _ => self.act(io, |protocol, line| protocol.leave(line)),
+        };
+        if let Some(until_us) = stays_until_us {
+            io.wire.phase = Phase::Leaving { until_us };
+            return;
         }
         let patience_us = if io.say_goodbye(1000) { CLOSE_TIMEOUT_US } else { 0 };
         io.wire.phase =
             Phase::Closing { deadline_us: self.user.worker.clock.now_us() + patience_us };
-        io.wire.paused_until_us = 0;
-        io.write_now();
-        io.wire.wake_reader();
     }
 
     /// Resolves once a closing connection has closed.
@@ -207,6 +238,9 @@ impl Io {
 
     /// Writes from a step's task. What is left, and any error, is the reader's to deal with.
     fn write_now(&mut self) {
+        if let Framing::Guest(stay) = &self.framing {
+            return stay.write(&mut self.wire);
+        }
         let Some(stream) = &mut self.stream else { return };
         if !matches!(
             self.wire.flush(stream, &mut Context::from_waker(Waker::noop())),

@@ -17,6 +17,7 @@ use crate::engine::prefetch::{prefetch, prefetch_bytes};
 use crate::failure::Failure;
 use crate::protocol::Packet;
 use crate::result::ErrorKind;
+use crate::transport::events::BodyDecoder;
 use crate::transport::websocket::Message;
 use crate::transport::{events, io_failure};
 
@@ -37,7 +38,8 @@ const USUAL_CLOSES: [Option<u16>; 3] = [None, Some(1000), Some(1001)];
 #[cold]
 fn hung_up(framing: &Framing) -> Failure {
     match framing {
-        Framing::WebSocket(_) => {
+        Framing::Unanswered(head) => head.cut_short(),
+        Framing::WebSocket(_) | Framing::Guest(_) => {
             Failure::new(ErrorKind::Closed, "the server hung up without a close frame")
                 .with_code(1006)
         }
@@ -192,6 +194,12 @@ impl Connection {
                 body.feed(bytes, |part| protocol.receive(Packet::Binary(part), &mut line))?;
                 return Ok(true);
             }
+            Framing::Unanswered(head) => {
+                let Some(answer) = head.feed(bytes)? else { return Ok(false) };
+                *framing = Framing::EventStream(BodyDecoder::after(&answer));
+                return self.dispatch(io, &answer.early_bytes);
+            }
+            Framing::Guest(_) => unreachable!("a guest has no stream to read"),
         };
         let mut has_message = false;
         let mut receive = |message: Message| match message {
@@ -223,7 +231,9 @@ impl Connection {
         let worker = &*self.user.worker;
         loop {
             let deadline_us = match io.wire.phase {
-                Phase::Closing { deadline_us } => deadline_us,
+                Phase::Closing { deadline_us } | Phase::Leaving { until_us: deadline_us } => {
+                    deadline_us
+                }
                 // A slow client misses heartbeats both ways; the server's patience is what is tested.
                 _ if is_paused => io.wire.paused_until_us,
                 _ => match io.protocol.deadline_us() {
@@ -254,15 +264,15 @@ impl Connection {
             if let Phase::Closing { .. } = io.wire.phase {
                 return Err(Failure::new(ErrorKind::Closed, "the server did not answer our close"));
             }
-            let arrived_us = std::mem::replace(&mut io.wire.arrived_us, now_us);
-            let outcome = io.protocol.wake(&mut Line { wire: &mut io.wire, connection: self });
-            io.wire.arrived_us = arrived_us;
-            outcome?;
+            match io.wire.phase {
+                Phase::Leaving { .. } => self.take_leave(io),
+                _ => self.act(io, |protocol, line| protocol.wake(line))?,
+            }
         }
     }
 
     #[cold]
-    fn end(self: &Rc<Self>, mut io: RefMut<Io>, failure: Failure) {
+    pub(super) fn end(self: &Rc<Self>, mut io: RefMut<Io>, failure: Failure) {
         let worker = &self.user.worker;
         let code = if failure.kind == ErrorKind::Protocol {
             failure.code.unwrap_or(PROTOCOL_ERROR)
@@ -279,6 +289,11 @@ impl Connection {
             self.user.extras().memories.borrow_mut().insert(self.slot, memory);
         }
         worker.open_connections.update(|open| open - 1);
+        // The user hears of a shared socket's end from each of its guests.
+        if let Some(guests) = io.wire.guests.take() {
+            io.wire.phase = Phase::Ended;
+            return guests.fail(&failure);
+        }
 
         let was_unasked = match std::mem::replace(&mut io.wire.phase, Phase::Ended) {
             Phase::Starting => {
@@ -286,7 +301,7 @@ impl Connection {
                 return;
             }
             // The server's own close, with its complaint, may cross ours.
-            Phase::Closing { .. } => {
+            Phase::Closing { .. } | Phase::Leaving { .. } => {
                 failure.kind == ErrorKind::Refused
                     || failure.code != Some(1006) && !USUAL_CLOSES.contains(&failure.code)
             }

@@ -185,6 +185,20 @@ impl Flow {
                 self.acknowledgement(&connection, id, &subscribe.reply, subscribe.timeout_us)
                     .await?
             }
+            // A step that uses the acknowledgement needs one. Others make do with the usual delay.
+            (None, Sent::PerhapsAnswered) => {
+                let Reply { latency, check, save } = &subscribe.reply;
+                let is_needed = latency.is_some() || check.is_some() || !save.is_empty();
+                let ready_us = self.now_us() + DEFAULT_READY_US;
+                let (timer, answer) = (&self.worker().timer, connection.answered(id));
+                if is_needed || timer.within(ready_us, answer).await.is_some() {
+                    self.acknowledgement(&connection, id, &subscribe.reply, subscribe.timeout_us)
+                        .await?
+                } else {
+                    connection.forget_reply(id);
+                    self.resume(ready_us);
+                }
+            }
             (ready, sent) => {
                 connection.forget_reply(id);
                 let id = if let Sent::Refusable(key) = sent { key } else { id };

@@ -50,6 +50,7 @@ impl Compiler<'_> {
         };
         let (version, heartbeat) =
             (self.special(fields, "version")?, self.special(fields, "heartbeat")?);
+        let ready = self.special(fields, "connect.ready")?;
         let usual = Options::default();
         Ok(Options {
             max_frame_bytes: self.fixed_or(
@@ -58,6 +59,7 @@ impl Compiler<'_> {
                 usual.max_frame_bytes,
             )?,
             heartbeat_us: heartbeat.map(|node| self.fixed(node, units::interval)).transpose()?,
+            ready_us: ready.map(|node| self.fixed(node, units::duration)).transpose()?,
             is_mqtt_5: self.fixed_or(version, is_5, usual.is_mqtt_5)?,
             polling: self.special_flag(fields, "polling")?,
             skip_negotiation: self.special_flag(fields, "skip_negotiation")?,

@@ -51,6 +51,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
             "may_close",
             "deflate",
             "heartbeat",
+            "ready",
             "version",
             "polling",
             "skip_negotiation",

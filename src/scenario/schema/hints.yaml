@@ -103,7 +103,7 @@ option:
   event: [The event to publish as., text]
   qos: [MQTT's quality of service., count]
   channel: ["The channel to listen on, if not the topic."]
-  ready: [The frame or the delay after which the subscription counts., pattern]
+  ready: [The frame or the delay after which the subscription or the event stream counts., pattern]
   redirects: [Follow redirects., flag]
   bump: [Add one to what this counter should become., text]
   data: [What to send with it.]
