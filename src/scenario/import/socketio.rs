@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use serde_json::{Map, Value};
 use url::Url;
 
 use super::LeftOut;
@@ -11,6 +12,8 @@ use super::har::BINARY;
 use super::select::Kept;
 use super::timeline::{Timeline, What};
 use super::write::structured;
+use crate::frame::json;
+use crate::protocol::socketio_offset;
 
 /// What the protocol adds to a URL by itself.
 pub const OWN_QUERY: [&str; 5] = ["EIO", "transport", "sid", "t", "b64"];
@@ -47,7 +50,7 @@ pub fn add<'a>(timeline: &mut Timeline<'a>, entries: &[Kept<'a>], left_out: &mut
             sessions.push((kept, Vec::new()));
         }
         let opening = packets.first().and_then(|(.., text)| text.strip_prefix('0'));
-        let given = opening.and_then(|terms| serde_json::from_str::<serde_json::Value>(terms).ok());
+        let given = opening.and_then(|terms| serde_json::from_str::<Value>(terms).ok());
         let id = id.or_else(|| Some(given?["sid"].as_str()?.to_owned()));
         // Where the handshake's reply was not recorded, an unknown id is the latest session's.
         let latest = sessions.len() - 1;
@@ -69,6 +72,7 @@ fn add_session<'a>(
         Regex::new(r"^4([0-6])(?:[0-9]+-)?(?:(/[^,]*),?)?([0-9]*)").expect("valid")
     });
     let (mut sockets, mut unanswered) = (HashMap::new(), HashMap::new());
+    let (earlier_sockets, mut has_recovery) = (timeline.sockets.len(), false);
     for (at_ms, sent, text) in packets {
         let Some(head) = MESSAGE.captures(text) else { continue };
         let (namespace, ack) = (head.get(2).map_or("", |it| it.as_str()), head[3].to_owned());
@@ -83,7 +87,11 @@ fn add_session<'a>(
             on
         });
         match (kind, sent) {
-            ("0", true) => timeline.sockets[on].auth = json,
+            ("0", true) => {
+                has_recovery |= json::field(&json, "pid").is_some();
+                timeline.sockets[on].auth = without_recovery(json);
+            }
+            ("0", false) => has_recovery |= json::field(&json, "pid").is_some(),
             ("1", true) => {
                 timeline.add(*at_ms, What::Close(sockets.remove(namespace).unwrap_or(on)))
             }
@@ -94,7 +102,14 @@ fn add_session<'a>(
                 unanswered.insert((on, ack), timeline.events.len());
                 timeline.add(*at_ms, What::Emit { on, event: json, answer: None });
             }
-            ("2", false) => timeline.add(*at_ms, What::Receive(on, json.into())),
+            ("2", false) => {
+                let offset = socketio_offset(json.as_bytes(), *at_ms as u64);
+                let event = match offset.filter(|_| has_recovery) {
+                    Some(offset) => format!("{}]", &json[..json.len() - offset.len() - 4]),
+                    None => json,
+                };
+                timeline.add(*at_ms, What::Receive(on, event.into()));
+            }
             ("3", false) => {
                 let asked = unanswered.remove(&(on, ack)).map(|at| &mut timeline.events[at].what);
                 if let Some(What::Emit { answer, .. }) = asked {
@@ -104,5 +119,25 @@ fn add_session<'a>(
             ("5", true) => left_out.add("events with binary attachments"),
             _ => {}
         }
+    }
+    // Some recorders keep no frames, and the socket is still part of the visit.
+    if timeline.sockets.len() == earlier_sockets {
+        let (entry, status) = (first.entry, first.entry.response.status);
+        if status.is_some_and(|status| status >= 300 || status <= 0 && !entry.is_websocket()) {
+            left_out.add("Socket.IO sessions that did not open");
+        } else {
+            timeline.open(entry.at_ms(), entry, first.url.clone());
+        }
+    }
+}
+
+/// The recorded session's `pid` and `offset` are of no use to another user.
+fn without_recovery(auth: String) -> String {
+    match serde_json::from_str::<Map<String, Value>>(&auth) {
+        Ok(mut fields) if fields.contains_key("pid") && fields.contains_key("offset") => {
+            fields.retain(|key, _| key != "pid" && key != "offset");
+            if fields.is_empty() { String::new() } else { Value::Object(fields).to_string() }
+        }
+        _ => auth,
     }
 }

@@ -235,6 +235,28 @@ fn socketio_leaves_its_own_packets_to_the_protocol() {
 }
 
 #[test]
+fn a_socketio_socket_with_no_frames_is_still_opened_unless_it_was_refused() {
+    let line = "GET ws://h/socket.io/?EIO=4&transport=websocket";
+    let entries = [400, 101].map(|status| entry(0, line, json!({ "response/status": status })));
+    assert_eq!(steps(&entries), ["- connect: /socket.io/"]);
+}
+
+#[test]
+fn socketio_recovery_is_left_to_the_protocol() {
+    let event = format!(r#"<42["room",{{"id":"a1b2c3d4e5"}},"{START_MS}-0"]"#);
+    let packets = [
+        r#">40{"pid":"p","offset":"o"}"#,
+        r#"<40{"pid":"p"}"#,
+        &event,
+        r#">42["in","a1b2c3d4e5"]"#,
+    ];
+    let url = "ws://h/socket.io/?EIO=4&transport=websocket";
+    let steps = steps(&[socket(0, url, &packets.map(|packet| (1, packet)))]);
+    assert_eq!(steps[..2], ["- connect: /socket.io/", "- expect: { event: room }"]);
+    assert!(steps[2].ends_with(": $.id }"), "{steps:?}");
+}
+
+#[test]
 fn a_redirect_is_followed_afresh_and_never_to_another_site() {
     let moved = |at_ms, line, to| {
         entry(
