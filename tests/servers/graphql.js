@@ -10,7 +10,7 @@ import { host } from './host.js';
 const schema = buildSchema(`
   type Query { leave: Boolean }
   type Mutation { say(room: String = "lobby", text: String): Boolean }
-  type Subscription { said(room: String = "lobby"): String }`);
+  type Subscription { said(room: String = "lobby"): String, once: Int }`);
 const rooms = new EventEmitter().setMaxListeners(0);
 const open = (room) => {
   if (room === 'secret') throw new Error('not your room');
@@ -25,6 +25,9 @@ const roots = {
   subscription: {
     // Slow, as one that asks a database is. Nothing tells the client when it is done.
     said: ({ room }) => sleep(50).then(() => texts(on(rooms, open(room)))),
+    async *once() {
+      yield { once: 1 };
+    },
   },
 };
 

@@ -27,7 +27,10 @@ function answer(socket, [join, ref, topic, event, payload]) {
   } else if (event === 'say') {
     const members = [...sockets.clients].filter((member) => member.joins.has(topic));
     members.forEach((member) => send(member, null, null, topic, 'said', payload));
+  } else if (event === 'repeat') {
+    reply('ok', payload);
   } else if (event === 'crash') {
+    socket.joins.delete(topic);
     send(socket, join, join, topic, 'phx_error', {});
   } else if (event === 'leave') {
     socket.close(1012, 'maintenance');
@@ -36,9 +39,27 @@ function answer(socket, [join, ref, topic, event, payload]) {
   }
 }
 
+/** Passes a binary push on to its topic: as a push (kind 0), a broadcast (2) or Supabase's (4). */
+function relay(data) {
+  const [join, ref, topicBytes, eventBytes] = data.subarray(1, 5);
+  const start = 5 + join + ref;
+  const [topic, event] = [data.subarray(start, start + topicBytes), data.subarray(start + topicBytes, start + topicBytes + eventBytes)];
+  for (const member of sockets.clients) {
+    const joined = member.joins.get(topic.toString());
+    if (!joined) continue;
+    const head = {
+      push: [0, joined.length, topicBytes, eventBytes, ...Buffer.from(joined)],
+      broadcast: [2, topicBytes, eventBytes],
+      supabase: [4, topicBytes, eventBytes, 0, 1],
+    }[event];
+    member.send(Buffer.concat([Buffer.from(head), data.subarray(start)]));
+  }
+}
+
 /** Joins, speaks, hears itself, and stays for a heartbeat. */
 async function useVendorsClient() {
-  const options = { transport: WebSocket, params: { token: 'right' }, authToken: 'a?b', heartbeatIntervalMs: 1000 };
+  const params = { token: 'right', user: { id: 7, rooms: ['a', 'b'] } };
+  const options = { transport: WebSocket, params, authToken: 'a?b', heartbeatIntervalMs: 1000 };
   const client = new Socket(`ws://127.0.0.1:${server.address().port}/socket`, options);
   client.connect();
   const channel = client.channel('room:lobby', { name: 'ann' });
@@ -59,7 +80,8 @@ sockets.on('connection', (socket, request) => {
   heard.push([request.url, request.headers['sec-websocket-protocol']?.split(/, */)]);
   socket.joins = new Map();
   socket.timeout = setTimeout(() => socket.close(1002, 'no heartbeat'), 3000);
-  socket.on('message', (data) => {
+  socket.on('message', (data, isBinary) => {
+    if (isBinary) return relay(data);
     // Which numbers a client takes for its references is its own affair.
     heard.push(data.toString().replace(/"\d+"/g, '"ref"'));
     answer(socket, JSON.parse(data));

@@ -57,7 +57,7 @@ fn phoenix_on_a_stand_in_that_its_own_client_accepts() {
     let server = Server::node("phoenix.js", "");
     let vendors = server.get("/client");
     let same = "protocol: phoenix\ngroups: { a: { users: 1, steps: [
-        { connect: /socket, auth: { token: right, authToken: a?b }, heartbeat: 1s },
+        { connect: /socket, auth: { token: right, user: { id: 7, rooms: [a, b] }, authToken: a?b }, heartbeat: 1s },
         { subscribe: 'room:lobby', data: { name: ann }, check: { name: ann } },
         { emit: say, data: { text: hi } }, { expect: { event: said, text: hi } }, wait: 1.5s] } }";
     Chatstorm::run(same, &server).passes();

@@ -1,7 +1,14 @@
 //! Each protocol against a real server: its heartbeats, its deliveries and its refusals.
 
+mod addresses;
 mod brokers;
+mod endings;
 mod frameworks;
+mod headers;
+mod idle_close;
+mod namespaces;
+mod phoenix;
+mod streams;
 mod sync_clients;
 
 use chatstorm::result::{Delivery, ErrorKind, Run};

@@ -29,6 +29,14 @@ class ChatChannel < ActionCable::Channel::Base
     ActionCable.server.broadcast(params[:room], { text: data['text'] })
   end
 
+  def stall
+    sleep 0.1
+  end
+
+  def tell(data)
+    ActionCable.server.broadcast(data['room'], { text: data['text'] })
+  end
+
   def leave
     connection.close(reason: 'maintenance')
   end
