@@ -73,14 +73,16 @@ pub struct Dialed {
     pub(super) share: Share,
 }
 
+/// A name's addresses, looked up once.
+type Host = OnceCell<Endpoints>;
+
 /// One for each worker.
 #[derive(Default)]
 pub struct Dialer {
     network: Arc<Network>,
     /// Whether HTTP requests go by HTTP/2.
     pub http2: bool,
-    /// Each name is looked up once.
-    hosts: RefCell<FxHashMap<(String, u16), Rc<OnceCell<Endpoints>>>>,
+    hosts: RefCell<FxHashMap<(String, u16), Rc<Host>>>,
     opened: Cell<u64>,
 }
 
