@@ -24,11 +24,20 @@ pub struct Content<'a> {
 /// Takes a protocol's wrapping off. It runs only when a step looks at a frame's fields.
 pub type Unwrap = for<'a> fn(&'a str) -> Option<Content<'a>>;
 
+/// The same, for a wrapping that is not text.
+pub type UnwrapBytes = for<'a> fn(&'a [u8]) -> Option<Content<'a>>;
+
+#[derive(Clone, Copy)]
+enum Wrapping {
+    Text(Unwrap),
+    Bytes(UnwrapBytes),
+}
+
 pub struct Frame<'a> {
     pub bytes: &'a [u8],
     /// It answers a step, so no `expect` takes it, and it is no echo of what that step sent.
     pub is_acknowledgement: bool,
-    unwrap: Unwrap,
+    wrapping: Wrapping,
     /// For a line of another frame, that frame's event.
     event: Option<&'a str>,
     content: OnceCell<Option<Content<'a>>>,
@@ -45,7 +54,17 @@ impl<'a> Frame<'a> {
 
     #[inline]
     pub fn wrapped(bytes: &'a [u8], unwrap: Unwrap) -> Self {
-        Self { bytes, is_acknowledgement: false, unwrap, event: None, content: OnceCell::new() }
+        Self::new(bytes, Wrapping::Text(unwrap))
+    }
+
+    #[inline]
+    pub fn binary(bytes: &'a [u8], unwrap: UnwrapBytes) -> Self {
+        Self::new(bytes, Wrapping::Bytes(unwrap))
+    }
+
+    #[inline]
+    fn new(bytes: &'a [u8], wrapping: Wrapping) -> Self {
+        Self { bytes, is_acknowledgement: false, wrapping, event: None, content: OnceCell::new() }
     }
 
     pub fn acknowledgement(bytes: &'a [u8], unwrap: Unwrap) -> Self {
@@ -60,7 +79,10 @@ impl<'a> Frame<'a> {
             })
         };
         let unwrap = || {
-            let Content { event, json } = text().and_then(self.unwrap)?;
+            let Content { event, json } = match self.wrapping {
+                Wrapping::Text(unwrap) => text().and_then(unwrap)?,
+                Wrapping::Bytes(unwrap) => unwrap(self.bytes)?,
+            };
             Some(Content { event: event.or(self.event.map(Cow::Borrowed)), json })
         };
         self.content.get_or_init(unwrap).as_ref()
@@ -90,7 +112,7 @@ impl<'a> Frame<'a> {
     pub fn keep(&self) -> KeptFrame {
         KeptFrame {
             bytes: self.bytes.into(),
-            unwrap: self.unwrap,
+            wrapping: self.wrapping,
             event: self.event.map(Box::from),
         }
     }
@@ -100,12 +122,12 @@ impl<'a> Frame<'a> {
 #[derive(Clone)]
 pub struct KeptFrame {
     bytes: Box<[u8]>,
-    unwrap: Unwrap,
+    wrapping: Wrapping,
     event: Option<Box<str>>,
 }
 
 impl KeptFrame {
     pub fn frame(&self) -> Frame<'_> {
-        Frame { event: self.event.as_deref(), ..Frame::wrapped(&self.bytes, self.unwrap) }
+        Frame { event: self.event.as_deref(), ..Frame::new(&self.bytes, self.wrapping) }
     }
 }

@@ -123,9 +123,6 @@ pub struct FaultExample {
     pub fault: Fault,
     /// `delivery`, another kind of stamp, or a counter's name.
     pub of: String,
-    /// The channel that the story names.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub channel: Option<String>,
     /// What happened, as a sentence.
     pub story: String,
     /// The frame as it arrived or, where none did, as it was sent.

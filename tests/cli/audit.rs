@@ -38,6 +38,10 @@ const PERFECT: Delivery = Delivery {
     duplicated: 0,
     reordered: 0,
     misdelivered: 0,
+    altered: 0,
+    diverged: 0,
+    backfilled: 0,
+    unaudited: 0,
 };
 
 #[track_caller]

@@ -15,6 +15,7 @@ pub fn latency(values: &[(u64, u64)]) -> Distribution {
 pub fn catalog() -> Catalog {
     let names = |names: &[&str]| names.iter().map(|name| name.to_string()).collect();
     Catalog {
+        counter_prefixes: Vec::new(),
         variants: names(&["each", "batched", "ids-once", "3-nodes", "集約"]),
         latencies: names(&["delivery", "typing", "votes", "indexed", "connect", "ログイン"]),
         kinds: names(&["delivery", "typing"]),

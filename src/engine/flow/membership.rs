@@ -137,7 +137,8 @@ impl Flow {
             connection.closed().await;
         }
         self.user.audit(|member, _, now_us| member.server_was_told(scope, now_us));
-        (self.due_us, self.free_us) = (self.now_us(), self.now_us());
+        // A protocol may linger before it closes, and a real client would not wait for the rest.
+        self.resume_after_own_wait(self.now_us());
     }
 
     /// Ends memberships, and waits for what they are owed. `closing` has the connection that is

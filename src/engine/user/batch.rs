@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::audit::{Stamp, Stamper, digest};
-use crate::frame::{Frame, json};
 use crate::frame::parts::{self, Shape};
+use crate::frame::{Frame, json};
 
 #[derive(Clone, Copy)]
 struct Copy {

@@ -144,8 +144,12 @@ impl Filter {
         };
         path.each(frame.json().unwrap_or_default(), |value| {
             batch.add_selection(value, shape, self.intact);
-            let Some(unwrapper) = unwrapper.filter(|_| !batch.may_hold_stamps(value.as_bytes())) else { return };
-            for payload in unwrapper.parts(json::text(value).as_deref().unwrap_or(value).as_bytes()) {
+            let Some(unwrapper) = unwrapper.filter(|_| !batch.may_hold_stamps(value.as_bytes()))
+            else {
+                return;
+            };
+            for payload in unwrapper.parts(json::text(value).as_deref().unwrap_or(value).as_bytes())
+            {
                 batch.add_selection(&String::from_utf8_lossy(&payload), shape, self.intact);
             }
         });

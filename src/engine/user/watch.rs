@@ -24,8 +24,7 @@ impl Watching {
         {
             return;
         }
-        let value_at =
-            |path: &crate::frame::JsonPath| json::count(path.last(frame.json()?)?);
+        let value_at = |path: &crate::frame::JsonPath| json::count(path.last(frame.json()?)?);
         match self.step.at.as_ref().map(value_at) {
             Some(None) => {}
             None if frame.is_acknowledgement => {}

@@ -52,6 +52,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
             "may_close",
             "deflate",
             "heartbeat",
+            "ready",
             "version",
             "polling",
             "skip_negotiation",

@@ -92,6 +92,7 @@ fn every_fault_is_counted_as_on_one_machine() {
         duplicated: 12,
         reordered: 24,
         misdelivered: 15,
+        ..Delivery::default()
     };
     assert_eq!(run.delivery, expected);
     let said = run.counters["said"];
