@@ -72,27 +72,27 @@ impl Inbox {
         let peer = &mut self.peers[origin as usize];
         // A correction of the clocks must not put a stamp before one with a lower number.
         let not_before_us = peer.last_send_us;
-        for batch in news.batches.iter().filter(|_| is_remote) {
+        for range in news.ranges.iter().filter(|_| is_remote) {
             let mut sent_us = 0;
-            for (number, gap_us) in (batch.first_number..).zip(&batch.gaps_us) {
+            for (number, gap_us) in (range.first_number..).zip(&range.gaps_us) {
                 sent_us += gap_us;
                 // The earliest time, so that a listener is owed only what surely came after it.
                 let at_us = audit.our_time(origin, sent_us).saturating_sub(margin_us);
                 peer.last_send_us = peer.last_send_us.max(at_us);
                 self.sends.push(RemoteSend {
-                    id: StampId { origin, stream: batch.stream, number },
+                    id: StampId { origin, stream: range.stream, number },
                     at_us: at_us.max(not_before_us),
-                    is_followed: batch.followed.binary_search(&number).is_ok(),
+                    is_followed: range.followed.binary_search(&number).is_ok(),
                 });
             }
-            self.failed.extend((batch.failed > 0).then_some((batch.stream, batch.failed)));
+            self.failed.extend((range.failed > 0).then_some((range.stream, range.failed)));
         }
         self.counters.add(audit, origin, peer.until_us, news.new_counters, news.counter_events);
         peer.until_us = audit.our_time(origin, news.until_us).max(peer.until_us);
         peer.phase = news.phase;
 
         let until_us = peer.until_us;
-        if self.told_us() >= self.known_us + margin_us + LEAST_STEP_US {
+        if self.told_us() >= self.known_us.saturating_add(margin_us + LEAST_STEP_US) {
             self.pass_on(self.told_us());
         }
         until_us

@@ -16,6 +16,7 @@
 //! other's. A run on one machine has one origin, so nothing in it ever waits for news.
 
 mod auditor;
+mod batch;
 mod channels;
 mod clues;
 mod confirmation;
@@ -42,6 +43,7 @@ mod total_order;
 mod user_state;
 
 pub use auditor::Auditor;
+pub use batch::Batch;
 pub use clues::{Circumstance, Clues, Example};
 pub use counter::{CounterId, CounterOutcome, Counting, Miscount, Watcher};
 pub use followed::FollowedStamp;

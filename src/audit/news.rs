@@ -21,7 +21,7 @@ pub struct News {
     /// All that happened before this time has now been told.
     pub(super) until_us: u64,
     pub(super) drift: Drift,
-    pub(super) batches: Vec<Batch>,
+    pub(super) ranges: Vec<SentRange>,
     /// The digests of the texts that stamps were sent in.
     pub(super) digests: Vec<(StampId, u32)>,
     /// Counters that it has not named before. Its events count them in this order.
@@ -49,14 +49,14 @@ pub(super) enum Phase {
 
 /// What one machine sent on one stream since its last news.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Batch {
+pub(super) struct SentRange {
     pub stream: Stream,
     pub first_number: u32,
     /// For each stamp, how long after the one before it was sent. The first counts from 0.
     pub gaps_us: Vec<u64>,
     /// The numbers that are followed to their last receiver.
     pub followed: Vec<u32>,
-    /// How many stamps of the stream, in this batch or not, have had their step fail.
+    /// How many stamps of the stream, in this range or not, have had their step fail.
     pub failed: u32,
 }
 

@@ -5,7 +5,7 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::news::{Batch, CounterChange, CounterEvent, News};
+use super::news::{CounterChange, CounterEvent, News, SentRange};
 use super::stamp::{StampId, Stream};
 
 /// How many stamps of each second are sure to be followed to their last receiver, over all
@@ -21,7 +21,7 @@ struct CounterSoFar {
 
 pub struct Outbox {
     /// Each with the time of its last stamp.
-    batches: IndexMap<Stream, (Batch, u64), FxBuildHasher>,
+    ranges: IndexMap<Stream, (SentRange, u64), FxBuildHasher>,
     digests: Vec<(StampId, u32)>,
     counter_events: Vec<CounterEvent>,
     counters: FxHashMap<usize, CounterSoFar>,
@@ -36,7 +36,7 @@ pub struct Outbox {
 impl Outbox {
     pub fn new(origin: u32, machines: u32) -> Self {
         Self {
-            batches: IndexMap::default(),
+            ranges: IndexMap::default(),
             digests: Vec::new(),
             counter_events: Vec::new(),
             counters: FxHashMap::default(),
@@ -54,8 +54,10 @@ impl Outbox {
         self.latest_us
     }
 
-    fn batch(&mut self, stream: Stream) -> &mut (Batch, u64) {
-        self.batches.entry(stream).or_insert_with(|| (Batch { stream, ..Batch::default() }, 0))
+    fn range(&mut self, stream: Stream) -> &mut (SentRange, u64) {
+        self.ranges
+            .entry(stream)
+            .or_insert_with(|| (SentRange { stream, ..SentRange::default() }, 0))
     }
 
     /// A stream's stamps must be given in order. Returns how many stamps this one stands for
@@ -69,17 +71,17 @@ impl Outbox {
         self.second.1 += 1;
         let is_followed = self.random.random_ratio(1, weight);
 
-        let (batch, last_us) = self.batch(stream);
-        if batch.gaps_us.is_empty() {
-            batch.first_number = number;
+        let (range, last_us) = self.range(stream);
+        if range.gaps_us.is_empty() {
+            range.first_number = number;
         }
-        batch.gaps_us.push(now_us - std::mem::replace(last_us, now_us));
-        batch.followed.extend(is_followed.then_some(number));
+        range.gaps_us.push(now_us - std::mem::replace(last_us, now_us));
+        range.followed.extend(is_followed.then_some(number));
         if is_followed { weight } else { 0 }
     }
 
     pub fn failed(&mut self, stream: Stream) {
-        self.batch(stream).0.failed += 1;
+        self.range(stream).0.failed += 1;
     }
 
     pub fn digest(&mut self, id: StampId, digest: u32) {
@@ -119,7 +121,7 @@ impl Outbox {
     pub fn take(&mut self, now_us: u64) -> News {
         News {
             until_us: self.in_order(now_us),
-            batches: self.batches.drain(..).map(|(_, (batch, _))| batch).collect(),
+            ranges: self.ranges.drain(..).map(|(_, (range, _))| range).collect(),
             digests: std::mem::take(&mut self.digests),
             counter_events: std::mem::take(&mut self.counter_events),
             ..News::default()
@@ -136,7 +138,7 @@ mod tests {
         let mut outbox = Outbox::new(0, 4);
         let weights = (0..100_000).map(|number| outbox.sent(0, number, (number / 10).into()));
         let stood_for: u32 = weights.sum();
-        let followed = &outbox.take(10_000).batches[0].followed;
+        let followed = &outbox.take(10_000).ranges[0].followed;
         assert!(followed.len() < 1500 && followed[..128] == Vec::from_iter(0..128));
         assert!((85_000..115_000).contains(&stood_for), "{stood_for}");
     }

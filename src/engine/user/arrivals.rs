@@ -3,9 +3,8 @@
 use smallvec::SmallVec;
 
 use super::User;
-use super::batch::Batch;
 use super::filter::{Filters, PLAIN};
-use crate::audit::{Arrival, Auditor, Member, Source, Stamp};
+use crate::audit::{Arrival, Auditor, Batch, Member, Source, Stamp};
 use crate::engine::slice::Recorder;
 use crate::failure::excerpt;
 use crate::frame::{Decode, Frame, Unwrapper};

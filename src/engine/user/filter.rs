@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::batch::Batch;
+use crate::audit::Batch;
 use crate::failure::Failure;
 use crate::frame::parts::Shape;
 use crate::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};

@@ -2,7 +2,6 @@
 
 mod absence;
 mod arrivals;
-mod batch;
 mod filter;
 mod inbox;
 mod listening;

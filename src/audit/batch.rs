@@ -8,7 +8,8 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::audit::{Stamp, Stamper, digest};
+use super::integrity::digest;
+use super::stamp::{Stamp, Stamper};
 use crate::frame::parts::{self, Shape};
 use crate::frame::{Frame, json};
 
