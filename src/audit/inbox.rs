@@ -92,8 +92,8 @@ impl Inbox {
         peer.phase = news.phase;
 
         let until_us = peer.until_us;
-        if self.told_us() >= self.known_us.saturating_add(margin_us + LEAST_STEP_US) {
-            self.pass_on(self.told_us());
+        if self.told_us() >= self.known_us + margin_us + LEAST_STEP_US {
+            self.pass_on(false);
         }
         until_us
     }
@@ -103,25 +103,18 @@ impl Inbox {
         self.live().map(|peer| peer.until_us).min().unwrap_or(0)
     }
 
-    /// Passes on all that has come, and tells the threads to wait for no more.
-    pub fn close(&mut self) {
-        self.counters.enter_before(&self.audit, self.told_us());
-        self.pass_to_threads(u64::MAX);
-    }
-
-    fn pass_on(&mut self, told_us: u64) {
+    /// Gives the threads what every machine has told, or if it `is_last`, all that has come.
+    pub fn pass_on(&mut self, is_last: bool) {
+        let told_us = self.told_us();
         self.counters.enter_before(&self.audit, told_us);
-        self.pass_to_threads(told_us.saturating_sub(self.audit.clock_margin_us()));
-    }
-
-    fn pass_to_threads(&mut self, known_us: u64) {
-        self.known_us = self.known_us.max(known_us);
+        self.known_us = self.known_us.max(told_us.saturating_sub(self.audit.clock_margin_us()));
         self.sends.sort_by_key(|send| send.at_us);
-        let ready = self.sends.partition_point(|send| send.at_us < self.known_us);
+        let ready = self.sends.partition_point(|send| is_last || send.at_us < self.known_us);
         let update = Arc::new(Update {
             sends: self.sends.drain(..ready).collect(),
             failed: std::mem::take(&mut self.failed),
             known_us: self.known_us,
+            is_last,
         });
         for thread in &self.audit.updates {
             thread.lock().expect("never poisoned").push(update.clone());

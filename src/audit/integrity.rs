@@ -13,6 +13,9 @@ use super::stamp::StampId;
 use super::{MAX_OPEN, WINDOW_US};
 use crate::result::Fault;
 
+/// So many different texts of each journal keep their frame, in case they were altered.
+const FRAMES_PER_JOURNAL: usize = 32;
+
 pub fn digest(text: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
     crc.update(text);
@@ -32,7 +35,8 @@ impl Auditor {
             known.devices += 1;
             return;
         }
-        let frame = self.keep_frame(arrival.frame);
+        let has_room = self.journal.received_texts.len() < FRAMES_PER_JOURNAL;
+        let frame = has_room.then(arrival.frame).flatten();
         let example =
             Example { frame, ..arrival.example(Fault::Altered, receiver, Circumstance::Plain) };
         self.journal.received_texts.insert((id, digest), ReceivedText { devices: 1, example });

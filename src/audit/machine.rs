@@ -281,7 +281,7 @@ impl MachineAudit {
     pub fn stop(&mut self, lost: &[u32]) {
         lost.iter().for_each(|machine| self.inbox.lose(*machine));
         self.lost_machines = lost.to_vec();
-        self.inbox.close();
+        self.inbox.pass_on(true);
     }
 
     /// Once its threads have ended, the machines settle which stamps nobody saw. While this returns

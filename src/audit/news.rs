@@ -92,6 +92,8 @@ pub(super) struct Update {
     pub failed: Vec<(Stream, u32)>,
     /// With this update, all that was sent before this time is known.
     pub known_us: u64,
+    /// No more news will come.
+    pub is_last: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -72,7 +72,7 @@ impl Remote {
                 journal.owed.push(Owed { id: send.id, audience: *listeners, sent_us, is_followed });
             }
         }
-        self.answer_until(update.known_us);
+        self.answer_until(if update.is_last { u64::MAX } else { update.known_us });
         for (stream, failed) in &update.failed {
             self.streams.entry(*stream).or_default().failed += failed;
         }

@@ -96,12 +96,28 @@ fn a_message_that_is_held_back_is_reordered_once_for_each_listener() {
 }
 
 #[test]
-fn batches_count_each_stamp_once_in_whatever_order_they_hold_them() {
-    let script = "let batch = []; on.message = (from, text) => {
-        if (batch.unshift(text, text) == 10) { others(from).forEach(to => to.json(batch)); batch = [] }
-    }";
-    assert_eq!(audit(script, "", PERFECT).traffic.frames_in, 40);
-    audit(script, "at: '$[*]'", Delivery { duplicated: 200, ..PERFECT });
+fn a_batch_is_judged_by_its_parts() {
+    let batches = |frame: &str| {
+        format!(
+            "let batch = []; on.message = (from, text) => {{
+                if (batch.push(JSON.parse(text)) == 5) {{ others(from).forEach(to => to.{frame}); batch = [] }}
+            }}"
+        )
+    };
+    let with_previews =
+        batches("json({ latest: batch[4], all: batch.map(it => ({ ...it, preview: it.text })) })");
+    assert_eq!(audit(&with_previews, "", PERFECT).traffic.frames_in, 40);
+    audit(&with_previews, "at: '$.all[*].*'", PERFECT);
+    let twice = Delivery { duplicated: 200, ..PERFECT };
+    audit(&batches("json([...batch, ...batch])"), "", twice);
+    audit(&batches("json([...batch, ...batch])"), "at: '$[*].text'", twice);
+    let lines = batches(r"send([...batch, ...batch].map(it => JSON.stringify(it)).join('\n'))");
+    audit(&lines, "match: { type: say }, at: $.text", twice);
+
+    let newest_first = batches("json(batch.toReversed())");
+    let run = audit(&newest_first, "", Delivery { reordered: 160, ..PERFECT });
+    assert!(example(&run, Fault::Reordered).contains("order: none"));
+    audit(&newest_first, "order: none", PERFECT);
 }
 
 #[test]

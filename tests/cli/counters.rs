@@ -83,3 +83,49 @@ fn a_list_counts_by_its_length() {
     );
     assert_eq!(Chatstorm::run(VOTERS, &server).passes().latency["votes"].count, 400);
 }
+
+#[test]
+fn frames_are_counted_whether_or_not_the_server_sends_users_their_own() {
+    let scenario = "drain: 1s
+groups:
+  typists:
+    users: 4
+    steps: [connect: /, { watch: typing, match: typing }, barrier: go, { every: 50ms, times: 5, steps: [{ send: typing, bump: typing }] }]";
+    let relay = |to: &str| {
+        Server::ws(&format!("on.message = (from, text, n) => {to}.forEach((to) => to.send(text))"))
+    };
+    assert_eq!(
+        Chatstorm::run(scenario, &relay("others(from)")).passes().latency["typing"].count,
+        60
+    );
+    assert!(Chatstorm::run(scenario, &relay("all()")).passes().latency["typing"].count >= 60);
+    let typing = |to| Chatstorm::run(scenario, &relay(to)).fails().counters["typing"];
+    assert_eq!(typing("others(from).slice(+(n == 19))").behind, 1);
+    assert_eq!(typing("[...all(), ...all()]").ahead, 4);
+}
+
+#[test]
+fn counters_may_be_named_at_run_time_and_are_each_judged() {
+    let scenario = r#"drain: 1s
+groups:
+  voters:
+    users: 6
+    steps:
+      - connect: /
+      - for_each: [0, 1, 2]
+        steps: [{ watch: "votes_{{ item }}", match: { option: "{{ item }}" }, at: $.total }]
+      - barrier: go
+      - { send: "{{ user.index % 2 }}", bump: "votes_{{ user.index % 2 }}" }
+gates: [counters.votes.sent == 6, counters.votes_1.sent == 3, votes.count == 36, votes_0.count == 18]"#;
+    let poll = |option: &str| {
+        Server::ws(&format!(
+            "const totals = [0, 0, 0];
+             on.message = (from, text, n) => {{ const option = {option}, total = ++totals[option]; all().forEach((to) => to.json({{ option, total }})) }}"
+        ))
+    };
+    let run = Chatstorm::run(scenario, &poll("+text")).passes();
+    assert_eq!(Vec::from_iter(run.counters.keys()), ["votes_0", "votes_1", "votes_2"]);
+    let misbooked = Chatstorm::run(scenario, &poll("text == '1' ? 2 : 0")).fails();
+    assert_eq!(["votes_0", "votes_1"].map(|it| misbooked.counters[it].behind), [0, 6]);
+    assert!(misbooked.gates.iter().any(|gate| gate.default && gate.holds == Some(false)));
+}

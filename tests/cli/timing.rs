@@ -64,7 +64,7 @@ fn an_event_that_beats_the_reply_to_its_post_is_timed_from_the_post() {
 }
 
 #[test]
-fn frames_are_timed_on_arrival_during_a_slow_request_and_on_reading_after_a_pause() {
+fn frames_are_timed_on_arrival_during_a_slow_request_and_not_at_all_if_they_waited_for_a_pause() {
     let server = Server::ws("on.request = () => sleep(2000).then(() => ({}))");
     let scenario = r#"
         groups:
@@ -73,8 +73,52 @@ fn frames_are_timed_on_arrival_during_a_slow_request_and_on_reading_after_a_paus
           speaker: { users: 1, steps: [connect: /, barrier: go, wait: 300ms, send: "{{ stamp('a') }}"] }
     "#;
     let run = Chatstorm::run(scenario, &server).passes();
-    let (first_us, last_us) = (run.latency["delivery"].min_us, run.latency["delivery"].max_us);
-    assert!(first_us < 1_000_000 && last_us >= 1_200_000, "{first_us} {last_us}");
+    assert_eq!((run.delivery.delivered, run.latency["delivery"].count), (2, 1));
+    assert!(run.latency["delivery_last"].max_us < 1_000_000);
+}
+
+#[test]
+fn a_stall_that_the_first_step_of_a_round_meets_shows_in_its_later_steps_too() {
+    let server =
+        Server::ws("let n = 0; on.request = () => { if (n++ == 100) block(1000); return {} }");
+    let scenario = r#"
+        groups:
+          listener: { users: 1, steps: [connect: /, listen: a, barrier: go] }
+          speaker:
+            users: 1
+            steps: [connect: /, barrier: go, { every: 20ms, for: 5s, steps: [post: /typing, wait: 5ms, send: "{{ stamp('a') }}"] }]
+    "#;
+    assert_shows_the_stall(&Chatstorm::run(scenario, &server).passes().latency["delivery"], 250);
+}
+
+#[test]
+fn the_scenario_s_own_waits_make_no_latency_in_rounds_or_in_reactions() {
+    let scenario = r#"
+        groups:
+          thinker:
+            users: 1
+            steps: [connect: /, listen: a, barrier: go, { every: 10ms, times: 6, steps: [send: "{{ stamp('a') }}", wait: 600ms] }]
+          asker: { users: 1, steps: [connect: /, listen: a, barrier: go, { repeat: 6, steps: [send: question] }] }
+          agent:
+            users: 1
+            steps: [connect: /, listen: a, { react: question, steps: [send: "{{ stamp('a') }}", wait: 600ms] }, barrier: go]
+    "#;
+    let run = Chatstorm::run(scenario, &Server::ws("")).passes();
+    // Were the waits charged, the last of each would take 3 s.
+    assert!(run.latency["delivery"].count == 24 && run.latency["delivery"].max_us < 1_500_000);
+    assert!(run.notes[0].starts_with("In 5 rounds of `every`"), "{:?}", run.notes);
+}
+
+#[test]
+fn a_late_reply_is_not_the_next_request_s_and_a_missing_one_costs_no_other() {
+    let scenario = "groups: { a: { users: 1, steps: [connect: /,
+        { repeat: 4, steps: [send: ask, { expect: reply, name: reply, timeout: 500ms }] }] } }";
+    let late = Server::ws("on.message = (from) => sleep(700).then(() => from.send('reply'))");
+    let run = Chatstorm::run(scenario, &late).fails();
+    assert!(run.errors.total == 4 && run.latency["reply"].min_us >= 500_000, "{:?}", run.latency);
+    let forgetful = Server::ws("on.message = (from, text, n) => n > 0 && from.send('reply')");
+    let run = Chatstorm::run(scenario, &forgetful).fails();
+    assert!(run.errors.total == 1 && run.latency["reply"].count == 4, "{:?}", run.errors);
 }
 
 #[test]

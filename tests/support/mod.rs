@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "each test binary uses its own part")]
 
 mod broker;
+mod rooms;
 mod server;
 
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use std::process::{Child, Command, Stdio};
 
 pub use broker::Broker;
 use chatstorm::result::{Results, Run};
+pub use rooms::{advice, in_room, rooms};
 pub use server::{Server, node};
 use tempfile::TempDir;
 

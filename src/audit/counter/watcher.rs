@@ -37,7 +37,9 @@ pub struct Watcher {
     counting: Counting,
     /// The last value that it saw or the frames that it has counted, judged or not.
     latest: Option<i64>,
-    /// When that last changed.
+    /// The same, of what has been judged.
+    judged: Option<i64>,
+    /// When `latest` last changed.
     pub changed_us: u64,
     has_left: bool,
     /// What waits for the news to tell every bump before it, each with its time.
@@ -71,6 +73,7 @@ impl Watcher {
             shares_latency,
             counting,
             latest: None,
+            judged: None,
             changed_us: 0,
             has_left: false,
             queue: VecDeque::new(),
@@ -153,10 +156,14 @@ impl Watcher {
         let tally = &auditor.audit.tallies[self.counter];
         match event {
             Event::Value(value) => {
+                self.judged = Some(value);
                 let shown = value.saturating_sub(self.from(tally));
                 while self.reached < shown && self.reach_next(auditor, at_us) {}
             }
-            Event::Frame => self.count_frame(auditor, at_us),
+            Event::Frame => {
+                self.judged = Some(self.judged.unwrap_or(0) + 1);
+                self.count_frame(auditor, at_us);
+            }
             Event::Interrupt => self.first_timed = usize::MAX,
             Event::Resume(Interruption::Paused) => self.first_timed = tally.attempts_by(at_us),
             Event::Start | Event::Resume(_) => {
@@ -272,7 +279,7 @@ impl Watcher {
             let owed = tally.attempts_by(from_us).min(self.owed.unwrap_or(usize::MAX));
             // A bump whose step failed may have counted all the same.
             let most = self.from(tally).saturating_add(tally.attempts() as i64);
-            let is_ahead = self.latest.is_some_and(|latest| latest > most);
+            let is_ahead = self.judged.is_some_and(|judged| judged > most);
             let is_behind = self.is_behind_among(tally, owed);
             let fault = if is_behind { Fault::Behind } else { is_ahead.then_some(Fault::Ahead)? };
             let should_be = self.should_be(tally, owed);

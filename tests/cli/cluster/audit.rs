@@ -256,3 +256,64 @@ fn ten_times_the_messages_on_a_channel_take_less_than_ten_times_of_redis() {
     assert!((5000..7000).contains(&run.latency["delivery_last"].count));
     assert!(run.notes.iter().any(|note| note.contains("of the 6,000 messages")), "{:?}", run.notes);
 }
+
+#[test]
+fn devices_history_and_what_listen_asks_for_hold_across_workers() {
+    let scenario = r#"
+        drain: 2s
+        groups:
+          members:
+            users: 6
+            steps:
+              - { connect: "/{{ user.id }}", as: laptop }
+              - { connect: "/{{ user.id + 10 }}", as: phone }
+              - { listen: a, on: laptop, at: $.text, intact: true, own: true, order: total }
+              - { listen: a, on: phone, at: $.text }
+              - { watch: "typing_{{ user.id % 2 }}", match: { typing: "{{ user.id % 2 }}" }, on: laptop }
+              - barrier: ready
+              - { send: { typing: "{{ user.id % 2 }}" }, bump: "typing_{{ user.id % 2 }}", on: laptop }
+              - { if: user.id == 5, offline: 2s, on: phone }
+              - { if: user.id < 4, wait: 700ms }
+              - { if: user.id < 4, send: { text: "pay 100 {{ stamp('a') }}" }, on: laptop }
+              - barrier: said
+              - { get: /, audit: history, on: phone }
+        "#;
+    let script = "const log = [];
+        on.request = () => log;
+        on.message = (from, frame) => {
+          const message = JSON.parse(frame);
+          if (!message.text) return others(from).forEach((to) => to.json(message));
+          if (log.push(message) < 4) return;
+          for (const to of all()) {
+            const its = to.user == 0 ? [log[1], log[0], log[2], log[3]] : to.user == 12 ? log.slice(1) : log;
+            its.forEach((it) => to.json({ text: to.user == 1 ? it.text.replace('100', '999') : it.text }));
+          }
+        };";
+    let run = both_ways(scenario, &format!("{ROOMS}{script}"), 1);
+    let all = Delivery { published: 4, expected: 48, delivered: 48, ..Delivery::default() };
+    assert_eq!(run.delivery, Delivery { altered: 4, diverged: 1, backfilled: 1, ..all });
+    assert_eq!(["catch_up", "typing", "typing_0"].map(|it| run.latency[it].count), [1, 12, 6]);
+}
+
+#[test]
+fn a_loss_just_after_a_join_is_seen_whichever_worker_sent_it() {
+    let scenario = r#"
+        drain: 500ms
+        groups:
+          talkers: { users: 4, steps: [connect: /0, { every: 10ms, for: 3s, steps: [send: "{{ stamp('a') }}"] }] }
+          visitors: { arrive: 20/s, for: 2s, steps: [connect: /1, listen: a, wait: 2ms, send: listening, wait: 500ms, disconnect] }
+        "#;
+    // A talker's second message after that was surely sent after it.
+    let script = "on.message = (from, text) => {
+        if (text == 'listening') return from.had = new Set();
+        for (const to of all().filter((it) => it.user == 1)) {
+          if (to.had?.has(from) && !to.isCheated) to.isCheated = true; else to.send(text);
+          to.had?.add(from);
+        }
+    }";
+    let lab = Lab::new(4);
+    let _server = lab.server(&format!("{ROOMS}{script}"));
+    let lost = lab.run(lab.coordinator(scenario), 1).run().delivery.lost;
+    // On a busy machine the server may fall behind, and then drops a stamp from before the join.
+    assert!((34..=40).contains(&lost), "{lost}");
+}

@@ -69,7 +69,7 @@ fn phoenix_on_a_stand_in_that_its_own_client_accepts() {
     checks
         .delivers(joined, "4s", "{ publish: 'room:1', event: say, data: { text: STAMP } }")
         .fails("{ connect: /, auth: { token: wrong } }", Handshake, "bad token")
-        .unsubscribes("", "'room:2'", "{ emit: say, data: { text: STAMP } }")
+        .unsubscribes("heartbeat: 500ms", "'room:2'", "{ emit: say, data: { text: STAMP } }")
         .fails("connect: /, subscribe: 'room:secret'", Refused, "not your room")
         .fails("connect: /, publish: 'room:1'", Scenario, "`subscribe` first")
         .fails(
