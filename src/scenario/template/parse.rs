@@ -187,7 +187,15 @@ impl Names {
                 Err(at.unknown("field of `user`", field, ["index", "id"]))
             }
             ("row", Some(table)) if table.column(field).is_none() => {
-                Err(at.unknown("column", field, table.columns().iter().map(String::as_str)))
+                let columns = || table.columns().iter().map(String::as_str);
+                let is_no_name = |it: &&str| !it.chars().all(|c| c.is_alphanumeric() || c == '_');
+                Err(match crate::suggest::nearest(field, columns()).filter(is_no_name) {
+                    Some(near) => at.error(
+                        format!("unknown column `{field}`"),
+                        format!("did you mean `row['{near}']`?"),
+                    ),
+                    None => at.unknown("column", field, columns()),
+                })
             }
             ("env", _) if !self.is_set(field) => Err(at.error(
                 format!("the environment variable {field} is not set"),
@@ -200,6 +208,9 @@ impl Names {
     fn undefined(&self, name: &str, at: Position) -> ScenarioError {
         let mend = match name {
             "user" => "`user` is known only in a group's steps and headers",
+            "row" | "rows" if !self.inputs.contains_key("user") => {
+                "a data file is known only in a group's steps and headers; move this part there"
+            }
             "row" | "rows" => "give the group a `data` file",
             "round" => "`round` is known only inside a loop",
             "item" => "`item` is known only inside `for_each`",
