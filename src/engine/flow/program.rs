@@ -40,7 +40,8 @@ impl Flow {
             .process_group(0);
         let cannot = |error| io_failure(ErrorKind::Exec, program, &error);
         let mut guard = Guard::new(None);
-        let mut child = child.spawn().map_err(cannot)?;
+        let unstarted = |error| io_failure(ErrorKind::Scenario, program, &error);
+        let mut child = child.spawn().map_err(unstarted)?;
         guard.watch(&child, Duration::ZERO).await;
         let (mut stderr, mut complaint) = (child.stderr.take().expect("piped"), Vec::new());
         // Only the exit is waited for: a daemon that it started may hold its stderr for ever.
