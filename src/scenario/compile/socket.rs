@@ -24,6 +24,12 @@ impl Compiler<'_> {
             known.push(name);
             known.len() - 1
         });
+        if self.protocol.name == "sse"
+            && !self.group.ruled_out
+            && let Some((key, node)) = fields.one_of(&["deflate", "subprotocols"])?
+        {
+            return Err(node.error(format!("the sse protocol has no `{key}`"), "leave it out"));
+        }
         let too_many = |_| value.error("a user has at most 256 connections", "use more users");
         Ok(Action::Connect(Connect {
             auth: self.special_template(fields, "auth")?,
