@@ -4,6 +4,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
+use hyper::Uri;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Event, Pod, Secret};
 use kube::api::{Api, Patch, PatchParams};
@@ -44,6 +45,7 @@ impl Namespace {
             config.default_namespace.clone_from(namespace);
         }
         let name = config.default_namespace.clone();
+        config.proxy_url = proxy(&config)?;
         let client = Client::try_from(config).map_err(|error| {
             let cause = without_credentials(&error).unwrap_or(error.to_string());
             anyhow!("cannot log in to Kubernetes: {cause}")
@@ -55,6 +57,22 @@ impl Namespace {
             secrets: Api::default_namespaced(client.clone()),
             events: Api::default_namespaced(client),
         })
+    }
+}
+
+/// The library has applied `HTTPS_PROXY` and `NO_PROXY`. Like kubectl, we also keep `HTTPS_PROXY` away
+/// from loopback and from plain HTTP, and take a proxy with no scheme to be `http`.
+fn proxy(config: &Config) -> Result<Option<Uri>> {
+    let Some(proxy) = &config.proxy_url else { return Ok(None) };
+    let is_it = |name| std::env::var(name).is_ok_and(|it| it.parse().ok().as_ref() == Some(proxy));
+    let server = config.cluster_url.to_string().parse::<url::Url>();
+    let is_exempt = server.is_ok_and(|url| url.scheme() == "http" || crate::run::is_local(&url));
+    match proxy.scheme_str() {
+        _ if is_exempt && (is_it("HTTPS_PROXY") || is_it("https_proxy")) => Ok(None),
+        None => Ok(Some(format!("http://{proxy}").parse()?)),
+        Some("http" | "https" | "socks5" | "socks5h") => Ok(Some(proxy.clone())),
+        // The library's own error would print the proxy's password.
+        Some(other) => bail!("cannot reach Kubernetes through a {other} proxy; use http or socks5"),
     }
 }
 
