@@ -82,7 +82,8 @@ impl Checks {
     fn fails(self, steps: &str, kind: ErrorKind, words: &'static str) -> Self {
         let (unconfirmed, steps_shown) =
             (if steps.contains("STAMP") { USERS } else { 0 }, steps.to_owned());
-        self.start(steps, 1, move |Run { errors, delivery, .. }| {
+        let exit = if kind == ErrorKind::Scenario { 3 } else { 1 };
+        self.start(steps, exit, move |Run { errors, delivery, .. }| {
             let found = (errors.total, errors.of_kind(kind), delivery.unconfirmed, delivery.lost);
             assert_eq!(found, (USERS, USERS, unconfirmed, 0), "{steps_shown}\n{errors:?}");
             assert!(errors.groups[0].example.contains(words), "{steps_shown}\n{errors:?}");
