@@ -9,7 +9,7 @@ inputs:
   set:
     description: Params, one KEY=VALUE to a line.
   old:
-    description: The server as it was. It is compared with `target` in alternating rounds, and the gates have no say.
+    description: The server as it was. It is compared with `target` under the same load.
   baseline:
     description: A stored result.json to compare with. If there is no such file yet, only the gates are judged.
   rounds:

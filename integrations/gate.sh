@@ -17,8 +17,8 @@ arguments+=(${ROUNDS:+"--rounds=$ROUNDS"} "--out=$out")
 while IFS= read -r line; do arguments+=(${line:+"--set=$line"}); done <<<"${SET:-}"
 while IFS= read -r line; do arguments+=(${line:+"$line"}); done <<<"${ARGS:-}"
 
-# A summary that an earlier step left must not stand for this run.
-rm -f -- "$out/summary.md"
+# A verdict that an earlier step left must not stand for a run that is refused.
+rm -f -- "$out/summary.md" "$out/junit.xml"
 code=0
 "${CHATSTORM:-chatstorm}" "${arguments[@]}" -- "${SCENARIO:-}" || code=$?
 
@@ -26,7 +26,7 @@ case "$code" in
     0) verdict=pass ;;
     1) verdict=fail ;;
     2) verdict=refused ;;
-    130 | 143) verdict=interrupted ;;
+    129 | 130 | 143) verdict=interrupted ;;
     *) verdict=invalid ;;
 esac
 echo "verdict=$verdict" >>"${GITHUB_OUTPUT:-/dev/null}"

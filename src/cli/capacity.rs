@@ -13,8 +13,6 @@ use crate::scenario::Choices;
     mut_arg("rounds", |arg| arg.help("Rounds in each trial, all of which must hold")),
 )]
 pub struct Args {
-    #[command(flatten)]
-    load: Load,
     /// The param that sets the load: the more, the harder
     #[arg(long, value_name = "PARAM")]
     vary: String,
@@ -27,6 +25,9 @@ pub struct Args {
     /// How long the server gets to recover from a trial that did not hold
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
     rest: Duration,
+    // It comes last, since the help heading of its last flags would cover any that follow.
+    #[command(flatten)]
+    load: Load,
 }
 
 /// A leading number as it was written, and its unit.

@@ -8,6 +8,7 @@ mod compare;
 mod completions;
 mod debug;
 mod destination;
+mod idle_flags;
 mod import;
 mod init;
 #[cfg(feature = "cluster")]
@@ -28,7 +29,7 @@ mod worker;
 use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Bad usage or a bad file: no load was sent.
 const REFUSED: u8 = 2;
@@ -64,7 +65,7 @@ enum Command {
     Serve(serve::Args),
     /// Find the largest value of a param at which the gates hold
     Capacity(capacity::Args),
-    /// Say whether it got worse: two stored results, or two servers in alternating rounds
+    /// Say whether it got worse: two stored results, or two servers under the same load
     Compare(compare::Args),
     /// Write the HTML report of stored results, and their trend
     Report(report::Args),
@@ -80,7 +81,10 @@ pub fn main_with(test: crate::goose::Test) -> ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match arguments().command {
+    let mut parser = Cli::command();
+    let matches = arguments(&mut parser);
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = idle_flags::refuse(&parser, &matches).and_then(|()| match cli.command {
         Command::Run(args) => run::main(args),
         Command::List => list::main(),
         Command::Check(args) => check::main(args),
@@ -96,7 +100,7 @@ pub fn main() -> ExitCode {
         Command::Report(args) => report::main(args),
         #[cfg(feature = "cluster")]
         Command::Worker(args) => worker::main(args),
-    };
+    });
     ExitCode::from(outcome.unwrap_or_else(|error| {
         tell(&format!("error: {error:#}"));
         REFUSED
@@ -104,8 +108,8 @@ pub fn main() -> ExitCode {
 }
 
 /// clap quotes an argument that it refuses, which may be a URL with its password.
-fn arguments() -> Cli {
-    Cli::try_parse().unwrap_or_else(|error| {
+fn arguments(parser: &mut clap::Command) -> clap::ArgMatches {
+    parser.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| {
         let (plain, given) = (error.to_string(), std::env::args_os());
         let given = Vec::from_iter(given.map(|it| it.to_string_lossy().into_owned()));
         let typed = given.iter().flat_map(|it| crate::secrets::typed_credentials(it));

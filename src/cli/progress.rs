@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::tell;
 use crate::engine::Progress;
@@ -17,12 +17,19 @@ const PLAIN_EVERY_US: u64 = 5_000_000;
 pub struct Display {
     label: String,
     estimated_us: u64,
+    bars: MultiProgress,
     bar: Option<ProgressBar>,
     printed_us: u64,
     pub exporter: Option<Exporter>,
 }
 
 impl Display {
+    /// For the runs that go on at the same time as this one's.
+    pub fn beside(&self) -> Self {
+        let exporter = self.exporter.as_ref().map(Exporter::beside);
+        Self { bars: self.bars.clone(), exporter, ..Self::default() }
+    }
+
     fn line(&self, progress: &Progress) -> String {
         let mut parts = vec![
             format!("{} users", count(progress.users)),
@@ -51,11 +58,8 @@ impl Observer for Display {
         if std::io::stderr().is_terminal() {
             let style =
                 ProgressStyle::with_template("{prefix:.bold} {bar:8} {wide_msg}").expect("valid");
-            self.bar = Some(
-                ProgressBar::new(estimated_us.max(1))
-                    .with_style(style)
-                    .with_prefix(self.label.clone()),
-            );
+            let bar = self.bars.add(ProgressBar::new(estimated_us.max(1)));
+            self.bar = Some(bar.with_style(style).with_prefix(self.label.clone()));
         } else {
             tell(&format!("{}: starting", self.label));
         }
@@ -75,7 +79,10 @@ impl Observer for Display {
     }
 
     fn finished(&mut self) {
-        self.bar.take().inspect(ProgressBar::finish_and_clear);
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+            self.bars.remove(&bar);
+        }
     }
 
     fn measured(&mut self, run: &Run) {

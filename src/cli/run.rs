@@ -2,7 +2,7 @@
 
 use std::io::IsTerminal;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -15,11 +15,11 @@ use super::selection::Selection;
 use super::signals::Signals;
 use super::{say, tell};
 use crate::result::{Results, Verdict};
-use crate::run::{self, Exporter, Interrupt, Observer, Options, Output};
+use crate::run::{self, Exporter, Interrupt, Options, Output};
 use crate::scenario::Suite;
 use crate::{report, verdict};
 
-const MAX_THREADS: usize = 1024;
+const MAX_THREADS: i64 = 1024;
 pub const FAILED: u8 = 1;
 pub const INVALID: u8 = 3;
 pub const SIGNALLED: i32 = 128;
@@ -27,9 +27,12 @@ pub const SIGNALLED: i32 = 128;
 const LEAST_COMPARED_ROUNDS: u32 = 3;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("tolerance", |arg| arg.requires("baseline")),
+    mut_arg("figure", |arg| arg.requires("baseline")),
+    mut_arg("may_differ", |arg| arg.requires("baseline")),
+)]
 pub struct Args {
-    #[command(flatten)]
-    load: Load,
     /// Also fail if it is worse than this stored result; runs as many rounds as that did, and at least 3
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
@@ -39,6 +42,9 @@ pub struct Args {
     print_manifest: bool,
     #[command(flatten)]
     criteria: Criteria,
+    // It comes last, since the help heading of its last flags would cover any that follow.
+    #[command(flatten)]
+    load: Load,
 }
 
 #[derive(clap::Args)]
@@ -49,8 +55,8 @@ pub struct Load {
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Worker threads [default: one for each core, or half as many for a target URL on this machine]
-    #[arg(long, value_name = "N")]
-    threads: Option<NonZeroUsize>,
+    #[arg(long, value_name = "N", value_parser = 1..=MAX_THREADS)]
+    threads: Option<i64>,
     /// Makes waits, offsets and choices repeatable [default: random, and stored in the result]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -102,7 +108,7 @@ impl Load {
     ) -> Result<Options> {
         let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
         let options = Options {
-            threads: self.threads.map(|threads| threads.get().min(MAX_THREADS)),
+            threads: self.threads.map(|threads| threads as usize),
             seed,
             rounds: self.rounds.map_or(default_rounds, u32::from),
             allow_exec: self.allow_exec,
@@ -122,6 +128,17 @@ impl Load {
         Ok(options)
     }
 
+    /// Refuses to write over the old side of a comparison, since a retry would then pass.
+    pub fn spare(&self, old: &Path) -> Result<()> {
+        if self.out.as_deref().is_some_and(|folder| Output::would_replace(folder, old)) {
+            bail!(
+                "--out would replace {} with the result that is compared to it; choose another folder",
+                old.display()
+            );
+        }
+        Ok(())
+    }
+
     pub fn output(&self, scenario: &str) -> Result<Output> {
         self.out.as_deref().map_or_else(|| Output::fresh(scenario), Output::at)
     }
@@ -130,7 +147,8 @@ impl Load {
 pub fn main(args: Args) -> Result<u8> {
     let suite = args.load.selection.suite()?;
     let method = args.criteria.method(&catalogs(&suite), None)?;
-    let baseline = args.baseline.as_deref().map(|path| baseline(path, &suite)).transpose()?;
+    let baseline =
+        args.baseline.as_deref().map(|path| baseline(&args, path, &suite)).transpose()?;
     let own = args.baseline.iter().flat_map(|path| {
         ["--baseline".into(), path.display().to_string()]
             .into_iter()
@@ -157,10 +175,12 @@ pub fn main(args: Args) -> Result<u8> {
     })
 }
 
-fn baseline(path: &Path, suite: &Suite) -> Result<Results> {
+fn baseline(args: &Args, path: &Path, suite: &Suite) -> Result<Results> {
     let old = load_side(path)?;
+    args.load.spare(path)?;
     let runs = suite.plans().map(|plan| (plan.variant.as_str(), &plan.params));
     verdict::check_baseline(&old, (&suite.name, &suite.load), runs).context("--baseline")?;
+    args.criteria.check_inputs(&old, Some(&suite.inputs)).context("--baseline")?;
     if !verdict::has_evidence(&old) {
         bail!("--baseline: no run in {} is whole and valid; measure it again", path.display());
     }
@@ -172,7 +192,7 @@ pub fn drive(
     load: &Load,
     options: &Options,
     scenario: &str,
-    work: impl AsyncFnOnce(&Interrupt, &mut dyn Observer) -> Result<Results>,
+    work: impl AsyncFnOnce(&Interrupt, &mut Display) -> Result<Results>,
 ) -> Result<u8> {
     let output = load.output(scenario)?;
     let (outcome, signal) = until_signalled(async |interrupt| {
@@ -180,6 +200,7 @@ pub fn drive(
         if let Some(address) = load.prometheus {
             display.exporter = Some(export(address).await?);
         }
+        output.clear();
         let outcome = work(interrupt, &mut display).await;
         if let Some(crew) = &options.crew
             && let Err(error) = crew.dismiss().await

@@ -53,7 +53,7 @@ impl Selection {
             variants: self.variant.clone(),
             set: self.set.clone(),
             sweep: self.sweep.as_ref().map(swept_values).transpose()?,
-            given: None,
+            ..Choices::default()
         })
     }
 

@@ -1,12 +1,15 @@
-//! What asks a process to end: SIGINT, SIGTERM, and its parent going.
+//! What asks a process to end: SIGINT, SIGTERM, SIGHUP, and its parent going.
 
 use std::io;
 
+use nix::libc;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
+    /// None under `nohup`.
+    hangup: Option<Signal>,
 }
 
 impl Signals {
@@ -15,6 +18,7 @@ impl Signals {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
+            hangup: (!ignores_hangup()).then(|| signal(SignalKind::hangup())).transpose()?,
         })
     }
 
@@ -23,7 +27,17 @@ impl Signals {
         tokio::select! {
             _ = self.interrupt.recv() => SignalKind::interrupt().as_raw_value(),
             _ = self.terminate.recv() => SignalKind::terminate().as_raw_value(),
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => SignalKind::hangup().as_raw_value(),
         }
+    }
+}
+
+fn ignores_hangup() -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only reads.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }
 

@@ -26,6 +26,7 @@ pub fn sentence(it: &Comparison) -> String {
     let most = |side: fn(&Change) -> usize| it.figures.iter().map(side).max().unwrap_or(0) as u64;
     let (old, new) = (most(|figure| figure.old.len()), most(|figure| figure.new.len()));
     let rounds = match it.paired {
+        true if it.together => format!("in {} of rounds run at once", counted(new, "pair")),
         true => format!("in {} of rounds", counted(new, "pair")),
         false => format!("in {} against {old} stored", counted(new, "round")),
     };
@@ -33,6 +34,13 @@ pub fn sentence(it: &Comparison) -> String {
         Answer::Worse => format!("{} of {all} got worse, {rounds}.", with(Answer::Worse)),
         Answer::Better => {
             format!("{} of {all} got better by over {tolerance}, {rounds}.", with(Answer::Better))
+        }
+        Answer::NoChange if with(Answer::CannotTell) > 0 => {
+            let open = it.figures.iter().filter(|figure| figure.answer == Answer::CannotTell);
+            let open = Vec::from_iter(open.map(|figure| format!("`{}`", name(figure)))).join(", ");
+            format!(
+                "No p10 or p50 moved by over {tolerance}, {rounds}. Too noisy to bound: {open}."
+            )
         }
         Answer::NoChange => format!("No figure moved by over {tolerance}, {rounds}."),
         Answer::CannotTell if with(Answer::CannotTell) == 0 => {
@@ -81,6 +89,12 @@ pub fn name(it: &Change) -> String {
 pub fn story(it: &Change) -> String {
     let whose = if it.place.is_empty() { String::new() } else { format!("{}: ", it.place) };
     let [old, new] = sides(it);
+    if it.is_gate {
+        return format!(
+            "{whose}`{}` failed in {new} new rounds, and in {old} old ones.",
+            it.figure
+        );
+    }
     let size = match (it.ratio, it.interval) {
         _ if it.is_new_fault => " over all rounds".to_owned(),
         (Some(ratio), Some(_)) => format!(": {} ({})", change(ratio), interval(it)),
@@ -95,8 +109,12 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
-/// The median round of each side; of a new fault, the total.
+/// The median round of each side; of a new fault, the total; of a gate, the rounds that broke it.
 fn sides(it: &Change) -> [String; 2] {
+    if it.is_gate {
+        let broke = |side: &[f64]| side.iter().filter(|mark| **mark > 0.0).count();
+        return [&it.old, &it.new].map(|side| format!("{} of {}", broke(side), side.len()));
+    }
     let typical = |values: &Vec<f64>| {
         if it.is_new_fault { Some(values.iter().sum()) } else { median(values.clone()) }
     };
@@ -116,6 +134,11 @@ fn change(ratio: f64) -> String {
     }
 }
 
+/// What stands for the size of a change that has no ratio.
+fn unmeasured(it: &Change) -> Option<&'static str> {
+    it.is_new_fault.then_some("new").or(it.is_gate.then_some("fails"))
+}
+
 fn interval(it: &Change) -> String {
     it.interval
         .map_or("–".to_owned(), |(low, high)| format!("{} to {}", change(low), change(high)))
@@ -126,7 +149,7 @@ pub fn table(comparison: &Comparison) -> Table {
         Table::new("Comparison", &["answer", "figure"], &["old", "new", "change", "interval"]);
     for it in &comparison.figures {
         let (word, tone) = word(it.answer);
-        let size = it.ratio.map_or(if it.is_new_fault { "new" } else { "–" }.to_owned(), change);
+        let size = it.ratio.map_or(unmeasured(it).unwrap_or("–").to_owned(), change);
         let [old, new] = sides(it);
         table.rows.push(row![
             Cell::toned(word.to_lowercase(), tone),
@@ -171,7 +194,7 @@ pub fn forest(comparison: &Comparison) -> Forest {
         name: name(it),
         word: word(it.answer).0.to_lowercase(),
         tone: word(it.answer).1,
-        change: it.ratio.map_or(if it.is_new_fault { "new" } else { "" }.to_owned(), change),
+        change: it.ratio.map_or(unmeasured(it).unwrap_or("").to_owned(), change),
         story: story(it).replace('`', ""),
         at: it.ratio.map(place),
         span: it.interval.map(|(low, high)| (place(low), place(high))),

@@ -112,14 +112,14 @@ fn caveats(results: &Results, columns: &[Column]) -> Vec<String> {
     if let Some(it) = &results.comparison {
         caveats.extend(comparison::caveats(it));
         let gates = results.runs.iter().flat_map(|run| &run.gates).filter(|_| !it.with_gates);
-        caveats.extend(gates.filter(|gate| gate.holds == Some(false) && !gate.default).map(
-            |gate| {
-                format!(
-                    "`{}` failed on the new side. Gates have no say in a comparison.",
-                    gate.rule
-                )
-            },
-        ));
+        let failed = gates.filter(|gate| gate.holds == Some(false) && !gate.default);
+        let shared = failed.filter(|gate| it.figures.iter().all(|it| it.figure != gate.rule));
+        caveats.extend(shared.map(|gate| {
+            format!(
+                "`{}` failed on the new side, and the old side did not clearly do better.",
+                gate.rule
+            )
+        }));
     }
     if let Some(rounds) = columns.iter().map(|column| column.rounds.len()).max().filter(|n| *n > 1)
     {

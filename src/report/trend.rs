@@ -133,6 +133,8 @@ fn curves(headline: &Headline, all: &[&Results]) -> IndexMap<String, Vec<Option<
 fn changes(before: &Results, now: &Results) -> Vec<String> {
     let mut changes = IndexSet::new();
     changes.extend((before.load != now.load).then(|| "the scenario".to_owned()));
+    let inputs = before.inputs.as_ref().zip(now.inputs.as_ref());
+    changes.extend(inputs.filter(|(a, b)| a != b).map(|_| "the `env` values or data".to_owned()));
     changes.extend(before.machine.differs_from(&now.machine).then(|| "the machine".to_owned()));
     for run in &now.runs {
         let earlier = before.runs.iter().find(|it| place(before, it) == place(now, run));

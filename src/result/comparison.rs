@@ -22,9 +22,12 @@ pub struct Comparison {
     pub tolerance: f64,
     /// The chance that all intervals hold their true ratios at once.
     pub confidence: f64,
-    /// Whether old and new took turns, round by round.
+    /// Whether each old round has a new one that ran beside it, or just before or after it.
     pub paired: bool,
-    /// Whether the gates have a say in the verdict, as they do in `run --baseline`.
+    /// Whether the two rounds of each pair ran at once.
+    #[serde(default)]
+    pub together: bool,
+    /// Whether a failed gate fails the result whatever the old side did, as in `run --baseline`.
     pub with_gates: bool,
     pub figures: Vec<Change>,
     /// Why the two sides cannot be compared.
@@ -43,6 +46,12 @@ pub struct Change {
     pub unit: Unit,
     /// A count that should be 0, of which the old side had none.
     pub is_new_fault: bool,
+    /// `figure` is a gate, and a round's value is 1 if it broke the gate.
+    #[serde(default)]
+    pub is_gate: bool,
+    /// It can show the new side to be worse, but "no change" does not wait for its interval.
+    #[serde(default)]
+    pub is_secondary: bool,
     /// Its value in each round that counts.
     pub old: Vec<f64>,
     pub new: Vec<f64>,

@@ -61,6 +61,9 @@ pub struct Results {
     /// A checksum of what the scenario has its users do, which tells one edition from another.
     #[serde(default)]
     pub load: String,
+    /// Checksums of the variables and files that shape the load. None in older results.
+    #[serde(default)]
+    pub inputs: Option<Inputs>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub comparison: Option<Comparison>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -127,6 +130,8 @@ impl Machine {
     }
 }
 
+/// By `env.NAME`, or by the name of a file.
+pub type Inputs = std::collections::BTreeMap<String, String>;
 pub type Params = IndexMap<String, serde_json::Value>;
 
 /// Adds each of `from`'s values to the one that `into` has under the same key.

@@ -24,6 +24,7 @@ const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
 const RUNS_SHOWN: usize = 2;
 
 struct Live {
+    lane: u8,
     run: Run,
     users: u64,
 }
@@ -87,17 +88,27 @@ fn labelled<T: ToString>(
     values.into_iter().map(|(name, value)| (Some((label, name.to_string())), value)).collect()
 }
 
-/// By the label of the run.
 #[derive(Clone, Default)]
-pub struct Exporter(Arc<Mutex<IndexMap<String, Live>>>);
+pub struct Exporter {
+    /// By the label of the run.
+    runs: Arc<Mutex<IndexMap<String, Live>>>,
+    /// The runs of one lane follow each other.
+    lane: u8,
+}
 
 impl Exporter {
+    /// For the runs that go on at the same time as this one's.
+    pub fn beside(&self) -> Self {
+        Self { lane: self.lane + 1, ..self.clone() }
+    }
+
     pub fn show(&self, label: &str, run: &Run, users: u64) {
-        let mut runs = self.0.lock().expect("never poisoned");
+        let mut runs = self.runs.lock().expect("never poisoned");
         runs.shift_remove(label);
-        runs.insert(label.to_owned(), Live { run: run.clone(), users });
-        if runs.len() > RUNS_SHOWN {
-            runs.shift_remove_index(0);
+        runs.insert(label.to_owned(), Live { lane: self.lane, run: run.clone(), users });
+        let mut ours = (0..runs.len()).rev().filter(|index| runs[*index].lane == self.lane);
+        if let Some(oldest) = ours.nth(RUNS_SHOWN) {
+            runs.shift_remove_index(oldest);
         }
     }
 
@@ -144,7 +155,7 @@ impl fmt::Debug for Exporter {
 
 impl Collector for Exporter {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let runs = self.0.lock().expect("never poisoned");
+        let runs = self.runs.lock().expect("never poisoned");
         for (name, help, kind, values) in METRICS {
             let mut metric = encoder.encode_descriptor(name, help, None, kind)?;
             for (run, live) in runs.iter() {

@@ -10,6 +10,7 @@ mod preflight;
 mod scrape;
 mod search;
 mod service;
+mod warmup;
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -23,15 +24,15 @@ pub use self::crew::Crew;
 pub use self::exporter::Exporter;
 pub use self::machine::describe as machine;
 pub use self::output::Output;
-pub use self::paired::alternate;
+pub use self::paired::contest;
 pub use self::preflight::{check_services, preflight};
 use self::scrape::Scraper;
 use self::service::Service;
 use crate::engine::Part;
 use crate::engine::{Clock, Engine, Progress, Setup, Tracer};
-use crate::result::{FORMAT, Results, Run, Trial, Verdict};
+use crate::result::{FORMAT, Params, Results, Run, Trial, Verdict};
 use crate::scenario::plan::Target;
-use crate::scenario::{Plan, Stage, Suite};
+use crate::scenario::{Plan, Suite};
 use crate::verdict::{judge, judge_run, overall};
 
 #[derive(Default)]
@@ -85,16 +86,8 @@ pub async fn execute(
     observer: &mut dyn Observer,
 ) -> Result<Results> {
     let mut results = describe(suite, options);
-    let mut runs_by_stage = vec![Vec::new(); suite.stages.len()];
-    let plans = || {
-        suite
-            .stages
-            .iter()
-            .enumerate()
-            .flat_map(|(index, stage)| stage.plans.iter().map(move |plan| (index, plan)))
-    };
-    for (round, (stage, plan)) in
-        (0..options.rounds).flat_map(|round| plans().map(move |plan| (round, plan)))
+    for (round, plan) in
+        (0..options.rounds).flat_map(|round| suite.plans().map(move |plan| (round, plan)))
     {
         let label = label(suite, plan, round, options.rounds);
         let (run, could_start) =
@@ -107,16 +100,12 @@ pub async fn execute(
             };
         // A gate that stops a run protects the server from the later runs too.
         let broke_off = !could_start || run.stopped_by.is_some() || run.lost_workers().count() > 0;
-        runs_by_stage[stage].push(run.clone());
         results.runs.push(run);
         if broke_off {
             break;
         }
     }
-    for (stage, runs) in suite.stages.iter().zip(runs_by_stage).filter(|(_, runs)| !runs.is_empty())
-    {
-        judge_stage(&mut results, stage, runs);
-    }
+    judge_stages(&mut results, suite);
     results.verdict =
         if interrupt.initialized() { Verdict::Interrupted } else { overall(&results) };
     Ok(results)
@@ -150,6 +139,7 @@ fn describe(suite: &Suite, options: &Options) -> Results {
         seed: options.seed,
         command: masked_for(suite, options.command.clone()),
         load: suite.load.clone(),
+        inputs: Some(suite.inputs.clone()),
         version: env!("CARGO_PKG_VERSION").to_owned(),
         machine: machine::describe(),
         ..Results::default()
@@ -173,13 +163,22 @@ fn label(suite: &Suite, plan: &Plan, round: u32, rounds: u32) -> String {
 }
 
 /// Each value of a sweep has its own gates, since they may use the swept param.
-fn judge_stage(results: &mut Results, stage: &Stage, runs: Vec<Run>) {
-    let mut part = Results { runs, sweep: results.sweep.clone(), ..Results::default() };
-    judge(&mut part, &stage.gates);
-    for mut gate in part.gates {
-        gate.rule = stage.plans[0].secrets.mask_settings(&gate.rule);
-        if !results.gates.contains(&gate) {
-            results.gates.push(gate);
+fn judge_stages(results: &mut Results, suite: &Suite) {
+    let swept = |params: &Params| suite.sweep.as_ref().and_then(|name| params.get(name)).cloned();
+    for stage in &suite.stages {
+        let at = swept(&stage.plans[0].params);
+        let runs =
+            Vec::from_iter(results.runs.iter().filter(|it| swept(&it.params) == at).cloned());
+        if runs.is_empty() {
+            continue;
+        }
+        let mut part = Results { runs, sweep: results.sweep.clone(), ..Results::default() };
+        judge(&mut part, &stage.gates);
+        for mut gate in part.gates {
+            gate.rule = stage.plans[0].secrets.mask_settings(&gate.rule);
+            if !results.gates.contains(&gate) {
+                results.gates.push(gate);
+            }
         }
     }
 }
@@ -257,6 +256,7 @@ async fn measure(
     if let Some(service) = service {
         run.notes.extend(service.stop().await);
     }
+    warmup::keep_what_only_it_measured(&mut run);
     judge_run(&mut run, &plan.gates, &plan.catalog);
     for gate in run.gates.iter_mut().chain(&mut run.stopped_by) {
         gate.rule = plan.secrets.mask_settings(&gate.rule);

@@ -18,6 +18,8 @@ const REPORTS: [(&str, Render); 6] = [
     ("report.html", report::html),
 ];
 
+const RESULT: &str = "result.json";
+
 pub struct Output {
     folder: PathBuf,
 }
@@ -61,11 +63,28 @@ impl Output {
         Ok(path)
     }
 
+    /// Whether writing a result into `folder` would replace `stored`: a result, or the folder of one.
+    pub fn would_replace(folder: &Path, stored: &Path) -> bool {
+        let stored = if stored.is_dir() { stored.join(RESULT) } else { stored.to_owned() };
+        let [ours, theirs] = [folder.join(RESULT), stored].map(|path| path.canonicalize().ok());
+        ours.is_some() && ours == theirs
+    }
+
+    /// Removes an earlier run's files, whose verdict must not stand for a run that is killed.
+    pub fn clear(&self) {
+        let _ = std::fs::remove_file(self.folder.join(RESULT));
+        self.clear_reports();
+    }
+
+    fn clear_reports(&self) {
+        REPORTS.iter().for_each(|(name, _)| _ = std::fs::remove_file(self.folder.join(name)));
+    }
+
     /// Returns the path of the HTML report.
     pub fn write_all(&self, results: &Results) -> Result<PathBuf> {
-        let mut last = self.write("result.json", &results.to_json())?;
+        let mut last = self.write(RESULT, &results.to_json())?;
         // Should the disk fill up now, no earlier run's verdict may stand beside this result.
-        REPORTS.iter().for_each(|(name, _)| _ = std::fs::remove_file(self.folder.join(name)));
+        self.clear_reports();
         for (name, render) in REPORTS {
             last = self.write(name, &render(results))?;
         }

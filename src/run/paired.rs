@@ -1,80 +1,180 @@
-//! Two servers in alternating rounds, so that whatever else the machine does falls on both alike.
+//! Two servers under the same load, so that whatever else the machine does falls on both alike.
+//!
+//! Where it can, it loads both at once, with one a few milliseconds behind the other: they then meet
+//! the same bursts of noise, and do not work at the same instant. Otherwise they take turns.
+
+use std::time::Duration;
 
 use anyhow::Result;
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
 
-use super::{Interrupt, Observer, Options, describe, label, masked_for, measure, unstarted};
+use super::preflight::fits_twice;
+use super::{
+    Interrupt, Observer, Options, describe, judge_stages, label, masked_for, measure, unstarted,
+};
 use crate::result::{Comparison, Results, Run, Verdict};
-use crate::scenario::Suite;
-use crate::verdict::{Flaw, Method, compare, flaw, is_settled, judge_comparison};
+use crate::scenario::plan::Start;
+use crate::scenario::{Plan, Suite};
+use crate::verdict::{Flaw, Method, Side, compare, crowding, flaw, is_settled, judge_comparison};
 
 const SIDES: [&str; 2] = ["old", "new"];
+/// Longer than most servers work on one request, and far shorter than a burst of noise.
+const STAGGER_US: u64 = 25_000;
+
+/// The old side's runs, and the new side's.
+type Pair = [Vec<Run>; 2];
+
+struct Contest<'a> {
+    suites: [&'a Suite; 2],
+    options: &'a Options,
+    interrupt: &'a Interrupt,
+    observers: [&'a mut dyn Observer; 2],
+}
 
 /// `suites` are the old and the new: one scenario, aimed at two targets. It runs a pair of rounds to
 /// warm up, then at most `options.rounds` pairs. An error means that nothing was measured.
-pub async fn alternate(
-    suites: [&Suite; 2],
-    method: &Method,
-    options: &Options,
-    interrupt: &Interrupt,
-    observer: &mut dyn Observer,
+pub async fn contest<'a>(
+    suites: [&'a Suite; 2],
+    mut method: Method,
+    options: &'a Options,
+    interrupt: &'a Interrupt,
+    observers: [&'a mut dyn Observer; 2],
 ) -> Result<Results> {
+    let mut contest = Contest { suites, options, interrupt, observers };
     let mut results = describe(suites[1], options);
     results.command = masked_for(suites[0], results.command);
-    let mut old: Vec<Run> = Vec::new();
     let mut notes = Vec::new();
-    let mut is_warmup = true;
-    let mut round = 0;
-    while round < options.rounds {
-        let order = if round.is_multiple_of(2) != is_warmup { [0, 1] } else { [1, 0] };
-        let mut pair: [Vec<Run>; 2] = Default::default();
-        let plans = suites[0].plans().zip(suites[1].plans());
-        for (side, plan) in plans.flat_map(|(old, new)| order.map(|side| (side, [old, new][side])))
-        {
-            let name = match is_warmup {
-                true => label(suites[side], plan, 0, 1) + " warm-up",
-                false => label(suites[side], plan, round, options.rounds),
-            };
-            let name = format!("{name}, {}", SIDES[side]);
-            match measure(plan, &name, round, options, interrupt, observer).await {
-                Ok(run) => pair[side].extend(run),
-                Err(error) if is_warmup && pair.iter().all(Vec::is_empty) => return Err(error),
-                Err(error) => pair[side].push(unstarted(plan, round, &error)),
-            }
-        }
+    if let Some(why) = must_take_turns(suites[1], options).filter(|_| method.together) {
+        method.together = false;
+        notes.push(format!("The sides took turns, because {why}."));
+    }
 
-        let cannot_go_on = interrupt.initialized() || pair.iter().flatten().any(ends_it);
-        let [old_runs, new_runs] = pair;
-        if std::mem::take(&mut is_warmup) {
-            if !cannot_go_on && !old_runs.iter().chain(&new_runs).any(Run::has_faults) {
+    let warm_up = contest.pair(None, false).await?;
+    let is_over = |pair: &Pair| interrupt.initialized() || pair.iter().flatten().any(ends_it);
+    let (mut sides, mut rounds) = (Pair::default(), 0);
+    if is_over(&warm_up) || warm_up.iter().flatten().any(Run::has_faults) {
+        (sides, rounds, method.together) = (warm_up.clone(), 1, false);
+        notes.push(
+            "The warm-up round had faults or was cut short, so it counts as the first, and the \
+             sides took turns."
+                .to_owned(),
+        );
+    }
+    let judged = |[old, new]: &Pair, method: &Method| {
+        let mut results = Results { runs: new.clone(), ..results.clone() };
+        judge_stages(&mut results, suites[1]);
+        (compare(old, &results, method), results)
+    };
+    while rounds < options.rounds && !is_over(&sides) {
+        let pair = contest.pair(Some(rounds), method.together).await?;
+        sides.iter_mut().zip(pair).for_each(|(side, runs)| side.extend(runs));
+        rounds += 1;
+        let looks = method.looks_after(rounds);
+        if method.together && !interrupt.initialized() {
+            let both = [0, 1].map(|side| Side { alone: &warm_up[side], together: &sides[side] });
+            if let Some(why) = crowding(both, looks) {
+                (sides, rounds, method.together) = (Pair::default(), 0, false);
+                notes.push(format!(
+                    "With both sides loaded at once, {why}. So the rounds began again, in turns."
+                ));
                 continue;
             }
-            notes.push(
-                "The warm-up round had faults or was cut short, so it counts as the first.".into(),
-            );
         }
-        old.extend(old_runs);
-        results.runs.extend(new_runs);
-        round += 1;
-        if cannot_go_on || method.looks_after(round) && is_settled(&compare(&old, &results, method))
-        {
+        if looks && is_settled(&judged(&sides, &method).0) {
             break;
         }
     }
 
-    let mut comparison = compare(&old, &results, method);
+    let (mut comparison, mut results) = judged(&sides, &method);
     comparison.notes.extend(notes);
-    // However many rounds went well, a server that has gone must not pass.
-    for (side, runs) in SIDES.iter().zip([&old, &results.runs]) {
-        let last = runs.iter().find(|run| ends_it(run) && !run.invalid.is_empty());
-        if let Some(run) = last.filter(|_| comparison.invalid.is_empty()) {
-            comparison.invalid.push(format!("The {side} side broke off. {}", run.invalid[0]));
+    // However many rounds went well, a comparison that was cut short must not pass.
+    for (side, runs) in SIDES.iter().zip(&sides) {
+        let why = runs.iter().filter(|run| ends_it(run)).find_map(|run| {
+            let stop = run.stopped_by.as_ref().map(|gate| format!("`{}` stopped it.", gate.rule));
+            run.invalid.first().cloned().or(stop)
+        });
+        if let Some(why) = why.filter(|_| comparison.invalid.is_empty()) {
+            comparison.invalid.push(format!("The {side} side broke off. {why}"));
         }
     }
     if interrupt.initialized() {
         results.verdict = Verdict::Interrupted;
     }
-    judge_comparison(&mut results, Comparison { old_runs: old, ..comparison });
+    let [old_runs, _] = sides;
+    judge_comparison(&mut results, Comparison { old_runs, ..comparison });
     Ok(results)
+}
+
+impl Contest<'_> {
+    /// One round of every plan on both sides. No `round` means the warm-up.
+    async fn pair(&mut self, round: Option<u32>, together: bool) -> Result<Pair> {
+        let Self { suites, options, interrupt, .. } = *self;
+        let number = round.unwrap_or(0);
+        let order = if round.is_some_and(|it| it.is_multiple_of(2)) { [0, 1] } else { [1, 0] };
+        let mut pair = Pair::default();
+        for (old, new) in suites[0].plans().zip(suites[1].plans()) {
+            let plans = [old, new];
+            let run = async |side: usize, observer: &mut dyn Observer| {
+                let name = match round {
+                    Some(round) => label(suites[side], plans[side], round, options.rounds),
+                    None => label(suites[side], plans[side], 0, 1) + " warm-up",
+                };
+                let name = format!("{name}, {}", SIDES[side]);
+                measure(plans[side], &name, number, options, interrupt, observer).await
+            };
+            let [first, second] = self.observers.get_disjoint_mut(order).expect("two sides");
+            let outcomes = if together {
+                let later = async {
+                    tokio::time::sleep(stagger(new, options.seed ^ u64::from(number))).await;
+                    run(order[1], *second).await
+                };
+                tokio::join!(run(order[0], *first), later).into()
+            } else {
+                [run(order[0], *first).await, run(order[1], *second).await]
+            };
+            for (side, outcome) in order.into_iter().zip(outcomes) {
+                match outcome {
+                    Ok(run) => pair[side].extend(run),
+                    Err(error) if round.is_none() && pair.iter().all(Vec::is_empty) => {
+                        return Err(error);
+                    }
+                    Err(error) => pair[side].push(unstarted(plans[side], number, &error)),
+                }
+            }
+        }
+        Ok(pair)
+    }
+}
+
+/// How far one side runs behind the other. Where users arrive evenly, it puts each arrival halfway
+/// between two of the other side's. Elsewhere it varies, so that it keeps to no beat of the scenario.
+fn stagger(plan: &Plan, seed: u64) -> Duration {
+    let largest = plan.groups.iter().max_by_key(|group| group.users);
+    let gap_us = largest.and_then(|group| match group.start {
+        Start::Spread(over_us) if group.stages.is_empty() && !group.is_poisson => {
+            over_us.checked_div(group.users).filter(|gap_us| *gap_us > 0)
+        }
+        _ => None,
+    });
+    Duration::from_micros(match gap_us {
+        Some(gap_us) => (STAGGER_US / gap_us * gap_us + gap_us / 2).min(2 * STAGGER_US),
+        None => SmallRng::seed_from_u64(seed).random_range(STAGGER_US / 2..STAGGER_US * 3 / 2),
+    })
+}
+
+/// Why two runs of this scenario cannot go on at once.
+fn must_take_turns(suite: &Suite, options: &Options) -> Option<&'static str> {
+    suite.plans().find_map(|plan| match () {
+        () if options.crew.is_some() => Some("workers do one run at a time"),
+        () if plan.groups.iter().any(|it| it.driver.is_some()) => {
+            Some("Goose does one run at a time")
+        }
+        () if plan.runs_programs => Some("a program that `exec` runs could disturb both"),
+        () if plan.scrapes_elsewhere() => Some("both scrape the same address"),
+        () if !fits_twice(plan, options) => Some("this machine cannot hold the users of both"),
+        () => None,
+    })
 }
 
 fn ends_it(run: &Run) -> bool {

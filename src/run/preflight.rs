@@ -5,17 +5,41 @@ use anyhow::{Result, bail};
 use super::Options;
 use crate::engine::limits;
 use crate::format::count;
-use crate::scenario::Suite;
 use crate::scenario::plan::Target;
+use crate::scenario::{Plan, Suite};
 
 pub fn check_services(suite: &Suite) -> Result<()> {
     for plan in suite.plans() {
         crate::goose::check(plan)?;
+        let network = &plan.network;
+        let unheeded = [
+            ("--http2", network.http2),
+            ("--source", !network.sources.is_empty()),
+            ("a second target", !plan.more_targets.is_empty()),
+        ];
+        if let Some((what, _)) = unheeded.iter().find(|(_, is_given)| *is_given)
+            && plan.groups.iter().any(|group| group.driver.is_some())
+        {
+            bail!("{what} has no effect on Goose's requests; leave it out");
+        }
         if let Target::Service { name, settings } = &plan.target {
             super::service::check(name, settings)?;
         }
     }
     Ok(())
+}
+
+/// Whether this machine can hold two runs of the plan at once. If so, the process is readied for them.
+pub fn fits_twice(plan: &Plan, options: &Options) -> bool {
+    let descriptors = 2 * limits::descriptors_needed(plan, options.part, options.threads(plan));
+    let installed = super::machine::describe().memory_bytes;
+    // The estimate is a lower bound, so half of the memory is left for what it misses.
+    let fits = limits::raise_descriptor_limit().is_ok_and(|limit| descriptors < limit)
+        && (installed == 0 || 4 * limits::memory_needed(plan, options.part) < installed);
+    if fits {
+        limits::make_room_for_descriptors(descriptors);
+    }
+    fits
 }
 
 /// Refuses what cannot run, readies the process for what can, and returns warnings.

@@ -17,6 +17,7 @@ mod suite;
 pub mod template;
 mod text_file;
 pub mod units;
+mod usage;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};

@@ -79,6 +79,7 @@ impl Portable {
             set: self.set,
             sweep: self.point.map(|(param, value)| (param, vec![value])),
             given: Some(Arc::new(self.given)),
+            ..Choices::default()
         })
     }
 }

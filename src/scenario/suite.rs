@@ -11,9 +11,9 @@ use super::fields::Fields;
 use super::params::{self, Settled};
 use super::portable::{Given, Recipe};
 use super::template::{Env, Names, NoUser};
-use super::yaml::{Entry, Node, Shape};
-use super::{Plan, Scenario};
-use crate::result::Headline;
+use super::yaml::{Entry, Node};
+use super::{Plan, Scenario, usage};
+use crate::result::{Headline, Inputs};
 use crate::secrets::MASK;
 use crate::transport::Network;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};
@@ -43,6 +43,8 @@ pub struct Choices {
     pub target: Option<Url>,
     /// Beside `target`.
     pub more_targets: Vec<Url>,
+    /// In a comparison, the other side.
+    pub rival: Option<Url>,
     pub network: Arc<Network>,
     /// Empty means all.
     pub variants: Vec<String>,
@@ -58,6 +60,7 @@ pub struct Suite {
     pub about: String,
     /// A checksum of what its users do.
     pub load: String,
+    pub inputs: Inputs,
     pub headlines: Vec<Headline>,
     pub sweep: Option<String>,
     /// One for each value of the sweep, or just one.
@@ -108,7 +111,8 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
     let mut suite = Suite {
         name,
         about,
-        load: checksum(top),
+        load: usage::checksum(top),
+        inputs: Inputs::new(),
         headlines: Vec::new(),
         sweep: swept,
         stages: Vec::new(),
@@ -120,6 +124,8 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
         }
         None => vec![None],
     };
+    let is_chosen =
+        |name: &str| choices.variants.is_empty() || choices.variants.iter().any(|it| it == name);
     for (place, point) in (1..).zip(&points) {
         let set: Vec<_> = choices.set.iter().cloned().chain(point.clone()).collect();
         // Every variant is compiled, chosen or not: a gate may name what only another measures.
@@ -134,6 +140,8 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
         let mut stage = Stage { plans: Vec::new(), gates: gates(top, &mut base, &catalog)? };
         for (mut plan, mut params) in compiled {
             plan.gates = gates(top, &mut params.names, &catalog)?;
+            // A gate that will be skipped must not replace a default one.
+            plan.gates.retain(|gate| gate.variants().into_iter().all(is_chosen));
             plan.catalog.variants = catalog.variants.clone();
             // Masked values would all look alike, and so be merged as rounds of one.
             if let Some(shown) = point.as_ref().and_then(|(param, _)| plan.params.get_mut(param))
@@ -149,12 +157,16 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
                 files: tables.paths(),
                 varied: params.varied,
             };
-            if choices.variants.is_empty() || choices.variants.contains(&plan.variant) {
+            if is_chosen(&plan.variant) {
                 stage.plans.push(Arc::new(plan));
             }
         }
         suite.headlines = headlines(top, &catalog)?;
         suite.stages.push(stage);
+    }
+    if given.is_none() {
+        usage::refuse_idle_params(top, choices, &suite)?;
+        suite.inputs = usage::inputs(top, &env, &tables);
     }
     Ok(suite)
 }
@@ -231,25 +243,6 @@ fn gates(top: Fields, names: &mut Names, catalog: &Catalog) -> Checked<Vec<Gate>
             .map_err(|RuleError { cause, mend }| node.error(cause, mend))
     };
     rules("gates", false).chain(rules("stop_unless", true)).map(gate).collect()
-}
-
-/// Comments, layout, gates and the target may change without changing it.
-fn checksum(top: Fields) -> String {
-    fn add(sum: &mut flate2::Crc, node: &Node) {
-        match &node.shape {
-            Shape::Scalar { text, .. } => sum.update(text.as_bytes()),
-            Shape::List(items) => items.iter().for_each(|item| add(sum, item)),
-            Shape::Map(entries) => entries.iter().for_each(|entry| {
-                sum.update(entry.key.as_bytes());
-                add(sum, &entry.value);
-            }),
-        }
-        sum.update(&[0]);
-    }
-    let mut sum = flate2::Crc::new();
-    let parts = ["groups", "protocol", "warmup"].into_iter().filter_map(|key| top.get(key));
-    parts.for_each(|node| add(&mut sum, node));
-    format!("{:08x}", sum.sum())
 }
 
 fn headlines(top: Fields, catalog: &Catalog) -> Checked<Vec<Headline>> {

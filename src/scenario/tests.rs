@@ -104,7 +104,7 @@ fn a_gate_on_an_unknown_name_or_of_the_wrong_type_is_refused() {
 fn set_goes_over_a_variant_and_keeps_text_as_text() {
     let text = "params: { n: 1, code: abc, rooms: [a], api_key: k }
 variants: { small: , large: { n: 5, code: x } }
-groups: { a: { users: '{{ n * 2 }}', steps: [wait: 1s] } }";
+groups: { a: { users: '{{ n * 2 }}', steps: [mark: '{{ code }} {{ rooms }}'] } }";
     let suite = plan_with(text, &[("code", "1.10"), ("rooms", "b,007")]).unwrap();
     assert_eq!(suite.plans().map(|plan| plan.users()).collect::<Vec<_>>(), [2, 10]);
     let params = serde_json::to_string(&suite.stages[0].plans[1].params).unwrap();
@@ -158,7 +158,8 @@ const ONE_GET: &str = "target: ws://h\ngroups: { a: { users: 1, steps: [get: /] 
 
 #[test]
 fn a_set_value_is_read_as_its_default_is_and_as_people_type_it() {
-    let text = format!("{ONE_GET}name: ~\nparams: {{ loud: true, users: 5, code: no1 }}");
+    let text = with_steps("- mark: '{{ [loud, users, code] }}'")
+        + "name: ~\nparams: { loud: true, users: 5, code: no1 }";
     let suite = plan_with(&text, &[("loud", "no"), ("users", "10,000"), ("code", "no")]).unwrap();
     let params = serde_json::to_string(&suite.stages[0].plans[0].params).unwrap();
     assert_eq!((&*suite.name, &*params), ("s", r#"{"loud":false,"users":10000,"code":"no"}"#));
@@ -166,7 +167,8 @@ fn a_set_value_is_read_as_its_default_is_and_as_people_type_it() {
 
 #[test]
 fn swept_values_stay_apart_when_they_are_masked() {
-    let text = format!("{ONE_GET}params: {{ max_tokens: 1 }}\nsweep: {{ max_tokens: [1, 10] }}");
+    let text = with_steps("- get: /{{ max_tokens }}")
+        + "params: { max_tokens: 1 }\nsweep: { max_tokens: [1, 10] }";
     let suite = plan_with(&text, &[]).unwrap();
     let shown = Vec::from_iter(suite.plans().map(|plan| plan.params["max_tokens"].clone()));
     assert_eq!(shown, ["*** (1)", "*** (2)"]);

@@ -3,7 +3,7 @@
 use super::RuleError;
 use super::doubts::flaw;
 use crate::format;
-use crate::result::{Params, Results, Run};
+use crate::result::{Inputs, Params, Results, Run};
 
 /// Refuses results of another scenario, or with no run like one of `runs`: a variant and its params.
 pub fn check_baseline<'a>(
@@ -40,6 +40,33 @@ pub fn check_baseline<'a>(
     Ok(())
 }
 
+/// Refuses sides whose users were given different variables or files, but for those that `may_differ`.
+pub fn check_inputs(
+    old: Option<&Inputs>,
+    new: Option<&Inputs>,
+    may_differ: &[String],
+) -> Result<(), RuleError> {
+    let Some((old, new)) = old.zip(new) else { return Ok(()) };
+    let mut names = old.keys().chain(new.keys());
+    if let Some(name) = may_differ.iter().find(|it| names.clone().all(|name| name != *it)) {
+        let known = Vec::from_iter(new.keys().map(String::as_str)).join(", ");
+        let mend =
+            if known.is_empty() { "leave it out".into() } else { format!("name one of: {known}") };
+        return Err(RuleError::new(format!("--may-differ: the load does not use `{name}`"), mend));
+    }
+    // A file that only one side has was chosen by a param or a variable, and those are compared.
+    let differs = |name: &&String| old.get(*name).zip(new.get(*name)).is_some_and(|(a, b)| a != b);
+    match names.find(|name| differs(name) && !may_differ.contains(name)) {
+        Some(name) => Err(RuleError::new(
+            format!("`{name}` differs between the sides"),
+            format!(
+                "measure both with the same, or pass `--may-differ {name}` if it does not change the load"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Whether any of its runs says something about the server.
 pub fn has_evidence(results: &Results) -> bool {
     results.runs.iter().any(|run| flaw(run).is_none())
@@ -59,6 +86,14 @@ pub fn differences(old: &Results, new: &Results) -> Vec<String> {
     let threads = |side: &Results| side.runs.iter().map(|run| run.generator.threads).max();
     if let Some((old, new)) = threads(old).zip(threads(new)).filter(|(old, new)| old != new) {
         notes.push(format!("The generator's threads went from {old} to {new}."));
+    }
+    if old.inputs.is_none() || new.inputs.is_none() {
+        notes
+            .push("A side is too old to say which `env` values and data files it used.".to_owned());
+    }
+    let http2 = |side: &Results| side.command.iter().any(|word| word == "--http2");
+    if http2(old) != http2(new) {
+        notes.push("Only one side used --http2.".to_owned());
     }
     if old.version != new.version {
         notes.push(format!("chatstorm went from version {} to {}.", old.version, new.version));

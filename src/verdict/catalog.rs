@@ -109,6 +109,7 @@ impl Catalog {
     pub(super) fn of_runs<'a>(runs: impl Iterator<Item = &'a Run>) -> Self {
         let mut names = Self { kinds: vec!["delivery".to_owned()], ..Self::default() };
         for run in runs {
+            add_new(&mut names.variants, [run.variant.clone()].into_iter());
             add_new(&mut names.latencies, run.latency.keys().cloned());
             add_new(&mut names.kinds, run.kinds.keys().cloned());
             add_new(&mut names.counters, run.counter_totals().map(|(name, _)| name.to_owned()));

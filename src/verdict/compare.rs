@@ -3,18 +3,19 @@
 use std::collections::HashSet;
 
 use super::doubts::flaw;
-use super::ratio::Estimator;
+use super::ratio::{Estimator, shift};
 use super::syntax::in_word;
-use super::{Catalog, Figure, defaults};
+use super::{Catalog, Figure, answer, breaches, defaults};
 use crate::format;
-use crate::result::{Answer, Change, Comparison, ErrorKind, Results, Run, Unit, Verdict};
+use crate::result::{Answer, Change, Comparison, ErrorKind, Results, Run, Unit};
 
 const CONFIDENCE: f64 = 0.95;
 const TRIM: f64 = 0.2;
 const FIRST_LOOK: u32 = 4;
+const CPU_METRIC: &str = "process_cpu_seconds_total";
 /// Noise only adds time, so a low percentile shows a slower server through bursts that hide it in
-/// the others.
-const PERCENTILES: [&str; 3] = ["p10", "p50", "p99"];
+/// the others. On a shared machine the p99 is mostly those bursts, and so it is secondary.
+const PERCENTILES: [(&str, bool); 3] = [("p10", false), ("p50", false), ("p99", true)];
 /// Latencies that mostly time the set-up of what a scenario is about, and then the parts of `connect`.
 pub const SET_UP: [&str; 6] =
     ["http", "connect", "connect_dns", "connect_tcp", "connect_tls", "connect_upgrade"];
@@ -26,6 +27,8 @@ pub struct Method {
     pub figures: Vec<String>,
     /// For rounds in pairs, how many there may be. None for runs that were made apart.
     pub most_pairs: Option<u32>,
+    /// Whether both rounds of a pair run at once.
+    pub together: bool,
 }
 
 impl Method {
@@ -35,21 +38,26 @@ impl Method {
         Some(pairs) == self.most_pairs || pairs >= FIRST_LOOK && pairs.is_multiple_of(2)
     }
 
-    /// Each figure and each look is one more chance to be wrong, so they share the risk.
-    fn risk(&self, figures: usize) -> f64 {
-        let looks = (1..=self.most_pairs.unwrap_or(0)).filter(|n| self.looks_after(*n)).count();
-        (1.0 - CONFIDENCE) / (figures.max(1) * looks.max(1)) as f64
+    /// Each figure and each look is one more chance to be wrong, so they share the risk. The last
+    /// look gets half of it, since an earlier one that is unclear costs only time.
+    fn risk(&self, figures: usize, pairs: u32) -> f64 {
+        let most = self.most_pairs.unwrap_or(0);
+        let share = match (1..most).filter(|n| self.looks_after(*n)).count() {
+            0 => 1.0,
+            _ if pairs >= most => 0.5,
+            earlier => 0.5 / earlier as f64,
+        };
+        (1.0 - CONFIDENCE) * share / figures.max(1) as f64
     }
+}
 
-    fn answer(&self, interval: Option<(f64, f64)>) -> Answer {
-        let most = 1.0 + self.tolerance;
-        match interval {
-            Some((low, _)) if low > most => Answer::Worse,
-            Some((_, high)) if high < 1.0 / most => Answer::Better,
-            Some((low, high)) if low >= 1.0 / most && high <= most => Answer::NoChange,
-            _ => Answer::CannotTell,
-        }
-    }
+/// A figure that is yet to be judged.
+struct Evidence {
+    change: Change,
+    /// The share of its rounds to set aside at each end.
+    trim: f64,
+    /// A ratio for each pair, where there is a steadier one than that of its two values.
+    shifts: Option<Vec<f64>>,
 }
 
 /// The rounds that count, of one variant at one value of the sweep.
@@ -100,7 +108,8 @@ impl Sides<'_> {
         all.filter(|it| it.old.iter().chain(&it.new).any(|count| *count > 0.0)).collect()
     }
 
-    fn main_figures(&self, catalog: &Catalog, new: &Results) -> Vec<String> {
+    /// Each with whether it is secondary.
+    fn main_figures(&self, catalog: &Catalog, new: &Results) -> Vec<(String, bool)> {
         let gates = self.new.iter().flat_map(|run| &run.gates).map(|gate| &gate.rule);
         let rules = gates.chain(new.headlines.iter().map(|it| &it.figure));
         let words: HashSet<&str> = rules.flat_map(|rule| rule.split(|c| !in_word(c))).collect();
@@ -116,7 +125,24 @@ impl Sides<'_> {
         };
         let first = catalog.latencies.iter().map(rank).min();
         let names = catalog.latencies.iter().filter(|name| Some(rank(name)) == first);
-        names.flat_map(|name| PERCENTILES.map(|it| format!("{name}.{it}"))).collect()
+        let figures = |name| PERCENTILES.map(|(it, secondary)| (format!("{name}.{it}"), secondary));
+        names.flat_map(figures).collect()
+    }
+
+    /// For the p50 of a latency, how far all its samples moved in each pair.
+    fn shifts(&self, figure: &str) -> Option<Vec<f64>> {
+        let name = figure.strip_suffix(".p50").filter(|_| self.paired)?;
+        let pairs = self.old.iter().zip(&self.new);
+        let both = pairs.filter_map(|(old, new)| old.latency.get(name).zip(new.latency.get(name)));
+        Some(Vec::from_iter(both.map(|(old, new)| shift(old, new)))).filter(|it| !it.is_empty())
+    }
+
+    /// The server's CPU time for each request or frame that it was sent, if both sides report it.
+    fn cpu_figure(&self) -> Option<String> {
+        let (name, _) = self.new[0].server.iter().find(|(_, it)| it.metric == CPU_METRIC)?;
+        let has_it = |run: &Run| run.server.get(name).is_some_and(|it| it.total > Some(0.0));
+        let figure = format!("server.{name}.total / (traffic.requests + traffic.frames_out)");
+        self.runs().all(has_it).then_some(figure)
     }
 }
 
@@ -124,38 +150,63 @@ impl Sides<'_> {
 pub fn compare(old: &[Run], new: &Results, method: &Method) -> Comparison {
     let paired = method.most_pairs.is_some();
     let (mut invalid, mut notes) = (Vec::new(), Vec::new());
-    // Each with the share of its rounds to trim. A fault in a few rounds is no outlier.
-    let mut changes: Vec<(Change, f64)> = Vec::new();
-    let mut new_faults = Vec::new();
+    let mut changes: Vec<Evidence> = Vec::new();
+    // New faults and broken gates, which need no interval.
+    let mut plain = breaches::across_variants(old, new);
     for sides in places(old, new, paired, &mut invalid, &mut notes) {
         let catalog = Catalog::of_runs(sides.runs());
-        let figures = match method.figures.is_empty() {
-            true => sides.main_figures(&catalog, new),
-            false => method.figures.clone(),
-        };
-        changes.extend(figures.iter().map(|name| (sides.named(name, &catalog), TRIM)));
+        let mut figures = Vec::from_iter(method.figures.iter().map(|name| (name.clone(), false)));
+        if figures.is_empty() {
+            figures = sides.main_figures(&catalog, new);
+            // CPU time drifts with the machine's speed, which only rounds that run at once share.
+            figures.extend(sides.cpu_figure().filter(|_| method.together).map(|it| (it, true)));
+        }
+        changes.extend(figures.iter().map(|(name, is_secondary)| Evidence {
+            change: Change { is_secondary: *is_secondary, ..sides.named(name, &catalog) },
+            trim: TRIM,
+            shifts: sides.shifts(name),
+        }));
+        plain.extend(breaches::of_rounds(&sides.old, &sides.new, &catalog, &sides.place));
         for fault in sides.faults(&catalog) {
             if fault.old.iter().all(|count| *count == 0.0) {
-                new_faults.push(Change { is_new_fault: true, answer: Answer::Worse, ..fault });
-            } else if !figures.contains(&fault.figure) {
-                changes.push((fault, 0.0));
+                plain.push(Change { is_new_fault: true, answer: Answer::Worse, ..fault });
+            } else if figures.iter().all(|(name, _)| *name != fault.figure) {
+                // A fault in a few rounds is no outlier.
+                changes.push(Evidence { change: fault, trim: 0.0, shifts: None });
             }
         }
     }
 
-    let risk = method.risk(changes.len());
-    let judge = |(change, trim): (Change, f64)| {
-        let estimate = Estimator { paired, trim, risk }.ratio(&change.old, &change.new);
+    for name in &method.figures {
+        let has_both = |it: &Change| it.figure == *name && !it.old.is_empty() && !it.new.is_empty();
+        if invalid.is_empty() && !changes.iter().any(|it| has_both(&it.change)) {
+            invalid.push(format!("`{name}` has no value on one side or both."));
+        }
+    }
+
+    if invalid.is_empty() && changes.is_empty() && plain.is_empty() {
+        invalid.push("Neither side has a latency to compare.".to_owned());
+    }
+
+    let pairs = new.runs.iter().map(|run| run.round.saturating_add(1)).max().unwrap_or(0);
+    let risk = method.risk(changes.len(), pairs);
+    let judge = |Evidence { change, trim, shifts }| {
+        let estimator = Estimator { paired, trim, risk };
+        let estimate = match shifts {
+            Some(shifts) => estimator.ratio(&vec![1.0; shifts.len()], &shifts),
+            None => estimator.ratio(&change.old, &change.new),
+        };
         let (ratio, interval) = estimate.map_or((None, None), |(ratio, it)| (Some(ratio), it));
-        Change { ratio, interval, answer: method.answer(interval), ..change }
+        let change = Change { ratio, interval, ..change };
+        Change { answer: answer::of_figure(&change, method.tolerance), ..change }
     };
-    let figures: Vec<Change> =
-        new_faults.into_iter().chain(changes.into_iter().map(judge)).collect();
+    let figures: Vec<Change> = plain.into_iter().chain(changes.into_iter().map(judge)).collect();
     Comparison {
-        answer: overall(&figures, method.tolerance, invalid.is_empty()),
+        answer: answer::overall(&figures, method.tolerance, invalid.is_empty()),
         tolerance: method.tolerance,
         confidence: CONFIDENCE,
         paired,
+        together: method.together,
         figures,
         invalid,
         notes,
@@ -208,43 +259,4 @@ fn places<'a>(
         invalid.push("No round was run.".to_owned());
     }
     places
-}
-
-fn overall(figures: &[Change], tolerance: f64, is_valid: bool) -> Answer {
-    let any = |answer| figures.iter().any(|it| it.answer == answer);
-    let looks_worse = |it: &Change| it.ratio.is_none_or(|ratio| ratio > 1.0 + tolerance);
-    match () {
-        () if any(Answer::Worse) => Answer::Worse,
-        () if !is_valid || figures.is_empty() => Answer::CannotTell,
-        () if any(Answer::Better) && !figures.iter().any(looks_worse) => Answer::Better,
-        () if any(Answer::CannotTell) => Answer::CannotTell,
-        () => Answer::NoChange,
-    }
-}
-
-/// Whether more rounds are not worth their time.
-pub fn is_settled(comparison: &Comparison) -> bool {
-    // A fault that comes now and then may yet come on the old side too.
-    let is_sure = |it: &Change| !it.is_new_fault || it.new.iter().all(|count| *count > 0.0);
-    let cannot_be_worse =
-        |it: &Change| it.interval.is_some_and(|(_, high)| high <= 1.0 + comparison.tolerance);
-    match comparison.answer {
-        Answer::Worse => {
-            comparison.figures.iter().any(|it| it.answer == Answer::Worse && is_sure(it))
-        }
-        Answer::Better | Answer::NoChange => comparison.figures.iter().all(cannot_be_worse),
-        Answer::CannotTell => !comparison.invalid.is_empty(),
-    }
-}
-
-/// Stores the comparison, and gives the results its verdict.
-pub fn judge_comparison(results: &mut Results, comparison: Comparison) {
-    let verdict = match comparison.answer {
-        Answer::Worse => Verdict::Fail,
-        _ if !comparison.invalid.is_empty() => Verdict::Invalid,
-        _ => Verdict::Pass,
-    };
-    let keeps_own = comparison.with_gates || results.verdict == Verdict::Interrupted;
-    results.verdict = if keeps_own { results.verdict.max(verdict) } else { verdict };
-    results.comparison = Some(comparison);
 }

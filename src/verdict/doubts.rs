@@ -12,7 +12,7 @@ pub enum Flaw {
     Generator,
     /// Nothing ever connected.
     Unreached,
-    /// It was interrupted, never began, or measured nothing.
+    /// It was interrupted, never began, measured nothing, or met a mistake in the scenario.
     Incomplete,
 }
 
@@ -23,6 +23,7 @@ pub fn flaw(run: &Run) -> Option<Flaw> {
         Verdict::Invalid if run.lost_workers().count() > 0 => Some(Flaw::Incomplete),
         Verdict::Invalid if exhausted(run).or(fell_behind(run)).is_some() => Some(Flaw::Generator),
         Verdict::Invalid if unreached(run).is_some() => Some(Flaw::Unreached),
+        Verdict::Invalid if mistaken(run).is_some() => Some(Flaw::Incomplete),
         Verdict::Invalid if lag_explains(&run.gates) || clocks_decide(&run.gates) => None,
         Verdict::Invalid | Verdict::Interrupted => Some(Flaw::Incomplete),
     }
@@ -34,7 +35,7 @@ pub fn doubts(run: &Run) -> Vec<String> {
     doubts.extend([exhausted(run), fell_behind(run)].into_iter().flatten());
     if doubts.is_empty() {
         doubts.extend(
-            [unreached, within_clocks, within_lag, all_warmup, empty]
+            [unreached, mistaken, within_clocks, within_lag, all_warmup, empty]
                 .iter()
                 .find_map(|doubt| doubt(run)),
         );
@@ -129,6 +130,20 @@ fn unreached(run: &Run) -> Option<String> {
             },
         ),
         None => "Nothing ever connected: no user got to a `connect` or an HTTP step.".to_owned(),
+    })
+}
+
+/// Errors are in the order in which they first came. A step that cannot be done after the server has
+/// failed may only lack what the server should have given, so it is the first error that counts.
+fn mistaken(run: &Run) -> Option<String> {
+    let first = run.errors.groups.first().filter(|it| it.kind == ErrorKind::Scenario)?;
+    run.gates.iter().any(|gate| gate.holds == Some(false)).then(|| {
+        format!(
+            "The scenario could not be followed, at {}: {}. Mend that step; `chatstorm debug` \
+             shows what each user has.",
+            first.step,
+            first.example.trim_end_matches('.'),
+        )
     })
 }
 

@@ -73,7 +73,7 @@ impl Gate {
     }
 
     /// The variants that it names, each once.
-    pub(super) fn variants(&self) -> Vec<&str> {
+    pub fn variants(&self) -> Vec<&str> {
         let named = self.terms().into_iter().filter_map(|term| term.variant.as_deref());
         named.collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }

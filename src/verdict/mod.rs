@@ -1,8 +1,11 @@
 //! Gates and verdicts: pure functions of results, partial ones too.
 
+mod answer;
 mod baseline;
+mod breaches;
 mod catalog;
 mod compare;
+mod crowding;
 mod defaults;
 mod doubts;
 mod expression;
@@ -13,9 +16,11 @@ mod ratio;
 mod syntax;
 mod term;
 
-pub use baseline::{check_baseline, differences, has_evidence};
+pub use answer::{is_settled, judge_comparison};
+pub use baseline::{check_baseline, check_inputs, differences, has_evidence};
 pub use catalog::{Catalog, RESERVED};
-pub use compare::{Method, SET_UP, compare, is_settled, judge_comparison};
+pub use compare::{Method, SET_UP, compare};
+pub use crowding::{Side, crowding};
 pub use doubts::{Flaw, flaw};
 pub use gate::{Figure, Gate};
 pub use judge::{judge, judge_run, overall, reason_to_stop};

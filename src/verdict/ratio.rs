@@ -6,6 +6,8 @@
 
 use distrs::StudentsT;
 
+use crate::result::Distribution;
+
 /// Histograms keep three digits, so equal values are not known to be equal beyond that.
 const RESOLUTION: f64 = 0.001;
 /// Keeps an interval finite: e to this power is about a million.
@@ -77,6 +79,22 @@ impl Estimator {
         });
         Some((ratio(mean), interval))
     }
+}
+
+/// The median ratio of a new sample to an old one, which is the estimate of Hodges and Lehmann.
+/// Where noise delays about half of the samples, a median jumps between the delayed and the
+/// undelayed from round to round, and this does not.
+pub fn shift(old: &Distribution, new: &Distribution) -> f64 {
+    const POINTS: u32 = 64;
+    let [old, new] = [old, new].map(|latency| {
+        let samples = latency.samples();
+        let at = |point| samples.quantile_us((f64::from(point) + 0.5) / f64::from(POINTS));
+        Vec::from_iter((0..POINTS).map(|point| at(point).max(1) as f64))
+    });
+    let mut ratios =
+        Vec::from_iter(new.iter().flat_map(|new| old.iter().map(move |old| new / old)));
+    let middle = ratios.len() / 2;
+    *ratios.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
 /// Its variance and degrees of freedom. A lone round is taken to vary as the other side's do.

@@ -123,7 +123,7 @@ fn a_flood_of_large_frames_for_a_slow_reaction() {
     }",
     );
     let steps = "connect: /, { react: a, steps: [wait: 1m] }, { expect: end, timeout: 50s }";
-    let errors = against(&server.url(), "websocket", steps).survives(1).errors;
+    let errors = against(&server.url(), "websocket", steps).survives(3).errors;
     assert!(errors.total >= 9 && errors.groups[0].example.contains("16 MiB"), "{errors:?}");
 }
 

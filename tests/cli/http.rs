@@ -90,7 +90,7 @@ fn each_user_has_its_own_cookies_also_on_its_socket() {
 #[test]
 fn a_value_cannot_add_a_header() {
     let scenario = r#"groups: { a: { users: 1, steps: [get: /, { get: /, headers: { A: "{{ user.id }}\r\nB: 1" } }] } }"#;
-    let run = Chatstorm::run(scenario, &Server::ws("")).fails();
+    let run = Chatstorm::run(scenario, &Server::ws("")).exits(3).run();
     assert_eq!(run.traffic.requests, 1);
     assert!(run.errors.groups[0].example.contains("line break"));
 }

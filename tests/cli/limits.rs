@@ -92,7 +92,7 @@ fn a_full_disk_leaves_only_whole_files_of_one_run() {
         assert_eq!(result.is_ok(), outcome.path("kept/result.json").exists());
         endings.push((result.is_ok(), outcome.path("kept/report.html").exists()));
     }
-    assert_eq!(endings, [(false, true), (true, false)], "the old report goes with its result");
+    assert_eq!(endings, [(true, false); 2], "the old report is gone");
 }
 
 #[test]

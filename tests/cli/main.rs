@@ -1,5 +1,6 @@
 //! The binary, end to end, against servers that we did not write.
 
+mod applied;
 mod audit;
 mod autobahn;
 mod capacity;
@@ -35,4 +36,5 @@ mod timing;
 mod tls;
 mod transports;
 mod values;
+mod verdicts;
 mod writing;

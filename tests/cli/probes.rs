@@ -40,6 +40,6 @@ fn the_lag_and_the_write_that_never_showed_are_found() {
 
 #[test]
 fn a_reply_that_repeats_the_question_is_not_taken_for_the_answer() {
-    let run = Chatstorm::run(&scenario(""), &pipeline()).fails();
+    let run = Chatstorm::run(&scenario(""), &pipeline()).exits(3).run();
     assert!(run.errors.groups[0].example.contains("never written"), "{:?}", run.errors);
 }

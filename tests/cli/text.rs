@@ -22,7 +22,8 @@ fn cells_and_saved_values_add_nothing_to_a_url_or_to_the_headers() {
         { repeat: 1, steps: [{ connect: /saved, headers: { A: "{{ v }}" } }] },
         { repeat: 1, steps: [{ connect: /offered, subprotocols: ["{{ v }}"] }] },
         connect: "/{{ v }}"] } }"#;
-    let run = Chatstorm::run(scenario, &server).file("d.csv", "v\n\"x/y&z\nX: 1\"\n").fails();
+    let run =
+        Chatstorm::run(scenario, &server).file("d.csv", "v\n\"x/y&z\nX: 1\"\n").exits(3).run();
     let (cell, saved) = ("x%2Fy%26z%0AX%3A%201", "a%2Fb%3Fc%23d%26e%3Df%20%25%0D%0AX%3A%201");
     assert_eq!(server.get("/seen"), json!([format!("/{cell}?q={cell}"), format!("/{saved}")]));
     assert_eq!(run.errors.total, 3, "{:?}", run.errors);
@@ -64,7 +65,7 @@ fn a_cell_cannot_lead_a_url_to_another_path_or_host() {
         steps[0], steps[1]
     );
     let cells = format!("up,port\n..,{}@127.0.0.1:{}\n", home.port, away.port);
-    let errors = Chatstorm::run(&scenario, &home).file("d.csv", cells).fails().errors;
+    let errors = Chatstorm::run(&scenario, &home).file("d.csv", cells).exits(3).run().errors;
     assert_eq!(errors.of_kind(chatstorm::result::ErrorKind::Scenario), 2, "{errors:?}");
     assert_eq!([home.get("/seen"), away.get("/seen")], [json!(["/"]), json!([])]);
 }

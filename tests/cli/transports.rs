@@ -43,7 +43,7 @@ fn binary_frames_carry_the_bytes_that_were_written() {
     );
     let steps = "connect: /, { send: '00 FF', binary: hex }, expect: true 00ff., { send: AP4=, binary: base64 },
         expect: true 00fe., { send: é, binary: true }, expect: true c3a9., send: é, expect: false c3a9., { send: xy, binary: hex }";
-    let errors = Chatstorm::run(&users(1, steps), &server).fails().errors;
+    let errors = Chatstorm::run(&users(1, steps), &server).exits(3).run().errors;
     assert!(errors.total == 1 && errors.groups[0].example.contains("not hex"), "{errors:?}");
 }
 

@@ -1,12 +1,12 @@
 //! The statistics of a comparison, held by seeded simulations, and its rules.
 
 use chatstorm::result::*;
-use chatstorm::verdict::{Method, compare, is_settled};
+use chatstorm::verdict::{Method, compare, is_settled, judge_comparison};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
-use crate::made::{MS, error, latency, results, sound};
+use crate::made::{MS, error, judged, latency, results, sound};
 
 const TRIES: u64 = 400;
 const FIGURES: [&str; 4] = ["duration", "users", "traffic.frames_in", "traffic.requests"];
@@ -37,7 +37,12 @@ impl Noise {
 }
 
 fn method(most_pairs: Option<u32>) -> Method {
-    Method { tolerance: 0.1, figures: FIGURES.map(String::from).into(), most_pairs }
+    Method {
+        tolerance: 0.1,
+        figures: FIGURES.map(String::from).into(),
+        most_pairs,
+        together: false,
+    }
 }
 
 /// The answer of each try, and after how many pairs it came.
@@ -223,4 +228,116 @@ fn set_up_is_compared_only_if_it_is_named_or_nothing_else_was_measured() {
     let all = "connect connect_tcp http delivery delivery_last reconnect";
     assert_eq!(compared(all, "reconnect.p99 < 1s"), "delivery reconnect");
     assert_eq!(compared(all, "each.connect_tcp.p99 < 1s"), "connect_tcp delivery reconnect");
+}
+
+fn verdict(old: &Results, mut new: Results, most_pairs: Option<u32>) -> (Answer, Verdict) {
+    let comparison = usual(old, &new, most_pairs);
+    let answer = comparison.answer;
+    judge_comparison(&mut new, comparison);
+    (answer, new.verdict)
+}
+
+#[test]
+fn a_large_change_does_not_pass_for_want_of_rounds() {
+    for (old, new, expected) in [
+        (&[10][..], &[1940][..], (Answer::Worse, Verdict::Fail)),
+        (&[10, 30], &[1000, 4000], (Answer::Worse, Verdict::Fail)),
+        (&[10], &[20], (Answer::CannotTell, Verdict::Invalid)),
+        (&[1], &[5], (Answer::CannotTell, Verdict::Invalid)),
+        (&[10], &[12], (Answer::CannotTell, Verdict::Pass)),
+        (&[1940], &[10], (Answer::Better, Verdict::Pass)),
+    ] {
+        assert_eq!(verdict(&rounds(old), rounds(new), None), expected, "{old:?} {new:?}");
+    }
+}
+
+/// Each round has one delivery that takes that many milliseconds, among many quick ones.
+fn stalls(ms: &[u64], rules: &[&str]) -> Results {
+    let round = |(round, ms): (u32, &u64)| {
+        let latency = [("delivery".into(), latency(&[(10 * MS, 1000), (ms * MS, 1)]))].into();
+        Run { round, latency, ..sound("default") }
+    };
+    results((0..).zip(ms).map(round).collect(), rules)
+}
+
+#[test]
+fn a_gate_that_only_the_new_side_breaks_is_worse_unless_noise_could_have_broken_it() {
+    let gate = ["delivery.max < 500ms"];
+    for (old, new, answer) in [
+        ([450; 4], [550; 4], Answer::Worse),
+        ([55; 4], [55, 2000, 55, 55], Answer::Worse),
+        ([450; 4], [450, 550, 450, 450], Answer::CannotTell),
+        ([550, 450, 450, 450], [450, 550, 550, 450], Answer::NoChange),
+        ([550; 4], [550; 4], Answer::NoChange),
+    ] {
+        // Stored results may not have had the gate.
+        for (old_gates, pairs) in [(&gate[..], Some(4)), (&[], None)] {
+            let comparison = usual(&stalls(&old, old_gates), &stalls(&new, &gate), pairs);
+            assert_eq!(comparison.answer, answer, "{old:?} {new:?}");
+        }
+    }
+    let mut flaky = [450; 12];
+    flaky[0] = 550;
+    assert_eq!(
+        usual(&stalls(&flaky, &gate), &stalls(&[550; 12], &gate), None).answer,
+        Answer::Worse
+    );
+}
+
+#[test]
+fn a_gate_across_variants_counts_too() {
+    let side = |frames_in| {
+        let mut batched = sound("batched");
+        batched.traffic.frames_in = frames_in;
+        let gate = "batched.traffic.frames_in * 10 < each.traffic.frames_in";
+        results(vec![sound("each"), batched], &[gate])
+    };
+    assert_eq!(usual(&side(10), &side(100), Some(1)).answer, Answer::Worse);
+    assert_ne!(usual(&side(100), &side(100), Some(1)).answer, Answer::Worse);
+}
+
+/// Rounds of 50 samples that run at once, in which noise delays 30 to 70% of them by up to 6 ms.
+/// `slower` applies to all but the quickest fifth.
+fn in_bursts(seed: u64, slower: f64) -> Comparison {
+    let mut random = SmallRng::seed_from_u64(seed);
+    let mut sides = [Vec::new(), Vec::new()];
+    for round in 0..24 {
+        let delayed = random.random_range(0.3..0.7);
+        for (side, slower) in sides.iter_mut().zip([1.0, slower]) {
+            let sample = |index| {
+                let own =
+                    random.random_range(2000.0..2100.0) * if index < 10 { 1.0 } else { slower };
+                let wait =
+                    f64::from(random.random_bool(delayed)) * random.random_range(0.0..6000.0);
+                ((own + wait) as u64, 1)
+            };
+            let latency =
+                [("delivery".into(), latency(&Vec::from_iter((0..50).map(sample))))].into();
+            side.push(judged(Run { round, latency, ..sound("default") }, &[]));
+        }
+    }
+    let [old, new] = sides.map(|runs| Results { runs, ..Results::default() });
+    usual(&old, &new, Some(24))
+}
+
+#[test]
+fn bursts_that_delay_half_of_the_samples_neither_make_a_change_nor_hide_one() {
+    let count =
+        |slower, answer| (0..10).filter(|it| in_bursts(*it, slower).answer == answer).count();
+    assert!(count(1.0, Answer::NoChange) >= 8);
+    assert_eq!(count(1.6, Answer::Worse), 10);
+}
+
+#[test]
+fn a_slower_tail_is_worse_and_is_waited_for() {
+    let tails = |ms: &[u64]| {
+        let mut results = rounds(&vec![10; ms.len()]);
+        for (run, ms) in results.runs.iter_mut().zip(ms) {
+            run.latency[0] = latency(&[(10 * MS, 95), (ms * MS, 5)]);
+        }
+        results
+    };
+    assert_eq!(usual(&tails(&[20; 8]), &tails(&[30; 8]), Some(24)).answer, Answer::Worse);
+    let unclear = usual(&tails(&[20; 8]), &tails(&[15, 40, 16, 45, 17, 38, 18, 42]), Some(24));
+    assert!(unclear.answer != Answer::Worse && !is_settled(&unclear));
 }

@@ -73,7 +73,8 @@ impl Size {
 
     pub fn comparison(self) -> Results {
         let (old, mut new) = (self.rounds(3, 2000.0, 0), self.rounds(3, 3000.0, 9));
-        let method = Method { tolerance: 0.1, figures: Vec::new(), most_pairs: Some(3) };
+        let method =
+            Method { tolerance: 0.1, figures: Vec::new(), most_pairs: Some(3), together: false };
         let comparison = compare(&old.runs, &new, &method);
         judge_comparison(&mut new, Comparison { old_runs: old.runs, ..comparison });
         new

@@ -22,15 +22,33 @@ pub struct Tables {
     folder: PathBuf,
     given: Option<Arc<Given>>,
     loaded: HashMap<(PathBuf, Columns), Arc<Table>>,
+    /// The files to upload whose names are known before the run.
+    uploads: Vec<PathBuf>,
 }
 
 impl Tables {
     pub fn new(folder: &Path, given: Option<Arc<Given>>) -> Self {
-        Self { folder: folder.to_owned(), given, loaded: HashMap::new() }
+        Self { folder: folder.to_owned(), given, loaded: HashMap::new(), uploads: Vec::new() }
     }
 
     pub fn paths(&self) -> Vec<PathBuf> {
         Vec::from_iter(BTreeSet::from_iter(self.loaded.keys().map(|(path, _)| path.clone())))
+    }
+
+    /// Each data file, by its name in the scenario.
+    pub fn all(&self) -> impl Iterator<Item = (String, &Table)> {
+        self.loaded.iter().map(|((path, _), table)| (self.name_of(path), &**table))
+    }
+
+    /// Each file to upload, by its name in the scenario, with its size.
+    pub fn uploads(&self) -> impl Iterator<Item = (String, u64)> {
+        self.uploads
+            .iter()
+            .filter_map(|path| Some((self.name_of(path), path.metadata().ok()?.len())))
+    }
+
+    fn name_of(&self, path: &Path) -> String {
+        path.strip_prefix(&self.folder).unwrap_or(path).display().to_string()
     }
 
     fn given(&self, path: &Path) -> Option<&str> {
@@ -122,7 +140,8 @@ impl Compiler<'_> {
     pub(super) fn file(&mut self, node: &Node) -> Checked<Body> {
         let path = self.quiet_template(node)?;
         if let Some(name) = path.text(&NoUser).ok().filter(|_| path.is_fixed()) {
-            self.tables.existing(&name, node, Path::is_file)?;
+            let path = self.tables.existing(&name, node, Path::is_file)?;
+            self.tables.uploads.push(path);
         }
         Ok(Body::File(path, self.tables.folder.clone()))
     }

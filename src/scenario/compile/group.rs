@@ -95,6 +95,8 @@ impl Compiler<'_> {
         let is_poisson = self.is_poisson(fields.get("spacing"), start)?;
         if let Some(table) = &table {
             self.check_rows(table, users, fields)?;
+        } else if let Some(node) = fields.get("cycle") {
+            return Err(node.error("there are no rows to cycle", "give the group a `data` file"));
         }
         let (name, arrives) = (entry.key.to_string(), fields.get("arrive").is_some());
         self.group = Progress { name, users, arrives, ..Progress::default() };

@@ -4,6 +4,7 @@ use hyper::Method;
 use hyper::header::HeaderName;
 
 use super::Compiler;
+use super::destinations::Purpose;
 use super::steps::Written;
 use crate::audit::Source;
 use crate::scenario::error::Checked;
@@ -47,7 +48,7 @@ impl Compiler<'_> {
         reply.latency.get_or_insert(Plan::HTTP);
         Ok(Action::Http(Http {
             method: Method::from_bytes(keyword.to_uppercase().as_bytes()).expect("a method"),
-            url: self.url(value)?,
+            url: self.url_to(Purpose::Request, value)?,
             headers: self.headers(fields.get("headers"))?,
             statuses: self.statuses(fields.get("status"))?,
             timeout_us: self.timeout(fields)?,
@@ -68,7 +69,13 @@ impl Compiler<'_> {
         node.map_or(&[][..], Node::one_or_many).iter().map(status).collect()
     }
 
+    /// Of a `connect`, or of `scrape`.
     pub(super) fn url(&mut self, node: &Node) -> Checked<Template> {
+        let is_in_group = !self.group.name.is_empty();
+        self.url_to(if is_in_group { Purpose::Connect } else { Purpose::Scrape }, node)
+    }
+
+    fn url_to(&mut self, purpose: Purpose, node: &Node) -> Checked<Template> {
         let mend = "write a path such as `/chat`, or a whole URL";
         let text = node.scalar().ok_or_else(|| {
             node.error(
@@ -77,6 +84,7 @@ impl Compiler<'_> {
             )
         })?;
         let template = self.names.text(text.trim(), node.at)?;
+        self.note_destination(purpose, node, &template);
         let fixed = template.url(&NoUser).ok().filter(|_| template.is_fixed());
         match fixed.as_deref().or(text.starts_with('/').then_some("/")) {
             Some(url) if is_whole_url(url) => {

@@ -1,5 +1,6 @@
 //! Checks one variant of a scenario and turns it into a plan.
 
+mod destinations;
 mod driven;
 mod files;
 mod flow;
@@ -53,6 +54,7 @@ struct Compiler<'a> {
     params: crate::result::Params,
     protocol: &'static ProtocolSpec,
     has_target: bool,
+    destinations: Vec<destinations::Destination>,
     tables: &'a mut Tables,
     latencies: IndexMap<String, Owner>,
     counters: IndexMap<String, CounterUse>,
@@ -115,6 +117,7 @@ fn compile(
             .collect(),
         protocol: &PROTOCOLS[0],
         has_target: choices.target.is_some() || top.get("target").is_some(),
+        destinations: Vec::new(),
         tables,
         latencies: Plan::BUILT_IN.iter().map(|name| (name.to_string(), Owner::Engine)).collect(),
         counters: IndexMap::new(),
@@ -154,6 +157,7 @@ fn compile(
     }
     let counters = compiler.counters()?;
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
+    compiler.check_destinations(top, choices, (&target, &more_targets), &groups)?;
 
     let values = credentials(top, params, target.url().into_iter().chain(&more_targets));
     let tables = groups.iter().filter_map(|group| group.table.clone()).collect();
