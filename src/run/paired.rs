@@ -50,7 +50,7 @@ pub async fn contest<'a>(
         notes.push(format!("The sides took turns, because {why}."));
     }
 
-    let warm_up = contest.pair(None, false).await?;
+    let mut warm_up = contest.pair(None, false).await?;
     let is_over = |pair: &Pair| interrupt.initialized() || pair.iter().flatten().any(ends_it);
     let (mut sides, mut rounds) = (Pair::default(), 0);
     if is_over(&warm_up) || warm_up.iter().flatten().any(Run::has_faults) {
@@ -72,8 +72,17 @@ pub async fn contest<'a>(
         rounds += 1;
         let looks = method.looks_after(rounds);
         if method.together && !interrupt.initialized() {
-            let both = [0, 1].map(|side| Side { alone: &warm_up[side], together: &sides[side] });
-            if let Some(why) = crowding(both, looks) {
+            let crowded = |alone: &Pair, is_enough| {
+                let side = |side: usize| Side { alone: &alone[side], together: &sides[side] };
+                crowding([0, 1].map(side), is_enough)
+            };
+            // The machine may only have become busier since the warm-up, so each runs alone again.
+            if crowded(&warm_up, false).is_none() && crowded(&warm_up, looks).is_some() {
+                let is_sound =
+                    |it: &Pair| !is_over(it) && !it.iter().flatten().any(Run::has_faults);
+                warm_up = contest.pair(None, false).await.ok().filter(is_sound).unwrap_or(warm_up);
+            }
+            if let Some(why) = crowded(&warm_up, looks).filter(|_| !interrupt.initialized()) {
                 (sides, rounds, method.together) = (Pair::default(), 0, false);
                 notes.push(format!(
                     "With both sides loaded at once, {why}. So the rounds began again, in turns."

@@ -249,3 +249,12 @@ fn loads_that_differ_through_env_or_data_are_refused_and_credentials_may_differ(
     let new = run(&one, "9000", "a,first", "first").exits(0);
     Chatstorm::new(["compare", &old, new.path("out").to_str().unwrap()]).exits(2);
 }
+
+#[test]
+fn a_machine_that_has_only_become_slower_is_not_taken_for_crowding() {
+    let slowing =
+        || Server::ws("let n = 0; on.request = () => sleep(n++ < 5 ? 0 : 500).then(() => ({}))");
+    let (old, new) = (slowing(), slowing());
+    let outcome = compare(&old.url(), &new.url(), &["--rounds", "2"]).args(WIDE).exits(0);
+    assert!(outcome.results().comparison.unwrap().together);
+}
