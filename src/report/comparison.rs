@@ -38,11 +38,9 @@ pub fn sentence(it: &Comparison) -> String {
         Answer::NoChange if with(Answer::CannotTell) > 0 => {
             let open = it.figures.iter().filter(|figure| figure.answer == Answer::CannotTell);
             let open = Vec::from_iter(open.map(|figure| format!("`{}`", name(figure)))).join(", ");
-            format!(
-                "No p10 or p50 moved by over {tolerance}, {rounds}. Too noisy to bound: {open}."
-            )
+            format!("No p10 or p50 rose by over {tolerance}, {rounds}. Too noisy to bound: {open}.")
         }
-        Answer::NoChange => format!("No figure moved by over {tolerance}, {rounds}."),
+        Answer::NoChange => format!("No figure rose by over {tolerance}, {rounds}."),
         Answer::CannotTell if with(Answer::CannotTell) == 0 => {
             "There is too little to compare.".to_owned()
         }

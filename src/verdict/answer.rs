@@ -29,7 +29,8 @@ pub fn of_figure(it: &Change, tolerance: f64) -> Answer {
     match it.interval {
         Some((low, _)) if low > most => Answer::Worse,
         Some((_, high)) if high < 1.0 / most => Answer::Better,
-        Some((low, high)) if low >= 1.0 / most && high <= most => Answer::NoChange,
+        // It is not worse, and does not seem better either.
+        Some((_, high)) if high <= most && it.ratio >= Some(1.0 / most) => Answer::NoChange,
         _ if dwarfs(&it.new, &it.old) => Answer::Worse,
         _ if dwarfs(&it.old, &it.new) => Answer::Better,
         _ => Answer::CannotTell,
@@ -76,7 +77,11 @@ pub fn is_settled(comparison: &Comparison) -> bool {
             || matches!(it.answer, Answer::Better | Answer::NoChange)
             || it.is_secondary && it.new.len() >= PAIRS_FOR_SECONDARY && !looks_worse(it, tolerance)
     };
+    let may_be_better = |it: &Change| {
+        !it.is_secondary && it.interval.is_some_and(|(low, _)| low < 1.0 / (1.0 + tolerance))
+    };
     match comparison.answer {
+        Answer::NoChange if comparison.figures.iter().any(may_be_better) => false,
         Answer::Worse => {
             comparison.figures.iter().any(|it| it.answer == Answer::Worse && is_sure(it))
         }

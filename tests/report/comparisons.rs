@@ -341,3 +341,11 @@ fn a_slower_tail_is_worse_and_is_waited_for() {
     let unclear = usual(&tails(&[20; 8]), &tails(&[15, 40, 16, 45, 17, 38, 18, 42]), Some(24));
     assert!(unclear.answer != Answer::Worse && !is_settled(&unclear));
 }
+
+#[test]
+fn what_is_shown_not_to_be_worse_is_no_change_but_may_yet_be_better() {
+    let comparison = usual(&rounds(&[1000; 4]), &rounds(&[930, 950, 960, 910]), Some(4));
+    let (low, high) = comparison.figures[0].interval.unwrap();
+    assert!(low < 0.9 && high < 1.1, "{low} {high}");
+    assert!(comparison.answer == Answer::NoChange && !is_settled(&comparison));
+}
