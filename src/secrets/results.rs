@@ -52,12 +52,13 @@ impl<'a> Texts<'a> {
         let Results {
             gates, runs, about, command, comparison, capacity,
             format: _, scenario: _, verdict: _, headlines: _, sweep: _, started_at: _, seed: _,
-            version: _, machine: _, load: _,
+            version: _, machine: _, load: _, inputs: _,
         } = results;
         self.own.extend(command.iter_mut().chain([about]));
         gates.iter_mut().for_each(|gate| self.add_gate(gate));
         runs.iter_mut().for_each(|run| self.add_run(run));
-        if let Some(Comparison { invalid, notes, old_runs, .. }) = comparison {
+        if let Some(Comparison { invalid, notes, old_runs, figures, .. }) = comparison {
+            self.own.extend(figures.iter_mut().filter(|it| it.is_gate).map(|it| &mut it.figure));
             self.own.extend(invalid.iter_mut().chain(notes));
             old_runs.iter_mut().for_each(|run| self.add_run(run));
         }
