@@ -12,11 +12,7 @@ pub fn check_services(suite: &Suite) -> Result<()> {
     for plan in suite.plans() {
         crate::goose::check(plan)?;
         let network = &plan.network;
-        let unheeded = [
-            ("--http2", network.http2),
-            ("--source", !network.sources.is_empty()),
-            ("a second target", !plan.more_targets.is_empty()),
-        ];
+        let unheeded = [("--http2", network.http2), ("--source", !network.sources.is_empty())];
         if let Some((what, _)) = unheeded.iter().find(|(_, is_given)| *is_given)
             && plan.groups.iter().any(|group| group.driver.is_some())
         {
