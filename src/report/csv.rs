@@ -4,7 +4,7 @@ use super::column::every_run;
 use super::soundness::shortfall;
 use super::text::visible;
 use crate::format;
-use crate::result::{Distribution, Results, Run};
+use crate::result::{Distribution, Figures, Results, Run, Traffic};
 
 const WHOSE: [&str; 5] = ["scenario", "side", "variant", "sweep", "round"];
 const LATENCY: [&str; 9] =
@@ -37,27 +37,25 @@ pub fn latency_csv(results: &Results) -> String {
 /// A row for each latency of each interval. The interval's counts stand on its first row only, so
 /// that a column adds up.
 pub fn timeline_csv(results: &Results) -> String {
-    let counts =
-        ["users", "frames_in", "frames_out", "bytes_in", "bytes_out", "requests", "errors"];
-    sheet(results, &[&["start_us", "interval_us"], &counts[..]].concat(), |run| {
+    let traffic = || Traffic::FIELDS.iter().filter(|field| field.is_in_csv);
+    let head = ["start_us", "interval_us", "users"]
+        .into_iter()
+        .chain(traffic().map(|field| field.name))
+        .chain(["errors"]);
+    sheet(results, &Vec::from_iter(head), |run| {
         let width_us = run.timeline.interval_us;
         let mut rows = Vec::new();
         for (it, index) in run.timeline.intervals.iter().zip(0..) {
             let time = [width_us.saturating_mul(index), width_us].map(|us| us.to_string());
-            let traffic = it.traffic;
-            let counts = [
-                it.users,
-                traffic.frames_in,
-                traffic.frames_out,
-                traffic.bytes_in,
-                traffic.bytes_out,
-                traffic.requests,
-                it.errors,
-            ];
-            let mut counts = counts.map(|count| count.to_string());
+            let counts = [it.users]
+                .into_iter()
+                .chain(traffic().map(|field| field.count(&it.traffic)))
+                .chain([it.errors]);
+            let mut counts: Row = counts.map(|count| count.to_string()).collect();
             let sampled = it.latency.iter().map(|(name, latency)| figures(name, Some(latency)));
             for figures in sampled.chain(it.latency.is_empty().then(|| figures("", None))) {
-                rows.push([&time[..], &std::mem::take(&mut counts), &figures].concat());
+                rows.push([&time[..], &counts, &figures].concat());
+                counts.fill(String::new());
             }
         }
         rows

@@ -4,7 +4,7 @@ use super::column::Column;
 use super::finding::Finding;
 use super::text::{counted, listed, percentage};
 use crate::format::count;
-use crate::result::{Run, Verdict};
+use crate::result::{Figures, Run, Verdict};
 
 /// What a latency's samples leave out, in words, and whether that is anything at all.
 pub fn missing(run: &Run, latency: &str) -> Option<(String, bool)> {
@@ -14,15 +14,18 @@ pub fn missing(run: &Run, latency: &str) -> Option<(String, bool)> {
 }
 
 /// How many are missing, of how many, and the word for them.
-pub fn shortfall(run: &Run, latency: &str) -> Option<(u64, u64, &'static str)> {
-    Some(if let Some(audit) = run.audit_behind(latency) {
-        (audit.lost, audit.expected, "lost")
+pub fn shortfall(run: &Run, latency: &str) -> Option<(u64, u64, String)> {
+    fn of<Of: Figures>(counts: &Of) -> Option<(u64, u64, String)> {
+        let field = Of::FIELDS.iter().find(|field| field.is_missing_samples)?;
+        Some((field.count(counts), field.whole?(counts), field.heading()))
+    }
+    if let Some(audit) = run.audit_behind(latency) {
+        of(audit)
     } else if let Some(counter) = run.counter(latency) {
-        (counter.behind, counter.watchers, "behind")
+        of(&counter)
     } else {
-        let probe = run.probes.get(latency)?;
-        (probe.never_shown, probe.written, "never shown")
-    })
+        of(run.probes.get(latency)?)
+    }
 }
 
 /// A finding for each column that has faults, or else one that says what was checked.
@@ -44,43 +47,34 @@ pub fn findings(columns: &[Column]) -> Vec<Finding> {
     vec![Finding { label: "audit".to_owned(), text: all_is_well(columns), bad: false }]
 }
 
+/// A phrase for each fault among `counts` that is above 0. `name` says what they were counted for.
+fn phrases<Of: Figures>(name: &str, counts: &Of) -> Vec<String> {
+    let phrases = Of::in_report_order().filter_map(|field| {
+        let n = field.count(counts);
+        let wording = field.fault.filter(|_| n > 0)?;
+        let whole = field.whole.map(|whole| whole(counts));
+        let amount = match whole {
+            Some(whole) => format!("{} of {}", count(n), counted(whole, wording.noun)),
+            None => counted(n, wording.noun),
+        };
+        // The name goes in last, so that braces in it stay text.
+        let ending = wording
+            .ending
+            .replace("{share}", &percentage(n, whole.unwrap_or(n)))
+            .replace("{of}", if name == "delivery" { "" } else { " of {name}" })
+            .replace("{name}", name);
+        Some(amount + &ending)
+    });
+    phrases.collect()
+}
+
 fn faults(run: &Run) -> Vec<String> {
     let mut faults = Vec::new();
-    for (kind, audit) in run.audits() {
-        let of = if kind == "delivery" { String::new() } else { format!(" of {kind}") };
-        if audit.lost > 0 {
-            faults.push(format!(
-                "{} of {}{of} lost ({}), which the percentiles leave out",
-                count(audit.lost),
-                counted(audit.expected, "delivery"),
-                percentage(audit.lost, audit.expected),
-            ));
-        }
-        let others = [
-            (audit.unconfirmed, "message", "unconfirmed"),
-            (audit.duplicated, "delivery", "duplicated"),
-            (audit.reordered, "delivery", "out of order"),
-            (audit.misdelivered, "delivery", "leaked"),
-            (audit.altered, "delivery", "altered"),
-            (audit.diverged, "delivery", "in another order than others saw"),
-            (audit.backfilled, "delivery", "only in history, and never live"),
-        ];
-        for (n, noun, fault) in others.into_iter().filter(|(n, ..)| *n > 0) {
-            faults.push(format!("{}{of} {fault}", counted(n, noun)));
-        }
-    }
-    for (name, counter) in run.counter_totals() {
-        for (n, side) in [(counter.behind, "behind"), (counter.ahead, "ahead")] {
-            let watchers = counted(counter.watchers, "watcher");
-            faults.extend(
-                (n > 0).then(|| format!("{} of {watchers} of {name} ended {side}", count(n))),
-            );
-        }
-    }
-    for (name, probe) in run.probes.iter().filter(|(_, probe)| probe.never_shown > 0) {
-        let writes = counted(probe.written, "write");
-        faults.push(format!("{} of {writes} never showed in {name}", count(probe.never_shown)));
-    }
+    faults.extend(run.audits().flat_map(|(kind, audit)| phrases(kind, audit)));
+    faults.extend(run.counter_totals().flat_map(|(name, counter)| phrases(name, &counter)));
+    faults.extend(run.probes.iter().flat_map(|(name, probe)| phrases(name, probe)));
+    faults.extend(phrases("traffic", &run.traffic));
+    faults.extend(phrases("reconnects", &run.reconnects));
     if let Some(most) = run.errors.groups.iter().max_by_key(|group| group.count) {
         let share = if most.count == run.errors.total { "" } else { "most often " };
         let errors = counted(run.errors.total, "error");

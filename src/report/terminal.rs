@@ -73,7 +73,7 @@ impl Paint {
 
     fn table(&self, table: &Table) -> Vec<String> {
         let head: Vec<Cell> =
-            table.head.iter().map(|&word| Cell::toned(word, Tone::Quiet)).collect();
+            table.head.iter().map(|word| Cell::toned(word, Tone::Quiet)).collect();
         let rows = || [&head].into_iter().chain(&table.rows);
         let width = |cell: &Cell| visible(&cell.text).width();
         let widths: Vec<usize> = (0..head.len())

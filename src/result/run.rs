@@ -4,8 +4,8 @@ use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Probe, Series,
-    Timeline, Traces, Verdict, Worker, merge_by_name,
+    Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Probe, Reconnects,
+    Series, Timeline, Traces, Traffic, Verdict, Worker, merge_by_name,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -62,32 +62,6 @@ pub struct Run {
     pub counter_families: IndexMap<String, IndexSet<String>>,
 }
 
-/// `frames_in` and `frames_out` count the protocol's messages, not its heartbeats. The bytes are
-/// those of these frames and of HTTP bodies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Traffic {
-    /// Chat connections opened.
-    pub connections: u64,
-    pub frames_in: u64,
-    pub frames_out: u64,
-    pub bytes_in: u64,
-    pub bytes_out: u64,
-    /// HTTP requests sent.
-    pub requests: u64,
-    /// TCP connections that the target accepted, for chat or for HTTP.
-    pub sockets: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reconnects {
-    /// `drops + failed_attempts`.
-    pub total: u64,
-    pub drops: u64,
-    pub failed_attempts: u64,
-    pub recovered: u64,
-    pub gave_up: u64,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Generator {
     pub cpu_us: u64,
@@ -129,28 +103,6 @@ impl Generator {
         self.lag_p99_us = self.lag_p99_us.max(other.lag_p99_us);
         self.clock_uncertainty_us = self.clock_uncertainty_us.max(other.clock_uncertainty_us);
         self.lag.extend_from_slice(&other.lag);
-    }
-}
-
-impl Traffic {
-    pub fn merge(&mut self, other: &Traffic) {
-        self.connections += other.connections;
-        self.frames_in += other.frames_in;
-        self.frames_out += other.frames_out;
-        self.bytes_in += other.bytes_in;
-        self.bytes_out += other.bytes_out;
-        self.requests += other.requests;
-        self.sockets += other.sockets;
-    }
-}
-
-impl Reconnects {
-    pub fn merge(&mut self, other: &Reconnects) {
-        self.total += other.total;
-        self.drops += other.drops;
-        self.failed_attempts += other.failed_attempts;
-        self.recovered += other.recovered;
-        self.gave_up += other.gave_up;
     }
 }
 

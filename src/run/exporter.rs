@@ -12,11 +12,11 @@ use hyper_util::rt::TokioIo;
 use indexmap::IndexMap;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, text};
-use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use crate::result::{Distribution, ErrorKind, Run};
+use crate::result::{Delivery, Distribution, ErrorKind, Figures, Metric, Reconnects, Run, Traffic};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,63 +29,56 @@ struct Live {
     users: u64,
 }
 
-/// A metric's values, each with its own label if it has one.
-type Values = Vec<(Option<(&'static str, String)>, u64)>;
-type Metric = (&'static str, &'static str, MetricType, fn(&Live) -> Values);
+const USERS: Metric = Metric::gauge("users", "Users running or connected");
+const ERRORS: Metric = Metric::counter("errors", "Failed steps");
 
-const METRICS: [Metric; 10] = [
-    ("users", "Users running or connected", Gauge, |it| vec![(None, it.users)]),
-    ("connections", "Chat connections opened", Counter, |it| {
-        vec![(None, it.run.traffic.connections)]
-    }),
-    ("requests", "HTTP requests sent", Counter, |it| vec![(None, it.run.traffic.requests)]),
-    ("drops", "Connections that dropped and were tried again", Counter, |it| {
-        vec![(None, it.run.reconnects.drops)]
-    }),
-    ("frames", "Frames, as the users saw them", Counter, |it| {
-        labelled(
-            "direction",
-            [("in", it.run.traffic.frames_in), ("out", it.run.traffic.frames_out)],
-        )
-    }),
-    ("bytes", "Bytes of frames and HTTP bodies", Counter, |it| {
-        labelled("direction", [("in", it.run.traffic.bytes_in), ("out", it.run.traffic.bytes_out)])
-    }),
-    ("errors", "Failed steps", Counter, |it| {
-        labelled("kind", ErrorKind::ALL.map(|kind| (kind, it.run.errors.of_kind(kind))))
-    }),
-    ("delivered", "Stamps that reached a listener", Counter, |it| {
-        labelled("kind", it.run.audits().map(|(kind, audit)| (kind, audit.delivered)))
-    }),
-    ("lost", "Deliveries owed for longer than the drain", Gauge, |it| {
-        labelled("kind", it.run.audits().map(|(kind, audit)| (kind, audit.lost)))
-    }),
-    (
-        "faults",
-        "Deliveries that were repeated, out of order, leaked, altered or only in history",
-        Counter,
-        |it| {
-            let wrong = it.run.audits().map(|(kind, it)| {
-                (
-                    kind,
-                    it.duplicated
-                        + it.reordered
-                        + it.misdelivered
-                        + it.altered
-                        + it.diverged
-                        + it.backfilled,
-                )
-            });
-            labelled("kind", wrong)
-        },
-    ),
-];
+type Label = Option<(&'static str, String)>;
 
-fn labelled<T: ToString>(
-    label: &'static str,
-    values: impl IntoIterator<Item = (T, u64)>,
-) -> Values {
-    values.into_iter().map(|(name, value)| (Some((label, name.to_string())), value)).collect()
+/// Every metric but the latencies, each once, in the order of the page.
+fn metrics() -> impl Iterator<Item = Metric> {
+    fn of<Of: Figures>() -> impl Iterator<Item = Metric> {
+        Of::FIELDS.iter().filter_map(|field| field.metric)
+    }
+    let mut of_run = Vec::from_iter(of::<Traffic>().chain(of::<Reconnects>()));
+    of_run.sort_by_key(|metric| metric.label.is_some());
+    let all = [USERS].into_iter().chain(of_run).chain([ERRORS]).chain(of::<Delivery>());
+    IndexMap::<_, _>::from_iter(all.map(|metric| (metric.name, metric))).into_values()
+}
+
+impl Live {
+    /// The run's values of the metric with this name, by label.
+    fn values(&self, name: &str) -> IndexMap<Label, u64> {
+        let (run, mut values) = (&self.run, IndexMap::new());
+        if name == USERS.name {
+            values.insert(None, self.users);
+        } else if name == ERRORS.name {
+            for kind in ErrorKind::ALL {
+                values.insert(Some(("kind", kind.to_string())), run.errors.of_kind(kind));
+            }
+        }
+        add_fields(&mut values, name, None, &run.traffic);
+        add_fields(&mut values, name, None, &run.reconnects);
+        for (kind, audit) in run.audits() {
+            add_fields(&mut values, name, Some(kind), audit);
+        }
+        values
+    }
+}
+
+/// Adds the fields of `counts` that are exported as the metric `name`. The counts of an audit are
+/// labelled with their `kind` of stamp.
+fn add_fields<Of: Figures>(
+    values: &mut IndexMap<Label, u64>,
+    name: &str,
+    kind: Option<&str>,
+    counts: &Of,
+) {
+    for field in Of::FIELDS {
+        let Some(metric) = field.metric.filter(|metric| metric.name == name) else { continue };
+        let label = kind.map(|kind| ("kind", kind)).or(metric.label);
+        let label = label.map(|(label, value)| (label, value.to_owned()));
+        *values.entry(label).or_default() += field.count(counts);
+    }
 }
 
 #[derive(Clone, Default)]
@@ -156,14 +149,17 @@ impl fmt::Debug for Exporter {
 impl Collector for Exporter {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         let runs = self.runs.lock().expect("never poisoned");
-        for (name, help, kind, values) in METRICS {
+        for Metric { name, help, is_gauge, .. } in metrics() {
+            let kind = if is_gauge { MetricType::Gauge } else { MetricType::Counter };
             let mut metric = encoder.encode_descriptor(name, help, None, kind)?;
             for (run, live) in runs.iter() {
-                for (label, value) in values(live) {
+                for (label, value) in live.values(name) {
                     let labels: Vec<_> = [("run", run.clone())].into_iter().chain(label).collect();
                     let mut series = metric.encode_family(&labels)?;
                     match kind {
-                        Counter => series.encode_counter::<NoLabelSet, _, u64>(&value, None)?,
+                        MetricType::Counter => {
+                            series.encode_counter::<NoLabelSet, _, u64>(&value, None)?
+                        }
                         _ => series.encode_gauge(&(value as i64))?,
                     }
                 }

@@ -2,67 +2,24 @@
 
 use super::RuleError;
 use super::term::{Source, Statistic, Term};
-use crate::result::{Counter, Delivery, ErrorKind, Probe, Results, Run, Series, Unit};
+use crate::result::{ErrorKind, Field, Figures, Results, Run, Series, Unit};
 
 /// First segments of figures, which no step, counter or variant may take as its name.
 pub const RESERVED: &[&str] =
     &["counters", "errors", "generator", "kinds", "probes", "reconnects", "server", "traffic"];
 
-type Field<Of, Value> = (&'static str, fn(&Of) -> Value);
+type Reader<Of, Value> = (&'static str, fn(&Of) -> Value);
 
-const COUNTS: &[Field<Run, u64>] = &[
-    ("users", |run| run.users),
-    ("errors.total", |run| run.errors.total),
-    ("traffic.connections", |run| run.traffic.connections),
-    ("traffic.frames_in", |run| run.traffic.frames_in),
-    ("traffic.frames_out", |run| run.traffic.frames_out),
-    ("traffic.requests", |run| run.traffic.requests),
-    ("traffic.sockets", |run| run.traffic.sockets),
-    ("reconnects.total", |run| run.reconnects.total),
-    ("reconnects.drops", |run| run.reconnects.drops),
-    ("reconnects.failed_attempts", |run| run.reconnects.failed_attempts),
-    ("reconnects.recovered", |run| run.reconnects.recovered),
-    ("reconnects.gave_up", |run| run.reconnects.gave_up),
-];
-const SIZES: &[Field<Run, u64>] = &[
-    ("traffic.bytes_in", |run| run.traffic.bytes_in),
-    ("traffic.bytes_out", |run| run.traffic.bytes_out),
-    ("generator.peak_rss", |run| run.generator.peak_rss_bytes),
-];
-const TIMES: &[Field<Run, u64>] = &[
+/// The figures of a run that are not among the counts of `result/counts.rs`.
+const COUNTS: &[Reader<Run, u64>] =
+    &[("users", |run| run.users), ("errors.total", |run| run.errors.total)];
+const SIZES: &[Reader<Run, u64>] = &[("generator.peak_rss", |run| run.generator.peak_rss_bytes)];
+const TIMES: &[Reader<Run, u64>] = &[
     ("duration", |run| run.duration_us),
     ("generator.cpu", |run| run.generator.cpu_us),
     ("generator.lag_p99", |run| run.generator.lag_p99_us),
 ];
-const AUDIT: &[Field<Delivery, u64>] = &[
-    ("published", |audit| audit.published),
-    ("unconfirmed", |audit| audit.unconfirmed),
-    ("expected", |audit| audit.expected),
-    ("delivered", |audit| audit.delivered),
-    ("lost", |audit| audit.lost),
-    ("duplicated", |audit| audit.duplicated),
-    ("reordered", |audit| audit.reordered),
-    ("misdelivered", |audit| audit.misdelivered),
-    ("altered", |audit| audit.altered),
-    ("diverged", |audit| audit.diverged),
-    ("backfilled", |audit| audit.backfilled),
-    ("unaudited", |audit| audit.unaudited),
-];
-const COUNTER: &[Field<Counter, f64>] = &[
-    ("sent", |counter| counter.sent as f64),
-    ("unconfirmed", |counter| counter.unconfirmed as f64),
-    ("behind", |counter| counter.behind as f64),
-    ("ahead", |counter| counter.ahead as f64),
-    ("watchers", |counter| counter.watchers as f64),
-    ("from", |counter| counter.from as f64),
-];
-const PROBE: &[Field<Probe, u64>] = &[
-    ("written", |probe| probe.written),
-    ("shown", |probe| probe.shown),
-    ("never_shown", |probe| probe.never_shown),
-    ("polls", |probe| probe.polls),
-];
-const SERIES: &[Field<Series, Option<f64>>] = &[
+const SERIES: &[Reader<Series, Option<f64>>] = &[
     ("total", |series| series.total),
     ("max", |series| Some(series.max)),
     ("mean", |series| Some(series.mean)),
@@ -165,57 +122,56 @@ impl Catalog {
             .then_some(Term { names_its_unit: unit.is_some(), ..term })
     }
 
+    /// Every figure that a rule may name. Of two equally near names, the earlier is suggested.
     pub(super) fn terms(&self) -> Vec<Term> {
         let mut terms = Vec::new();
-        let mut add = |name: String, unit, source| terms.push(Term::new(name, unit, source));
         for name in &self.latencies {
             for &(word, statistic) in STATISTICS {
                 let source = Source::Latency(name.clone(), statistic);
-                add(format!("{name}.{word}"), Unit::Microseconds, source);
+                terms.push(Term::new(format!("{name}.{word}"), Unit::Microseconds, source));
             }
-            add(format!("{name}.count"), Unit::Count, Source::SampleCount(name.clone()));
+            let source = Source::SampleCount(name.clone());
+            terms.push(Term::new(format!("{name}.count"), Unit::Count, source));
         }
-        for (fields, unit) in
-            [(COUNTS, Unit::Count), (SIZES, Unit::Bytes), (TIMES, Unit::Microseconds)]
-        {
-            for &(name, field) in fields {
-                add(name.to_owned(), unit, Source::Run(field));
-            }
-        }
+        terms.extend(run_terms(COUNTS, Unit::Count));
+        terms.extend(field_terms("traffic", Source::Traffic));
+        terms.extend(field_terms("reconnects", Source::Reconnects));
+        terms.extend(run_terms(SIZES, Unit::Bytes));
+        terms.extend(run_terms(TIMES, Unit::Microseconds));
         for kind in ErrorKind::ALL {
-            add(format!("errors.{kind}"), Unit::Count, Source::Errors(kind));
+            terms.push(Term::new(format!("errors.{kind}"), Unit::Count, Source::Errors(kind)));
         }
         for kind in &self.kinds {
-            for &(word, field) in AUDIT {
-                let source = Source::Audit(kind.clone(), field);
-                add(format!("{}.{word}", audit_name(kind)), Unit::Count, source);
-            }
+            terms.extend(field_terms(&audit_name(kind), |it| Source::Audit(kind.clone(), it)));
         }
         for name in &self.counters {
-            for &(word, field) in COUNTER {
-                add(
-                    format!("counters.{name}.{word}"),
-                    Unit::Count,
-                    Source::Counter(name.clone(), field),
-                );
-            }
+            let prefix = format!("counters.{name}");
+            terms.extend(field_terms(&prefix, |it| Source::Counter(name.clone(), it)));
         }
         for name in &self.probes {
-            for &(word, field) in PROBE {
-                add(
-                    format!("probes.{name}.{word}"),
-                    Unit::Count,
-                    Source::Probe(name.clone(), field),
-                );
-            }
+            let prefix = format!("probes.{name}");
+            terms.extend(field_terms(&prefix, |it| Source::Probe(name.clone(), it)));
         }
         for (name, unit) in &self.server {
-            for &(word, field) in SERIES {
-                add(format!("server.{name}.{word}"), *unit, Source::Server(name.clone(), field));
+            for &(word, read) in SERIES {
+                let source = Source::Server(name.clone(), read);
+                terms.push(Term::new(format!("server.{name}.{word}"), *unit, source));
             }
         }
         terms
     }
+}
+
+fn run_terms(readers: &[Reader<Run, u64>], unit: Unit) -> impl Iterator<Item = Term> {
+    readers.iter().map(move |&(name, read)| Term::new(name.to_owned(), unit, Source::Run(read)))
+}
+
+/// A term named `prefix.FIELD` for each field of `Of` that gates can use.
+fn field_terms<Of: Figures>(
+    prefix: &str,
+    source: impl Fn(&'static Field<Of>) -> Source,
+) -> impl Iterator<Item = Term> {
+    Of::in_gates().map(move |it| Term::new(format!("{prefix}.{}", it.name), it.unit, source(it)))
 }
 
 /// `delivery.p99` and its unit, for what `result.json` spells `latency.delivery.p99_us`.

@@ -3,36 +3,37 @@
 use super::catalog::audit_name;
 use super::syntax::{Comparison, Syntax};
 use super::{Catalog, Gate};
-use crate::result::{Run, Unit};
+use crate::result::{Counter, Delivery, Figures, Probe, Reconnects, Run, Traffic, Unit};
 
 /// The counts that should be 0, other than errors.
 pub fn faults(catalog: &Catalog) -> Vec<String> {
-    let mut names = Vec::new();
-    for audit in catalog.kinds.iter().map(|kind| audit_name(kind)) {
-        let faults = [
-            "lost",
-            "duplicated",
-            "reordered",
-            "misdelivered",
-            "unconfirmed",
-            "altered",
-            "diverged",
-            "backfilled",
-        ];
-        names.extend(faults.map(|fault| format!("{audit}.{fault}")));
-    }
-    for name in &catalog.counters {
-        names.extend(["behind", "ahead"].map(|fault| format!("counters.{name}.{fault}")));
-    }
-    names.extend(catalog.probes.iter().map(|name| format!("probes.{name}.never_shown")));
-    names
+    let audits = catalog.kinds.iter().flat_map(|kind| fault_names::<Delivery>(audit_name(kind)));
+    let counters =
+        catalog.counters.iter().flat_map(|name| fault_names::<Counter>(format!("counters.{name}")));
+    let probes =
+        catalog.probes.iter().flat_map(|name| fault_names::<Probe>(format!("probes.{name}")));
+    let of_run = fault_names::<Traffic>("traffic".into())
+        .chain(fault_names::<Reconnects>("reconnects".into()));
+    audits.chain(counters).chain(probes).chain(of_run).collect()
+}
+
+fn fault_names<Of: Figures>(prefix: String) -> impl Iterator<Item = String> {
+    Of::faults().map(move |field| format!("{prefix}.{}", field.name))
+}
+
+fn positive_names<Of: Figures>(prefix: String) -> impl Iterator<Item = String> {
+    let fields = Of::in_gates().filter(|field| field.must_be_positive);
+    fields.map(move |field| format!("{prefix}.{}", field.name))
 }
 
 /// The default gates of `run`, less those that one of the scenario's `own` replaces.
 pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
     let mut zero = [vec!["errors.total".to_owned()], faults(catalog)].concat();
-    let mut above_zero: Vec<String> =
-        catalog.kinds.iter().map(|kind| format!("{}.expected", audit_name(kind))).collect();
+    let mut above_zero: Vec<String> = catalog
+        .kinds
+        .iter()
+        .flat_map(|kind| positive_names::<Delivery>(audit_name(kind)))
+        .collect();
     let bumped = run.counter_totals().filter(|(_, counter)| counter.sent + counter.unconfirmed > 0);
     // One counter of a family that nobody watched is enough to show that not all were checked.
     let unwatched =
@@ -40,7 +41,9 @@ pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
     let counters = Vec::from_iter(
         bumped.map(|(name, _)| name).chain(unwatched.map(String::as_str)).map(String::from),
     );
-    above_zero.extend(counters.iter().map(|name| format!("counters.{name}.watchers")));
+    above_zero.extend(
+        counters.iter().flat_map(|name| positive_names::<Counter>(format!("counters.{name}"))),
+    );
     let catalog =
         &Catalog { counters: [catalog.counters.clone(), counters].concat(), ..catalog.clone() };
 

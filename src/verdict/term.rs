@@ -1,7 +1,8 @@
 //! One named number of a run, and how it is read.
 
 use crate::result::{
-    Counter, Delivery, Distribution, ErrorKind, Generator, Probe, Run, Series, Unit,
+    Counter, Delivery, Distribution, ErrorKind, Field, Generator, Probe, Reconnects, Run, Series,
+    Traffic, Unit,
 };
 
 #[derive(Clone, Debug)]
@@ -19,9 +20,11 @@ pub struct Term {
 pub enum Source {
     Run(fn(&Run) -> u64),
     Errors(ErrorKind),
-    Audit(String, fn(&Delivery) -> u64),
-    Counter(String, fn(&Counter) -> f64),
-    Probe(String, fn(&Probe) -> u64),
+    Traffic(&'static Field<Traffic>),
+    Reconnects(&'static Field<Reconnects>),
+    Audit(String, &'static Field<Delivery>),
+    Counter(String, &'static Field<Counter>),
+    Probe(String, &'static Field<Probe>),
     Server(String, fn(&Series) -> Option<f64>),
     SampleCount(String),
     Latency(String, Statistic),
@@ -73,9 +76,11 @@ impl Term {
         Ok(match &self.source {
             Source::Run(field) => field(run) as f64,
             Source::Errors(kind) => run.errors.of_kind(*kind) as f64,
-            Source::Audit(kind, field) => field(&run.audit(kind)) as f64,
-            Source::Counter(name, field) => run.counter(name).as_ref().map_or(0.0, field),
-            Source::Probe(name, field) => run.probes.get(name).map_or(0, field) as f64,
+            Source::Traffic(field) => field.value(&run.traffic),
+            Source::Reconnects(field) => field.value(&run.reconnects),
+            Source::Audit(kind, field) => field.value(&run.audit(kind)),
+            Source::Counter(name, field) => run.counter(name).map_or(0.0, |it| field.value(&it)),
+            Source::Probe(name, field) => run.probes.get(name).map_or(0.0, |it| field.value(it)),
             Source::SampleCount(name) => run.latency.get(name).map_or(0, |it| it.count) as f64,
             Source::Latency(name, statistic) => {
                 let latency = run.latency.get(name).filter(|latency| latency.count > 0);
@@ -93,7 +98,10 @@ impl Term {
     pub fn is_known_so_far(&self) -> bool {
         match self.source {
             Source::Counter(..) | Source::Server(..) => false,
-            Source::Audit(..) => !self.name.ends_with(".unconfirmed"),
+            Source::Traffic(field) => field.is_live,
+            Source::Reconnects(field) => field.is_live,
+            Source::Audit(_, field) => field.is_live,
+            Source::Probe(_, field) => field.is_live,
             Source::Run(_) => !self.name.starts_with("generator."),
             _ => true,
         }

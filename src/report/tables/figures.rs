@@ -5,7 +5,7 @@ use crate::format::{bytes, duration, quantity};
 use crate::report::column::{Column, latency_names};
 use crate::report::soundness::missing;
 use crate::report::text::shortened;
-use crate::result::Delivery;
+use crate::result::{Field, Figures, Run, Shown, Unit};
 
 pub fn latency(columns: &[Column]) -> Table {
     let numbers = ["missing", "samples", "p50", "p90", "p99", "p99.9", "max"];
@@ -29,118 +29,84 @@ pub fn latency(columns: &[Column]) -> Table {
 }
 
 pub fn audit(columns: &[Column]) -> Table {
-    type Count = (&'static str, fn(&Delivery) -> u64);
-    // Few scenarios can have these, so each gets its column only where there are any.
-    let mut rare: Vec<Count> = vec![
-        ("altered", |it| it.altered),
-        ("diverged", |it| it.diverged),
-        ("backfilled", |it| it.backfilled),
-        ("unaudited", |it| it.unaudited),
-    ];
-    rare.retain(|(_, count)| {
-        columns.iter().flat_map(|it| it.run.audits()).any(|(_, it)| count(it) > 0)
-    });
-    let usual = [
-        "published",
-        "expected",
-        "delivered",
-        "lost",
-        "unconfirmed",
-        "duplicated",
-        "reordered",
-        "misdelivered",
-    ];
-    let numbers = Vec::from_iter(usual.into_iter().chain(rare.iter().map(|(name, _)| *name)));
-    let mut table = Table::new("Delivery audit", &["kind", "variant"], &numbers);
-    for column in columns {
-        for (kind, it) in column.run.audits() {
-            let mut row = row![kind, column, it.published, it.expected, it.delivered];
-            row.extend(
-                [it.lost, it.unconfirmed, it.duplicated, it.reordered, it.misdelivered]
-                    .map(Cell::fault),
-            );
-            row.extend(rare.iter().map(|(name, count)| match *name {
-                "unaudited" => count(it).into(),
-                _ => Cell::fault(count(it)),
-            }));
-            table.rows.push(row);
-        }
-    }
-    table.tidied(columns)
+    by_name("Delivery audit", "kind", columns, |run| {
+        run.audits().map(|(kind, audit)| (kind, *audit)).collect()
+    })
 }
 
 pub fn counters(columns: &[Column]) -> Table {
-    let numbers = ["sent", "watchers", "unconfirmed", "behind", "ahead"];
-    let mut table = Table::new("Counters", &["counter", "variant"], &numbers);
-    for column in columns {
-        for (name, it) in column.run.counter_totals() {
-            let mut row = row![name, column, it.sent, it.watchers];
-            row.extend([it.unconfirmed, it.behind, it.ahead].map(Cell::fault));
-            table.rows.push(row);
-        }
-    }
-    table.tidied(columns)
+    by_name("Counters", "counter", columns, |run| run.counter_totals().collect())
 }
 
 pub fn probes(columns: &[Column]) -> Table {
-    let numbers = ["written", "shown", "never shown", "polls", "polled every"];
-    let mut table = Table::new("Probes", &["probe", "variant"], &numbers);
-    for column in columns {
-        for (name, it) in &column.run.probes {
-            let (never, interval) = (Cell::fault(it.never_shown), duration(it.interval_us));
-            table.rows.push(row![
-                name.as_str(),
-                column,
-                it.written,
-                it.shown,
-                never,
-                it.polls,
-                interval
-            ]);
-        }
-    }
-    table.tidied(columns)
+    by_name("Probes", "probe", columns, |run| {
+        run.probes.iter().map(|(name, probe)| (name.as_str(), *probe)).collect()
+    })
 }
 
 pub fn reconnects(columns: &[Column]) -> Table {
-    let numbers = ["drops", "failed attempts", "recovered", "gave up"];
-    let mut table = Table::new("Reconnects", &["variant"], &numbers);
+    let fields = shown_fields(&Vec::from_iter(columns.iter().map(|it| it.run.reconnects)));
+    let mut table = Table::new("Reconnects", &["variant"], &[]);
+    table.head.extend(fields.iter().map(|field| field.heading()));
     if columns.iter().any(|column| column.run.reconnects.total > 0) {
         for column in columns {
-            let it = column.run.reconnects;
-            table.rows.push(row![
-                column,
-                it.drops,
-                it.failed_attempts,
-                it.recovered,
-                Cell::fault(it.gave_up)
-            ]);
+            table.rows.push([row![column], cells(&fields, &column.run.reconnects)].concat());
         }
     }
     table.tidied(columns)
 }
 
 pub fn traffic(columns: &[Column]) -> Table {
-    let numbers = [
-        "time",
-        "users",
-        "connections",
-        "frames in",
-        "frames out",
-        "bytes in",
-        "bytes out",
-        "requests",
-        "errors",
-    ];
-    let mut table = Table::new("Traffic", &["variant"], &numbers);
+    let fields = shown_fields(&Vec::from_iter(columns.iter().map(|it| it.run.traffic)));
+    let mut table = Table::new("Traffic", &["variant"], &["time", "users"]);
+    table.head.extend(fields.iter().map(|field| field.heading()).chain(["errors".to_owned()]));
     for column in columns {
-        let (run, it) = (&column.run, column.run.traffic);
-        let mut row = row![column, duration(run.duration_us), run.users, it.connections];
-        row.extend(row![it.frames_in, it.frames_out, bytes(it.bytes_in), bytes(it.bytes_out)]);
-        row.extend(row![it.requests, Cell::fault(run.errors.total)]);
+        let run = &column.run;
+        let mut row = row![column, duration(run.duration_us), run.users];
+        row.extend(cells(&fields, &run.traffic));
+        row.push(Cell::fault(run.errors.total));
         table.rows.push(row);
     }
     table.tidied(columns)
+}
+
+/// A table with a row for each variant and each named set of counts that `of_run` finds in it.
+fn by_name<Of: Figures>(
+    title: &'static str,
+    noun: &str,
+    columns: &[Column],
+    of_run: fn(&Run) -> Vec<(&str, Of)>,
+) -> Table {
+    let all = columns.iter().flat_map(|column| of_run(&column.run)).map(|(_, counts)| counts);
+    let fields = shown_fields(&Vec::from_iter(all));
+    let mut table = Table::new(title, &[noun, "variant"], &[]);
+    table.head.extend(fields.iter().map(|field| field.heading()));
+    for column in columns {
+        for (name, counts) in of_run(&column.run) {
+            table.rows.push([row![name, column], cells(&fields, &counts)].concat());
+        }
+    }
+    table.tidied(columns)
+}
+
+/// The fields that get a column in a table of these rows.
+fn shown_fields<Of: Figures>(rows: &[Of]) -> Vec<&'static Field<Of>> {
+    let is_shown = |field: &&Field<Of>| match field.column {
+        Shown::Always => true,
+        Shown::IfAny => rows.iter().any(|counts| field.count(counts) > 0),
+        Shown::Never => false,
+    };
+    Of::in_report_order().filter(is_shown).collect()
+}
+
+fn cells<Of>(fields: &[&Field<Of>], counts: &Of) -> Vec<Cell> {
+    let cell = |field: &&Field<Of>| match (field.unit, field.count(counts)) {
+        (Unit::Count, n) if field.is_highlighted => Cell::fault(n),
+        (Unit::Count, n) => n.into(),
+        (Unit::Bytes, n) => bytes(n).into(),
+        (Unit::Microseconds, us) => duration(us).into(),
+    };
+    fields.iter().map(cell).collect()
 }
 
 pub fn server(columns: &[Column]) -> Table {

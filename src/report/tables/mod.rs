@@ -70,15 +70,16 @@ impl From<&Column<'_>> for Cell {
 #[derive(Serialize)]
 pub struct Table {
     pub title: &'static str,
-    pub head: Vec<&'static str>,
+    pub head: Vec<String>,
     /// The first so many columns hold words; the rest hold numbers, and are set to the right.
     pub worded: usize,
     pub rows: Vec<Vec<Cell>>,
 }
 
 impl Table {
-    pub fn new(title: &'static str, words: &[&'static str], numbers: &[&'static str]) -> Self {
-        Self { title, head: [words, numbers].concat(), worded: words.len(), rows: Vec::new() }
+    pub fn new(title: &'static str, words: &[&str], numbers: &[&str]) -> Self {
+        let head = words.iter().chain(numbers).map(|word| word.to_string()).collect();
+        Self { title, head, worded: words.len(), rows: Vec::new() }
     }
 
     /// Brings together the rows that start alike, and does not name a lone variant.
