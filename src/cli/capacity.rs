@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::run::{Load, drive};
+use super::load::{Load, drive};
 use crate::format;
 use crate::run::{self, Range, check_services};
 use crate::scenario::Choices;

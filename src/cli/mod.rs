@@ -6,6 +6,7 @@ mod check;
 mod cluster;
 mod compare;
 mod completions;
+mod criteria;
 mod debug;
 mod destination;
 mod idle_flags;
@@ -14,6 +15,7 @@ mod init;
 #[cfg(feature = "cluster")]
 mod kubernetes;
 mod list;
+mod load;
 mod network;
 mod progress;
 mod report;

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Context, Result};
 
 use super::cluster::MeetingArgs;
-use super::run::{INVALID, until_signalled};
+use super::load::{INVALID, until_signalled};
 use super::{network, signals, tell};
 use crate::cluster::{self, Duty, Meeting};
 

@@ -6,11 +6,7 @@ use super::tables::gates::story;
 use super::tables::{Cell, Table, Tone, row};
 use super::text::{counted, listed, visible};
 use crate::format::{self, count, duration};
-use crate::result::{Capacity, Results, Run, Trial, TrialOutcome, Verdict};
-
-pub fn runs<'a>(results: &'a Results, trial: &Trial) -> &'a [Run] {
-    results.runs.get(trial.runs.clone()).unwrap_or_default()
-}
+use crate::result::{Capacity, Results, Trial, TrialOutcome, Verdict};
 
 /// The param's value, with the unit that it had in the runs.
 fn setting(results: &Results, it: &Capacity, value: u64) -> String {
@@ -104,7 +100,7 @@ pub fn table(results: &Results, it: &Capacity) -> Table {
     );
     let main = main_latency(results).unwrap_or_default();
     for (trial, nth) in it.trials.iter().zip(1u64..) {
-        let runs = runs(results, trial);
+        let runs = results.runs_of(trial);
         let p99 = runs.iter().filter_map(|run| Some(run.latency.get(&main)?.p99_us)).max();
         let loss = runs.iter().filter_map(|run| missing(run, &main)).max_by_key(|(_, any)| *any);
         let mut row = row![nth, setting(results, it, trial.value), outcome(trial), broken(trial)];

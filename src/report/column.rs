@@ -2,7 +2,6 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::capacity;
 use crate::format;
 use crate::result::{Results, Rounds, Run, Verdict};
 use crate::verdict::{Catalog, Figure, SET_UP};
@@ -28,7 +27,7 @@ pub fn columns(results: &Results) -> Vec<Column<'_>> {
         }
         (_, Some(search)) => {
             let last = search.trials.last().filter(|_| search.boundary.is_empty());
-            let runs = search.at_boundary().chain(last).flat_map(|it| capacity::runs(results, it));
+            let runs = search.at_boundary().chain(last).flat_map(|it| results.runs_of(it));
             vec![(None, results.rounds_of(runs))]
         }
         _ => vec![(None, results.rounds())],

@@ -1,8 +1,9 @@
 //! `summary.md`, for a pull request or a CI job's page.
 
+use super::brief;
 use super::column::columns;
 use super::summary::summary;
-use super::tables::{self, Cell, Table, Tone, faults};
+use super::tables::{Cell, Table, Tone, faults};
 use super::text::{code_spans, command_line, visible};
 use crate::result::Results;
 
@@ -22,7 +23,7 @@ pub fn markdown(results: &Results) -> String {
         .iter()
         .map(|it| format!("**{}**: {}\n", escaped(it.label.trim()), escaped(&it.text)));
     blocks.extend(findings);
-    blocks.extend(tables::brief(results, &columns).iter().map(table));
+    blocks.extend(brief::tables(results, &columns).iter().map(table));
     for example in faults::examples(&columns) {
         blocks.push(format!("**{}**: {}\n", escaped(&example.title), prose(&example.story)));
         blocks.extend(example.frame.map(|frame| fenced(&frame)));

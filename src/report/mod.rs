@@ -1,5 +1,6 @@
 //! Results in words, tables and plots. The four formats lay out the same `summary` and `tables`.
 
+mod brief;
 mod capacity;
 mod column;
 mod comparison;

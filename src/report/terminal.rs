@@ -2,9 +2,10 @@
 
 use unicode_width::UnicodeWidthStr;
 
+use super::brief;
 use super::column::columns;
 use super::summary::summary;
-use super::tables::{self, Cell, Table, Tone, faults};
+use super::tables::{Cell, Table, Tone, faults};
 use super::text::visible;
 use crate::result::Results;
 
@@ -15,7 +16,7 @@ pub fn terminal(results: &Results, colour: bool) -> String {
     let paint = Paint(colour);
 
     let mut blocks: Vec<Vec<String>> =
-        tables::brief(results, &columns).iter().map(|it| paint.table(it)).collect();
+        brief::tables(results, &columns).iter().map(|it| paint.table(it)).collect();
     let mut examples = Vec::new();
     for example in faults::examples(&columns) {
         examples.push(format!(

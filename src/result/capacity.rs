@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::GateOutcome;
+use super::{GateOutcome, Results, Run};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capacity {
@@ -49,5 +49,11 @@ pub enum TrialOutcome {
 impl Capacity {
     pub fn at_boundary(&self) -> impl Iterator<Item = &Trial> {
         self.boundary.iter().filter_map(|index| self.trials.get(*index))
+    }
+}
+
+impl Results {
+    pub fn runs_of(&self, trial: &Trial) -> &[Run] {
+        self.runs.get(trial.runs.clone()).unwrap_or_default()
     }
 }

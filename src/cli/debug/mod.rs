@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use self::lines::Lines;
-use super::run::{FAILED, SIGNALLED, until_signalled};
+use super::load::{FAILED, SIGNALLED, until_signalled};
 use super::selection::Selection;
 use super::{say, tell};
 use crate::engine::{Progress, Tracer};

@@ -3,7 +3,6 @@
 use super::axis::{Axis, bounds};
 use super::{Chart, Flag, Line, Plot, Points, heights, readings};
 use crate::format::{number, quantity};
-use crate::report::capacity::runs;
 use crate::report::column::{grouped, main_latency};
 use crate::report::comparison::median;
 use crate::report::plot::Key;
@@ -38,7 +37,7 @@ fn chart(
     read: &dyn Fn(&Run) -> Option<f64>,
 ) -> Option<Chart> {
     let all =
-        search.trials.iter().flat_map(|it| runs(results, it).iter().map(|run| (it.value, run)));
+        search.trials.iter().flat_map(|it| results.runs_of(it).iter().map(|run| (it.value, run)));
     let curve = |(style, variant): (usize, Vec<(u64, &Run)>)| {
         let key = Key { label: variant[0].1.variant.clone(), style };
         let point = |alike: Vec<(u64, &Run)>| {

@@ -9,9 +9,7 @@ pub mod traces;
 use serde::Serialize;
 
 use super::column::{Column, grouped};
-use super::{capacity, comparison};
 use crate::format::count;
-use crate::result::Results;
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -103,22 +101,3 @@ macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($crate::report::tables::Cell::from($cell)),*] };
 }
 pub(super) use row;
-
-/// The tables of the short formats, less those that are empty.
-pub fn brief(results: &Results, columns: &[Column]) -> Vec<Table> {
-    let tables = [
-        figures::latency(columns),
-        figures::audit(columns),
-        figures::counters(columns),
-        figures::probes(columns),
-        figures::reconnects(columns),
-        figures::traffic(columns),
-        figures::server(columns),
-        figures::errors(columns),
-        gates::table(results, columns),
-    ];
-    let trials = results.capacity.as_ref().map(|it| capacity::table(results, it));
-    let tables =
-        tables.into_iter().chain(trials).chain(results.comparison.as_ref().map(comparison::table));
-    tables.filter(|table| !table.rows.is_empty()).collect()
-}
