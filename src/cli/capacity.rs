@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use super::load::{Load, drive};
+use super::load::{LoadArgs, drive};
 use crate::format;
 use crate::run::{self, Range, check_services};
 use crate::scenario::Choices;
@@ -27,7 +27,7 @@ pub struct Args {
     rest: Duration,
     // It comes last, since the help heading of its last flags would cover any that follow.
     #[command(flatten)]
-    load: Load,
+    load: LoadArgs,
 }
 
 /// A leading number as it was written, and its unit.

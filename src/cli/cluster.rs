@@ -9,8 +9,8 @@ use url::Url;
 
 use super::kubernetes::KubernetesArgs;
 use super::tell;
-use crate::cluster::{self, Coordinator, Launcher, MAX_WORKERS, Meeting, kubernetes};
-use crate::run::{Crew, is_local};
+use crate::cluster::{self, Broker, Coordinator, Launcher, MAX_WORKERS, kubernetes};
+use crate::run::{Cluster, is_local};
 use crate::scenario::Suite;
 use crate::scenario::plan::Target;
 use crate::secrets::MASK;
@@ -19,7 +19,7 @@ use crate::secrets::MASK;
 const DEFAULT_WORKERS: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Engine {
+enum LauncherKind {
     /// As an Indexed Job, through your kubeconfig
     Kubernetes,
     /// By srun
@@ -38,15 +38,15 @@ pub struct ClusterArgs {
     workers: Option<i64>,
     /// How the workers are started [default: manual]
     #[arg(long, value_name = "ENGINE", requires = "workers")]
-    on: Option<Engine>,
+    on: Option<LauncherKind>,
     #[command(flatten)]
-    meeting: MeetingArgs,
+    broker: BrokerArgs,
     #[command(flatten)]
     kubernetes: KubernetesArgs,
 }
 
 #[derive(clap::Args)]
-pub struct MeetingArgs {
+pub struct BrokerArgs {
     /// Where the workers and their coordinator meet: redis://[:PASSWORD@]HOST, or rediss:// for TLS [default: CHATSTORM_REDIS]
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
@@ -55,10 +55,10 @@ pub struct MeetingArgs {
     run_id: Option<String>,
     /// How long the workers and their coordinator wait for each other
     #[arg(long = "wait-for-workers", value_name = "TIME", default_value = "10m", value_parser = humantime::parse_duration)]
-    pub patience: Duration,
+    pub max_wait: Duration,
 }
 
-impl MeetingArgs {
+impl BrokerArgs {
     /// Where the user starts the workers, and names no run.
     pub const DEFAULT_RUN_ID: &str = "default";
 
@@ -66,7 +66,7 @@ impl MeetingArgs {
     pub fn redis(&self) -> Result<Option<Url>> {
         let password = variable("CHATSTORM_REDIS_PASSWORD");
         let text = self.redis.clone().or(variable("CHATSTORM_REDIS"));
-        text.map(|text| Meeting::parse_url(&text, password.as_deref()).context("--redis"))
+        text.map(|text| Broker::parse_url(&text, password.as_deref()).context("--redis"))
             .transpose()
     }
 
@@ -85,48 +85,48 @@ impl ClusterArgs {
         let on = self.on.as_ref().and_then(clap::ValueEnum::to_possible_value);
         let on = on.map(|on| ["--on".to_owned(), on.get_name().to_owned()]);
         let workers = self.workers.map(|workers| ["--workers".to_owned(), workers.to_string()]);
-        let pods = (self.on == Some(Engine::Kubernetes)).then(|| self.kubernetes.arguments());
+        let pods = (self.on == Some(LauncherKind::Kubernetes)).then(|| self.kubernetes.arguments());
         workers.into_iter().chain(on).flatten().chain(pods.into_iter().flatten()).collect()
     }
 
     /// None for a run on this machine alone.
-    pub fn crew(&self, suite: &Suite) -> Result<Option<Rc<dyn Crew>>> {
+    pub fn coordinator(&self, suite: &Suite) -> Result<Option<Rc<dyn Cluster>>> {
         let Some(workers) = self.workers else {
             ensure!(
-                self.meeting.redis.is_none(),
+                self.broker.redis.is_none(),
                 "--redis is where workers meet; say how many with --workers"
             );
             return Ok(None);
         };
         check(suite)?;
-        let (on, redis) = (self.on.unwrap_or(Engine::Manual), self.meeting.redis()?);
+        let (on, redis) = (self.on.unwrap_or(LauncherKind::Manual), self.broker.redis()?);
         let needed = || {
             redis.clone().context("workers meet through Redis; pass --redis URL, or use --on kubernetes, which brings one")
         };
         let launcher = match on {
-            Engine::Kubernetes => {
+            LauncherKind::Kubernetes => {
                 // Without --allow-exec, such a scenario is refused before anything is submitted.
                 let allow_exec = suite.plans().any(|plan| plan.runs_programs);
                 let settings =
-                    Box::new(self.kubernetes.settings(self.meeting.patience, allow_exec)?);
+                    Box::new(self.kubernetes.settings(self.broker.max_wait, allow_exec)?);
                 match out_of_reach(suite).filter(|_| !settings.host_network) {
                     Some(why) => bail!(why),
                     None => Launcher::Kubernetes { settings, title: suite.name.clone(), redis },
                 }
             }
-            Engine::Slurm => Launcher::Slurm(needed()?),
-            Engine::Local => Launcher::Local(needed()?),
-            Engine::Manual => Launcher::Manual(needed()?),
+            LauncherKind::Slurm => Launcher::Slurm(needed()?),
+            LauncherKind::Local => Launcher::Local(needed()?),
+            LauncherKind::Manual => Launcher::Manual(needed()?),
         };
-        let run_id = self.meeting.run_id().unwrap_or_else(|| match on {
-            Engine::Manual => MeetingArgs::DEFAULT_RUN_ID.to_owned(),
+        let run_id = self.broker.run_id().unwrap_or_else(|| match on {
+            LauncherKind::Manual => BrokerArgs::DEFAULT_RUN_ID.to_owned(),
             _ => format!("{:08x}", rand::random::<u32>()),
         });
         Ok(Some(Rc::new(Coordinator::new(
             launcher,
             workers as u32,
             run_id,
-            self.meeting.patience,
+            self.broker.max_wait,
             tell,
         ))))
     }
@@ -139,7 +139,7 @@ impl ClusterArgs {
         mut paths: Vec<PathBuf>,
     ) -> Result<String> {
         ensure!(
-            self.on.is_none_or(|on| on == Engine::Kubernetes),
+            self.on.is_none_or(|on| on == LauncherKind::Kubernetes),
             "a manifest is for Kubernetes; leave --on out"
         );
         check(suite)?;
@@ -168,12 +168,16 @@ impl ClusterArgs {
             Ok((path.display().to_string(), bytes))
         };
         let files = paths.iter().map(read).collect::<Result<Vec<_>>>()?;
-        let has_redis = self.meeting.redis.is_some();
-        let run =
-            kubernetes::Coordinator { arguments, files: &files, env_names: &env_names, has_redis };
+        let has_redis = self.broker.redis.is_some();
+        let run = kubernetes::CoordinatorPod {
+            arguments,
+            files: &files,
+            env_names: &env_names,
+            has_redis,
+        };
         let workers = self.workers.map_or(DEFAULT_WORKERS, |workers| workers as u32);
         let allow_exec = arguments.iter().any(|word| word == "--allow-exec");
-        let settings = self.kubernetes.settings(self.meeting.patience, allow_exec)?;
+        let settings = self.kubernetes.settings(self.broker.max_wait, allow_exec)?;
         cluster::kubernetes::manifest(&settings, &suite.name, workers, &run)
     }
 }

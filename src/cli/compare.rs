@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, bail};
 
 use super::criteria::{Criteria, against_stored, catalogs, load_side};
-use super::load::{Load, conclude, drive};
+use super::load::{LoadArgs, conclude, drive};
 use crate::run;
 use crate::scenario::Choices;
 use crate::transport::parse_url;
@@ -36,7 +36,7 @@ pub struct Args {
     criteria: Criteria,
     // It comes last, since the help heading of its last flags would cover any that follow.
     #[command(flatten)]
-    load: Load,
+    load: LoadArgs,
 }
 
 pub fn main(args: Args) -> Result<u8> {
@@ -54,7 +54,7 @@ fn stored(args: &Args, old_path: &Path, new_path: &Path) -> Result<u8> {
     let runs = new.runs.iter().map(|run| (run.variant.as_str(), &run.params));
     verdict::check_baseline(&old, (&new.scenario, &new.load), runs)?;
     args.criteria.check_inputs(&old, new.inputs.as_ref())?;
-    args.load.spare(old_path)?;
+    args.load.refuse_to_overwrite(old_path)?;
     let method = args.criteria.method(&[&Catalog::of(&old), &Catalog::of(&new)], None)?;
     let output = args.load.output(&new.scenario)?;
     // The rounds that an interrupted run did finish are as good as any.
@@ -91,6 +91,6 @@ fn live(args: &Args, old: &str, new: &str) -> Result<u8> {
     let method = Method { together: !args.in_turn, ..method };
     drive(&args.load, &options, &suites[1].name, async |interrupt, display| {
         let mut other = display.beside();
-        run::contest(suites, method, &options, interrupt, [display, &mut other]).await
+        run::compare_live(suites, method, &options, interrupt, [display, &mut other]).await
     })
 }

@@ -54,7 +54,7 @@ impl KubernetesArgs {
         given.flatten().chain(self.host_network.then(|| "--host-network".into())).collect()
     }
 
-    pub fn settings(&self, patience: Duration, allow_exec: bool) -> Result<Settings> {
+    pub fn settings(&self, max_wait: Duration, allow_exec: bool) -> Result<Settings> {
         let patch = self.pod_patch.as_ref().map(|path| {
             let yaml = std::fs::read_to_string(path).map_err(anyhow::Error::new);
             yaml.and_then(|yaml| PodPatch::parse(&yaml))
@@ -70,7 +70,7 @@ impl KubernetesArgs {
             host_network: self.host_network,
             patch: patch.transpose()?.unwrap_or_default(),
             allow_exec,
-            patience,
+            max_wait,
             tell: Some(super::tell),
         })
     }

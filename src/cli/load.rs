@@ -24,13 +24,13 @@ pub const INVALID: u8 = 3;
 pub const SIGNALLED: i32 = 128;
 
 #[derive(clap::Args)]
-pub struct Load {
+pub struct LoadArgs {
     #[command(flatten)]
     pub selection: Selection,
     /// Where to write result.json, report.html and the files for CI [default: a new folder under reports/]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Worker threads [default: one for each core, or half as many for a target URL on this machine]
+    /// Threads [default: one for each core, or half as many for a target URL on this machine]
     #[arg(long, value_name = "N", value_parser = 1..=MAX_THREADS)]
     threads: Option<i64>,
     /// Makes waits, offsets and choices repeatable [default: random, and stored in the result]
@@ -57,7 +57,7 @@ fn listening_address(text: &str) -> Result<SocketAddr, &'static str> {
         .map_err(|_| "write a port such as 9464, or an IP address and a port")
 }
 
-impl Load {
+impl LoadArgs {
     /// Those that repeat it on one machine. `own` are the subcommand's own.
     pub fn arguments(&self, subcommand: &str, own: &[String], seed: Option<u64>) -> Vec<String> {
         let mut command = vec![subcommand.to_owned()];
@@ -94,7 +94,7 @@ impl Load {
         };
         #[cfg(feature = "cluster")]
         let options = Options {
-            crew: self.cluster.crew(suite)?,
+            cluster: self.cluster.coordinator(suite)?,
             command: [options.command, self.cluster.arguments()].concat(),
             ..options
         };
@@ -105,7 +105,7 @@ impl Load {
     }
 
     /// Refuses to write over the old side of a comparison, since a retry would then pass.
-    pub fn spare(&self, old: &Path) -> Result<()> {
+    pub fn refuse_to_overwrite(&self, old: &Path) -> Result<()> {
         if self.out.as_deref().is_some_and(|folder| Output::would_replace(folder, old)) {
             bail!(
                 "--out would replace {} with the result that is compared to it; choose another folder",
@@ -122,7 +122,7 @@ impl Load {
 
 /// Runs `work` with progress and signals, then writes and prints its results. Returns the exit code.
 pub fn drive(
-    load: &Load,
+    load: &LoadArgs,
     options: &Options,
     scenario: &str,
     work: impl AsyncFnOnce(&Interrupt, &mut Display) -> Result<Results>,
@@ -135,8 +135,8 @@ pub fn drive(
         }
         output.clear();
         let outcome = work(interrupt, &mut display).await;
-        if let Some(crew) = &options.crew
-            && let Err(error) = crew.dismiss().await
+        if let Some(cluster) = &options.cluster
+            && let Err(error) = cluster.dismiss().await
         {
             tell(&format!("warning: {error:#}"));
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 
 use super::criteria::{Criteria, against_stored, catalogs, load_side};
-use super::load::{Load, drive};
+use super::load::{LoadArgs, drive};
 use crate::result::Results;
 use crate::scenario::Suite;
 use crate::{run, verdict};
@@ -31,7 +31,7 @@ pub struct Args {
     criteria: Criteria,
     // It comes last, since the help heading of its last flags would cover any that follow.
     #[command(flatten)]
-    load: Load,
+    load: LoadArgs,
 }
 
 pub fn main(args: Args) -> Result<u8> {
@@ -67,7 +67,7 @@ pub fn main(args: Args) -> Result<u8> {
 
 fn baseline(args: &Args, path: &Path, suite: &Suite) -> Result<Results> {
     let old = load_side(path)?;
-    args.load.spare(path)?;
+    args.load.refuse_to_overwrite(path)?;
     let runs = suite.plans().map(|plan| (plan.variant.as_str(), &plan.params));
     verdict::check_baseline(&old, (&suite.name, &suite.load), runs).context("--baseline")?;
     args.criteria.check_inputs(&old, Some(&suite.inputs)).context("--baseline")?;

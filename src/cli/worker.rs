@@ -5,17 +5,17 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Context, Result};
 
-use super::cluster::MeetingArgs;
+use super::cluster::BrokerArgs;
 use super::load::{INVALID, until_signalled};
 use super::{network, signals, tell};
-use crate::cluster::{self, Duty, Meeting};
+use crate::cluster::{self, Broker, WorkerOptions};
 
 const INDEX_VARIABLES: [&str; 3] = ["CHATSTORM_INDEX", "JOB_COMPLETION_INDEX", "SLURM_PROCID"];
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    meeting: MeetingArgs,
+    broker: BrokerArgs,
     /// Which worker this is, from 0 [default: CHATSTORM_INDEX, or what Kubernetes or Slurm says]
     #[arg(long, value_name = "N")]
     index: Option<u32>,
@@ -39,15 +39,15 @@ pub fn main(args: Args) -> Result<u8> {
     let index = index
         .context("which worker is this? Pass --index, or start it in an Indexed Job or by srun")?;
     let redis =
-        args.meeting.redis()?.context("pass the coordinator's --redis, or set CHATSTORM_REDIS")?;
+        args.broker.redis()?.context("pass the coordinator's --redis, or set CHATSTORM_REDIS")?;
     network::check_sources(&args.source)?;
-    let duty = Duty {
-        meeting: Meeting::new(
+    let options = WorkerOptions {
+        broker: Broker::new(
             redis,
-            &args.meeting.run_id().unwrap_or(MeetingArgs::DEFAULT_RUN_ID.into()),
+            &args.broker.run_id().unwrap_or(BrokerArgs::DEFAULT_RUN_ID.into()),
         )?,
         index,
-        patience: args.meeting.patience,
+        max_wait: args.broker.max_wait,
         threads: args.threads.map(usize::from),
         sources: args.source,
         allow_exec: args.allow_exec
@@ -60,7 +60,7 @@ pub fn main(args: Args) -> Result<u8> {
                 () = signals::stdin_closed(), if args.until_stdin_closes => "what started it has ended".to_owned(),
             }
         };
-        cluster::work(&duty, stop).await
+        cluster::work(&options, stop).await
     })?;
     Ok(outcome.map_or_else(
         |error| {

@@ -8,22 +8,22 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::sync::Mutex;
 
+use super::broker::Broker;
 use super::launch::{Launched, Launcher};
 use super::link::encode;
-use super::meeting::Meeting;
-use super::message::{Assignment, ToWorkers, Word};
-use super::roll::{Heard, Roll};
+use super::membership::{Membership, WorkerEvent};
+use super::message::{Assignment, ToWorkers, WorkerMessage};
 use crate::engine::distributed::Aggregator;
 use crate::engine::{Clock, Progress, Setup};
 use crate::format::{bytes, duration};
 use crate::result::Run;
-use crate::run::{Crew, Interrupt, Options};
+use crate::run::{Cluster, Interrupt, Options};
 use crate::scenario::Plan;
 
 /// From the order to begin until the run does: every worker has heard it by then.
 const LEAD_US: i64 = 300_000;
 /// How long a Redis that is starting beside the coordinator may take.
-const REDIS_PATIENCE: Duration = Duration::from_secs(15);
+const REDIS_MAX_WAIT: Duration = Duration::from_secs(15);
 /// Half of what Redis takes as one value.
 const MAX_PLAN_BYTES: usize = 256 << 20;
 
@@ -32,7 +32,7 @@ pub struct Coordinator {
     workers: u32,
     run_id: String,
     /// How long the workers may take to come.
-    patience: Duration,
+    max_wait: Duration,
     /// For what the user should know meanwhile.
     tell: fn(&str),
     state: Mutex<State>,
@@ -42,7 +42,7 @@ pub struct Coordinator {
 struct State {
     launched: Launched,
     /// From when the workers were first needed.
-    met: Option<(Meeting, Roll)>,
+    connected: Option<(Broker, Membership)>,
     under_way: Option<Aggregator>,
     warnings: Vec<String>,
 }
@@ -53,45 +53,46 @@ impl Coordinator {
         launcher: Launcher,
         workers: u32,
         run_id: String,
-        patience: Duration,
+        max_wait: Duration,
         tell: fn(&str),
     ) -> Self {
-        Self { launcher, workers, run_id, patience, tell, state: Mutex::default() }
+        Self { launcher, workers, run_id, max_wait, tell, state: Mutex::default() }
     }
 
-    async fn meet(&self, redis: &url::Url) -> Result<(Meeting, Roll)> {
-        let meeting = Meeting::new(redis.clone(), &self.run_id)?;
-        let is_taken = meeting.reach(REDIS_PATIENCE).await?;
+    async fn connect(&self, redis: &url::Url) -> Result<(Broker, Membership)> {
+        let broker = Broker::new(redis.clone(), &self.run_id)?;
+        let is_taken = broker.reach(REDIS_MAX_WAIT).await?;
         ensure!(
             !is_taken,
             "the run `{}` has a coordinator already; give this one another --run-id",
             self.run_id
         );
-        let roll = Roll::open(&meeting, self.workers).await?;
-        Ok((meeting, roll))
+        let membership = Membership::open(&broker, self.workers).await?;
+        Ok((broker, membership))
     }
 
     async fn gather(&self, state: &mut State, allow_exec: bool) -> Result<()> {
         // A Redis that cannot be reached is found before anything is started.
         if let Some(redis) = self.launcher.redis() {
-            state.met = Some(self.meet(redis).await?);
+            state.connected = Some(self.connect(redis).await?);
         }
         (self.tell)(&format!("Waiting for {} workers of the run `{}`", self.workers, self.run_id));
         let redis =
             state.launched.start(&self.launcher, &self.run_id, self.workers, allow_exec).await?;
-        let (_, roll) = match &mut state.met {
-            Some(met) => met,
-            none => none.insert(self.meet(&redis).await?),
+        let (_, membership) = match &mut state.connected {
+            Some(connected) => connected,
+            none => none.insert(self.connect(&redis).await?),
         };
-        let deadline = tokio::time::Instant::now() + self.patience;
-        while !roll.absent().is_empty() {
+        let deadline = tokio::time::Instant::now() + self.max_wait;
+        while !membership.absent().is_empty() {
             let heard =
-                tokio::time::timeout_at(deadline, before_load(roll, &mut state.launched)).await;
+                tokio::time::timeout_at(deadline, before_load(membership, &mut state.launched))
+                    .await;
             heard.ok().with_context(|| {
                 format!(
                     "the workers {:?} have not come in {}; check that they reach the same Redis with the same run id, or raise --wait-for-workers",
-                    roll.absent(),
-                    duration(self.patience.as_micros() as u64),
+                    membership.absent(),
+                    duration(self.max_wait.as_micros() as u64),
                 )
             })??;
         }
@@ -115,17 +116,18 @@ impl Coordinator {
             bytes(MAX_PLAN_BYTES as u64),
         );
         let state = &mut *self.state.lock().await;
-        if state.met.is_none() {
+        if state.connected.is_none() {
             self.gather(state, options.allow_exec).await?;
         }
-        let (meeting, roll) = state.met.as_mut().expect("they have been gathered");
-        let processes = roll.processes().context("a worker was lost in an earlier run")?;
-        meeting.post_plan(posted).await?;
-        roll.tell(&ToWorkers::Prepare { processes });
+        let (broker, membership) = state.connected.as_mut().expect("they have been gathered");
+        let processes = membership.processes().context("a worker was lost in an earlier run")?;
+        broker.post_plan(posted).await?;
+        membership.tell(&ToWorkers::Prepare { processes });
 
         let mut workers = Vec::new();
         while workers.len() < self.workers as usize {
-            if let Word::Ready { worker, warnings } = before_load(roll, &mut state.launched).await?
+            if let WorkerMessage::Ready { worker, warnings } =
+                before_load(membership, &mut state.launched).await?
             {
                 for warning in warnings {
                     if !state.warnings.contains(&warning) {
@@ -137,11 +139,11 @@ impl Coordinator {
             }
         }
         workers.sort_by_key(|worker| worker.index);
-        meeting.remove_plan().await?;
+        broker.remove_plan().await?;
 
-        let clock = roll.link.sender.flush().await.context("the link to Redis has failed")?;
+        let clock = membership.link.sender.flush().await.context("the link to Redis has failed")?;
         let at_us = clock.redis_us(Instant::now()) + LEAD_US + 4 * clock.uncertainty_us as i64;
-        roll.tell(&ToWorkers::Begin { at_us });
+        membership.tell(&ToWorkers::Begin { at_us });
         let aggregator = Aggregator::new(
             plan.clone(),
             setup,
@@ -155,17 +157,17 @@ impl Coordinator {
     async fn follow_run(&self, interrupt: &Interrupt, show: &mut dyn FnMut(&Progress)) -> Run {
         let state = &mut *self.state.lock().await;
         let mut aggregator = state.under_way.take().expect("a run has begun");
-        let (_, roll) = state.met.as_mut().expect("a run has begun");
+        let (_, membership) = state.connected.as_mut().expect("a run has begun");
         while !aggregator.running().is_empty() {
             tokio::select! {
                 _ = interrupt.wait(), if !aggregator.is_stopping() => aggregator.interrupt(),
-                heard = roll.next() => match heard {
-                    Ok(Heard::Word(index, Word::Report(report))) => {
+                heard = membership.next() => match heard {
+                    Ok(WorkerEvent::Message(index, WorkerMessage::Report(report))) => {
                         aggregator.add(index, *report).inspect(&mut *show);
                     }
-                    Ok(Heard::Word(_, Word::Finished(last))) => aggregator.add_last(last.0, last.1),
-                    Ok(Heard::Word(..) | Heard::Refused(_)) => {}
-                    Ok(Heard::Lost(index, why)) => {
+                    Ok(WorkerEvent::Message(_, WorkerMessage::Finished(last))) => aggregator.add_last(last.0, last.1),
+                    Ok(WorkerEvent::Message(..) | WorkerEvent::Refused(_)) => {}
+                    Ok(WorkerEvent::Lost(index, why)) => {
                         let seen = state.launched.trouble().now_or_never();
                         aggregator.lose(index, &seen.map_or(why.clone(), |seen| format!("{why} ({seen})")));
                     }
@@ -177,32 +179,35 @@ impl Coordinator {
             aggregator
                 .new_order()
                 .into_iter()
-                .for_each(|order| roll.tell(&ToWorkers::Order(order)));
+                .for_each(|order| membership.tell(&ToWorkers::Order(order)));
         }
         aggregator.finish()
     }
 }
 
 /// The next word from any worker. While no load is sent, any trouble is an error.
-async fn before_load(roll: &mut Roll, launched: &mut Launched) -> Result<Word> {
-    let word = |heard| match heard {
-        Heard::Word(_, word) => Ok(word),
-        Heard::Lost(index, why) => bail!("worker {index}: {why}"),
-        Heard::Refused(why) => bail!(why),
+async fn before_load(
+    membership: &mut Membership,
+    launched: &mut Launched,
+) -> Result<WorkerMessage> {
+    let message = |heard| match heard {
+        WorkerEvent::Message(_, message) => Ok(message),
+        WorkerEvent::Lost(index, why) => bail!("worker {index}: {why}"),
+        WorkerEvent::Refused(why) => bail!(why),
     };
     let trouble = tokio::select! {
-        heard = roll.next() => return word(heard?),
+        heard = membership.next() => return message(heard?),
         trouble = launched.trouble() => trouble,
     };
     // A worker's own account is the better one, and is on its way by the time that it has ended.
     let deadline = tokio::time::Instant::now() + Duration::from_millis(500);
-    while let Ok(heard) = tokio::time::timeout_at(deadline, roll.next()).await {
-        word(heard?)?;
+    while let Ok(heard) = tokio::time::timeout_at(deadline, membership.next()).await {
+        message(heard?)?;
     }
     bail!(trouble)
 }
 
-impl Crew for Coordinator {
+impl Cluster for Coordinator {
     fn begin<'a>(
         &'a self,
         plan: &'a Arc<Plan>,
@@ -222,11 +227,11 @@ impl Crew for Coordinator {
 
     fn dismiss(&self) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async {
-            let State { launched, met, .. } = std::mem::take(&mut *self.state.lock().await);
-            if let Some((meeting, roll)) = met {
-                roll.tell(&ToWorkers::Dismiss);
-                if roll.link.sender.flush().await.is_some() {
-                    let _ = meeting.remove_plan().await;
+            let State { launched, connected, .. } = std::mem::take(&mut *self.state.lock().await);
+            if let Some((broker, membership)) = connected {
+                membership.tell(&ToWorkers::Dismiss);
+                if membership.link.sender.flush().await.is_some() {
+                    let _ = broker.remove_plan().await;
                 }
             }
             launched.end().await

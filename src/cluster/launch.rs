@@ -10,7 +10,7 @@ use url::Url;
 use super::kubernetes::{Job, Settings};
 
 /// How long dismissed workers get to end by themselves.
-const FAREWELL: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Who starts the workers, and where the Redis is.
 pub enum Launcher {
@@ -108,13 +108,13 @@ impl Launched {
 
     pub async fn end(mut self) -> Result<()> {
         self.children.iter_mut().for_each(|(_, child)| drop(child.stdin.take()));
-        let deadline = tokio::time::Instant::now() + FAREWELL;
+        let deadline = tokio::time::Instant::now() + EXIT_TIMEOUT;
         for (_, mut child) in self.children {
             if tokio::time::timeout_at(deadline, child.wait()).await.is_err() {
                 // A killed `srun` would leave its tasks running.
                 let id = nix::unistd::Pid::from_raw(child.id().expect("not reaped") as i32);
                 let _ = nix::sys::signal::kill(id, nix::sys::signal::SIGTERM);
-                let _ = tokio::time::timeout(FAREWELL / 5, child.wait()).await;
+                let _ = tokio::time::timeout(EXIT_TIMEOUT / 5, child.wait()).await;
             }
         }
         match self.job {

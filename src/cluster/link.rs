@@ -12,11 +12,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 
+use super::broker::{Broker, Topic};
 use super::clock::{Estimate, Estimator, Exchange};
-use super::meeting::{Meeting, Topic};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const BEAT: Duration = Duration::from_millis(500);
+const HEARTBEAT: Duration = Duration::from_millis(500);
 /// Each beat asks the time this often, or for this long: messages wait meanwhile.
 const EXCHANGES: (usize, Duration) = (8, Duration::from_millis(5));
 
@@ -25,8 +25,8 @@ pub enum Event<Message> {
     Clock(Estimate),
 }
 
-enum Errand {
-    Beat,
+enum Command {
+    Heartbeat,
     Publish(Topic, Vec<u8>),
     /// Answered with a fresh estimate, once all before it has been published.
     Flush(oneshot::Sender<Estimate>),
@@ -38,7 +38,7 @@ pub struct Link<Message> {
 }
 
 #[derive(Clone)]
-pub struct Sender(mpsc::Sender<Errand>);
+pub struct Sender(mpsc::Sender<Command>);
 
 /// The version comes first, in a form that every version can read.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
@@ -60,13 +60,13 @@ pub fn decode<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Message> {
 impl Sender {
     /// A failure comes as the link's next event.
     pub fn send(&self, topic: Topic, message: &impl Serialize) {
-        let _ = self.0.send(Errand::Publish(topic, encode(message)));
+        let _ = self.0.send(Command::Publish(topic, encode(message)));
     }
 
     /// Waits until all that was sent has reached Redis, and asks the time. None if the link failed.
     pub async fn flush(&self) -> Option<Estimate> {
         let (done, flushed) = oneshot::channel();
-        self.0.send(Errand::Flush(done)).ok()?;
+        self.0.send(Command::Flush(done)).ok()?;
         flushed.await.ok()
     }
 }
@@ -74,15 +74,15 @@ impl Sender {
 impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
     /// Listens to one topic, and sends `beat` to the other until the process ends.
     pub async fn open(
-        meeting: &Meeting,
+        broker: &Broker,
         ours: Topic,
-        beat: (Topic, &impl Serialize),
+        heartbeat: (Topic, &impl Serialize),
     ) -> Result<Self> {
         let (events_in, events) = unbounded_channel();
         let (subscribed, has_subscribed) = oneshot::channel();
-        spawn(meeting, events_in.clone(), move |meeting, redis, events| {
+        spawn(broker, events_in.clone(), move |broker, redis, events| {
             let mut subscriber = redis.as_pubsub();
-            subscriber.subscribe(meeting.channel(ours))?;
+            subscriber.subscribe(broker.channel(ours))?;
             subscriber.set_read_timeout(None)?;
             let _ = subscribed.send(());
             while events
@@ -94,14 +94,14 @@ impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
         // Where it could not, the first event says why.
         let _ = has_subscribed.await;
 
-        let ((sender, errands), beat) = (mpsc::channel(), (beat.0, encode(beat.1)));
-        spawn(meeting, events_in, move |meeting, redis, events| {
-            write(meeting, redis, &errands, &beat, events)
+        let ((sender, commands), heartbeat) = (mpsc::channel(), (heartbeat.0, encode(heartbeat.1)));
+        spawn(broker, events_in, move |broker, redis, events| {
+            write(broker, redis, &commands, &heartbeat, events)
         })?;
         let heart = sender.clone();
         std::thread::Builder::new().name("beat".to_owned()).spawn(move || {
-            while heart.send(Errand::Beat).is_ok() {
-                std::thread::sleep(BEAT);
+            while heart.send(Command::Heartbeat).is_ok() {
+                std::thread::sleep(HEARTBEAT);
             }
         })?;
         Ok(Self { sender: Sender(sender), events })
@@ -121,47 +121,47 @@ impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
 type Events<Message> = UnboundedSender<Result<Event<Message>>>;
 
 fn spawn<Message: Send + 'static>(
-    meeting: &Meeting,
+    broker: &Broker,
     events: Events<Message>,
-    work: impl FnOnce(&Meeting, &mut Connection, &Events<Message>) -> RedisResult<()> + Send + 'static,
+    work: impl FnOnce(&Broker, &mut Connection, &Events<Message>) -> RedisResult<()> + Send + 'static,
 ) -> std::io::Result<()> {
-    let meeting = meeting.clone();
+    let broker = broker.clone();
     let thread = std::thread::Builder::new().name("redis".to_owned()).spawn(move || {
         if let Err(error) =
-            meeting.connect().and_then(|mut redis| work(&meeting, &mut redis, &events))
+            broker.connect().and_then(|mut redis| work(&broker, &mut redis, &events))
         {
-            let _ = events.send(Err(anyhow!(meeting.explain(&error))));
+            let _ = events.send(Err(anyhow!(broker.explain(&error))));
         }
     });
     thread.map(drop)
 }
 
 fn write<Message>(
-    meeting: &Meeting,
+    broker: &Broker,
     redis: &mut Connection,
-    errands: &mpsc::Receiver<Errand>,
-    beat: &(Topic, Vec<u8>),
+    commands: &mpsc::Receiver<Command>,
+    heartbeat: &(Topic, Vec<u8>),
     events: &Events<Message>,
 ) -> RedisResult<()> {
     let mut estimator = Estimator::new(Instant::now());
-    while let Ok(first) = errands.recv() {
+    while let Ok(first) = commands.recv() {
         // Over a long route, a round trip for each would fall behind.
-        let (mut all, mut flushes, mut is_beat) = (redis::pipe(), Vec::new(), false);
-        for errand in [first].into_iter().chain(errands.try_iter()) {
-            match errand {
-                Errand::Publish(topic, bytes) => _ = all.publish(meeting.channel(topic), bytes),
-                Errand::Flush(done) => flushes.push(done),
-                Errand::Beat => is_beat = true,
+        let (mut all, mut flushes, mut is_heartbeat) = (redis::pipe(), Vec::new(), false);
+        for command in [first].into_iter().chain(commands.try_iter()) {
+            match command {
+                Command::Publish(topic, bytes) => _ = all.publish(broker.channel(topic), bytes),
+                Command::Flush(done) => flushes.push(done),
+                Command::Heartbeat => is_heartbeat = true,
             }
         }
-        if is_beat {
-            all.publish(meeting.channel(beat.0), &beat.1);
+        if is_heartbeat {
+            all.publish(broker.channel(heartbeat.0), &heartbeat.1);
         }
         if !all.is_empty() {
             all.exec(redis)?;
         }
-        if is_beat || !flushes.is_empty() {
-            let estimate = estimator.add(&ask_time(redis)?, BEAT);
+        if is_heartbeat || !flushes.is_empty() {
+            let estimate = estimator.add(&ask_time(redis)?, HEARTBEAT);
             flushes.into_iter().for_each(|done| _ = done.send(estimate));
             let _ = events.send(Ok(Event::Clock(estimate)));
         }

@@ -10,7 +10,7 @@ use crate::transport::Trust;
 #[derive(Serialize, Deserialize)]
 pub enum ToWorkers {
     /// The coordinator is there. Its number tells it from one that was started in its place.
-    Beat {
+    Heartbeat {
         process: u64,
     },
     /// This process is not one of the run's.
@@ -37,12 +37,12 @@ pub struct ToCoordinator {
     pub index: u32,
     /// Random: it tells a worker from one that was started again in its place.
     pub process: u64,
-    pub word: Word,
+    pub message: WorkerMessage,
 }
 
 #[derive(Serialize, Deserialize)]
-pub enum Word {
-    Beat,
+pub enum WorkerMessage {
+    Heartbeat,
     Ready {
         worker: Box<Worker>,
         warnings: Vec<String>,

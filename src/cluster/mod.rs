@@ -4,24 +4,24 @@
 //! them the same messages in the same order and stores nothing. Starting the workers is left to
 //! Kubernetes, Slurm or the user.
 
+mod broker;
 mod clock;
 mod coordinator;
 pub mod kubernetes;
 mod launch;
 mod link;
-mod meeting;
+mod membership;
 mod message;
-mod roll;
 mod worker;
 
 use std::time::Duration;
 
+pub use self::broker::Broker;
 pub use self::coordinator::Coordinator;
 pub use self::launch::Launcher;
-pub use self::meeting::Meeting;
-pub use self::worker::{Duty, work};
+pub use self::worker::{WorkerOptions, work};
 
 /// Each hears from every other ten times a second.
 pub const MAX_WORKERS: u32 = 200;
 /// A worker or a coordinator that is silent for this long has gone.
-const SILENCE: Duration = Duration::from_secs(10);
+const MAX_SILENCE: Duration = Duration::from_secs(10);

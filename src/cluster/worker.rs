@@ -7,11 +7,11 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
-use super::SILENCE;
+use super::MAX_SILENCE;
+use super::broker::{Broker, Topic};
 use super::clock::Estimate;
 use super::link::{Event, Link, Sender, decode};
-use super::meeting::{Meeting, Topic};
-use super::message::{Assignment, ToCoordinator, ToWorkers, Word};
+use super::message::{Assignment, ToCoordinator, ToWorkers, WorkerMessage};
 use crate::engine::distributed::{Drift, Incoming, Order, Outgoing, Participant};
 use crate::engine::limits::Usage;
 use crate::engine::{Part, Setup};
@@ -21,11 +21,11 @@ use crate::run::{self, Options};
 use crate::scenario::Plan;
 use crate::transport::{Network, Tls};
 
-pub struct Duty {
-    pub meeting: Meeting,
+pub struct WorkerOptions {
+    pub broker: Broker,
     pub index: u32,
     /// How long Redis and the coordinator may take to come.
-    pub patience: Duration,
+    pub max_wait: Duration,
     /// In place of the coordinator's.
     pub threads: Option<usize>,
     pub sources: Vec<IpAddr>,
@@ -42,16 +42,16 @@ struct Prepared {
 
 /// A worker's way to the others.
 #[derive(Clone)]
-struct Voice {
+struct Publisher {
     sender: Sender,
     index: u32,
     process: u64,
 }
 
-impl Voice {
-    fn say(&self, word: Word) {
+impl Publisher {
+    fn send(&self, message: WorkerMessage) {
         let Self { index, process, .. } = *self;
-        self.sender.send(Topic::Coordinator, &ToCoordinator { index, process, word });
+        self.sender.send(Topic::Coordinator, &ToCoordinator { index, process, message });
     }
 
     async fn clock(&self) -> Result<Estimate> {
@@ -59,10 +59,10 @@ impl Voice {
     }
 }
 
-struct Post<'a> {
-    duty: &'a Duty,
+struct Session<'a> {
+    options: &'a WorkerOptions,
     link: Link<ToWorkers>,
-    voice: Voice,
+    publisher: Publisher,
     /// When the coordinator was last heard. None before it first is.
     heard: Option<Instant>,
     coordinator: Option<u64>,
@@ -70,41 +70,49 @@ struct Post<'a> {
 }
 
 /// Returns when the coordinator dismisses it. `stop` resolves to why it must end before that.
-pub async fn work(duty: &Duty, stop: impl Future<Output = String>) -> Result<()> {
-    let (index, process, since) = (duty.index, rand::random(), Instant::now());
-    let beat = ToCoordinator { index, process, word: Word::Beat };
+pub async fn work(options: &WorkerOptions, stop: impl Future<Output = String>) -> Result<()> {
+    let (index, process, since) = (options.index, rand::random(), Instant::now());
+    let heartbeat = ToCoordinator { index, process, message: WorkerMessage::Heartbeat };
     let opening = async {
-        duty.meeting.reach(duty.patience).await?;
-        Link::open(&duty.meeting, Topic::Workers, (Topic::Coordinator, &beat)).await
+        options.broker.reach(options.max_wait).await?;
+        Link::open(&options.broker, Topic::Workers, (Topic::Coordinator, &heartbeat)).await
     };
     let mut stop = std::pin::pin!(stop);
     let link = tokio::select! { link = opening => link?, why = &mut stop => bail!(why) };
-    let voice = Voice { sender: link.sender.clone(), index, process };
-    let mut post = Post { duty, link, voice: voice.clone(), heard: None, coordinator: None, since };
-    let outcome = tokio::select! { biased; outcome = post.serve() => outcome, why = stop => Err(anyhow!(why)) };
+    let publisher = Publisher { sender: link.sender.clone(), index, process };
+    let mut session = Session {
+        options,
+        link,
+        publisher: publisher.clone(),
+        heard: None,
+        coordinator: None,
+        since,
+    };
+    let outcome = tokio::select! { biased; outcome = session.serve() => outcome, why = stop => Err(anyhow!(why)) };
     if let Err(error) = &outcome {
-        voice.say(Word::Failed(format!("{error:#}")));
-        let _ = tokio::time::timeout(Duration::from_secs(1), voice.sender.flush()).await;
+        publisher.send(WorkerMessage::Failed(format!("{error:#}")));
+        let _ = tokio::time::timeout(Duration::from_secs(1), publisher.sender.flush()).await;
     }
     outcome
 }
 
-impl Post<'_> {
+impl Session<'_> {
     /// An error means that it has no coordinator any more.
     async fn next(&mut self) -> Result<Event<ToWorkers>> {
-        let (since, patience) =
-            self.heard.map_or((self.since, self.duty.patience), |heard| (heard, SILENCE));
-        let event = self.link.next(since + patience).await?.with_context(|| {
-            let (run, waited) = (&self.duty.meeting.run_id, duration(patience.as_micros() as u64));
+        let (since, max_wait) =
+            self.heard.map_or((self.since, self.options.max_wait), |heard| (heard, MAX_SILENCE));
+        let event = self.link.next(since + max_wait).await?.with_context(|| {
+            let (run, waited) =
+                (&self.options.broker.run_id, duration(max_wait.as_micros() as u64));
             format!("the coordinator of the run `{run}` has not been heard for {waited}")
         })?;
         match &event {
             Event::Message(ToWorkers::Refuse { process, why })
-                if *process == self.voice.process =>
+                if *process == self.publisher.process =>
             {
                 bail!("{why}")
             }
-            Event::Message(ToWorkers::Beat { process })
+            Event::Message(ToWorkers::Heartbeat { process })
                 if self.coordinator.get_or_insert(*process) != process =>
             {
                 bail!("it still works for an earlier coordinator of this name; start it again")
@@ -120,7 +128,7 @@ impl Post<'_> {
         loop {
             let Event::Message(message) = self.next().await? else { continue };
             match message {
-                ToWorkers::Prepare { processes } if processes.contains(&self.voice.process) => {
+                ToWorkers::Prepare { processes } if processes.contains(&self.publisher.process) => {
                     prepared = Some(self.prepare(processes.len() as u32).await?);
                 }
                 ToWorkers::Begin { at_us } => {
@@ -135,8 +143,8 @@ impl Post<'_> {
     }
 
     async fn prepare(&self, count: u32) -> Result<Prepared> {
-        let Duty { meeting, index, threads, sources, allow_exec, .. } = self.duty;
-        let assignment: Assignment = decode(&meeting.fetch_plan().await?)?;
+        let WorkerOptions { broker, index, threads, sources, allow_exec, .. } = self.options;
+        let assignment: Assignment = decode(&broker.fetch_plan().await?)?;
         let Assignment { scenario, trust, http2, seed, identity, .. } = assignment;
         let tls = Tls::new(trust).map_err(anyhow::Error::msg)?;
         let suite = scenario.suite(Network { tls, sources: sources.clone(), http2 })?;
@@ -153,7 +161,7 @@ impl Post<'_> {
             Setup { target: plan.target.url().cloned(), threads: options.threads(&plan), seed };
         let setup = setup.prepared(&plan, part.users(&plan));
 
-        let clock = self.voice.clock().await?;
+        let clock = self.publisher.clock().await?;
         let our_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
         let described = Worker {
             index: *index,
@@ -165,13 +173,13 @@ impl Post<'_> {
             clock_uncertainty_us: clock.uncertainty_us,
             ..Worker::default()
         };
-        self.voice.say(Word::Ready { worker: Box::new(described.clone()), warnings });
+        self.publisher.send(WorkerMessage::Ready { worker: Box::new(described.clone()), warnings });
         Ok(Prepared { plan, setup, part, identity, described })
     }
 
     async fn run(&mut self, prepared: Prepared, at_us: i64) -> Result<()> {
         let Prepared { plan, setup, part, identity, mut described } = prepared;
-        let (first, usage_before) = (self.voice.clock().await?, Usage::so_far());
+        let (first, usage_before) = (self.publisher.clock().await?, Usage::so_far());
         let participant = Participant::new(plan, setup, part, identity, first.instant(at_us));
         described.clock_uncertainty_us = 0;
         let mut drift = |now: Estimate| {
@@ -182,21 +190,21 @@ impl Post<'_> {
                 uncertainty_us: now.uncertainty_us,
             }
         };
-        let ((inward, incoming), voice) = (unbounded_channel(), self.voice.clone());
+        let ((inward, incoming), publisher) = (unbounded_channel(), self.publisher.clone());
         let _ = inward.send(Incoming::Drift(drift(first)));
         let running = participant.run(incoming, |outgoing| match outgoing {
-            Outgoing::News(news) => voice.sender.send(Topic::Workers, &ToWorkers::News(news)),
-            Outgoing::Report(report) => voice.say(Word::Report(report)),
+            Outgoing::News(news) => publisher.sender.send(Topic::Workers, &ToWorkers::News(news)),
+            Outgoing::Report(report) => publisher.send(WorkerMessage::Report(report)),
         });
         let report = tokio::select! {
             report = running => report?,
             Err(error) = self.pass_inward(inward, &mut drift) => return Err(error),
         };
-        drift(voice.clock().await?);
+        drift(publisher.clock().await?);
         let usage = Usage::so_far();
         (described.cpu_us, described.peak_rss_bytes) =
             (usage.cpu_us - usage_before.cpu_us, usage.peak_rss_bytes);
-        voice.say(Word::Finished(Box::new((report, described))));
+        publisher.send(WorkerMessage::Finished(Box::new((report, described))));
         Ok(())
     }
 
@@ -210,7 +218,7 @@ impl Post<'_> {
                 Event::Clock(estimate) => Incoming::Drift(drift(estimate)),
                 Event::Message(ToWorkers::News(news)) => Incoming::News(news),
                 Event::Message(ToWorkers::Order(Order::Stop { lost, .. }))
-                    if lost.contains(&self.voice.index) =>
+                    if lost.contains(&self.publisher.index) =>
                 {
                     bail!("the run has given this worker up")
                 }

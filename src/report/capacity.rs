@@ -76,8 +76,8 @@ fn outcome(trial: &Trial) -> Cell {
     match trial.outcome {
         TrialOutcome::Held => Cell::toned("held", Tone::Good),
         TrialOutcome::Failed => Cell::toned("failed", Tone::Bad),
-        TrialOutcome::GeneratorLimit => Cell::toned("too much for the generator", Tone::Doubtful),
-        TrialOutcome::Unjudged => Cell::toned("not judged", Tone::Doubtful),
+        TrialOutcome::GeneratorLimit => Cell::toned("too much for the generator", Tone::Warning),
+        TrialOutcome::Unjudged => Cell::toned("not judged", Tone::Warning),
     }
 }
 

@@ -12,7 +12,7 @@ pub fn word(answer: Answer) -> (&'static str, Tone) {
         Answer::Worse => ("Worse", Tone::Bad),
         Answer::Better => ("Better", Tone::Good),
         Answer::NoChange => ("No change", Tone::Good),
-        Answer::CannotTell => ("Cannot tell", Tone::Doubtful),
+        Answer::CannotTell => ("Cannot tell", Tone::Warning),
     }
 }
 

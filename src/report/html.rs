@@ -202,7 +202,7 @@ fn card(headline: &Headline, columns: &[&Column]) -> Card {
         let loss = |name| missing(&column.run, name).filter(|(_, any)| *any).map(|(loss, _)| loss);
         let kinds = column.run.audits().map(|(kind, _)| kind);
         let loss = headline.latencies().into_iter().chain(kinds).find_map(loss);
-        let doubt =
+        let verdict =
             (!column.is_trusted()).then(|| format!("{:?}", column.run.verdict).to_lowercase());
         Bar {
             variant: column.run.variant.clone(),
@@ -210,7 +210,10 @@ fn card(headline: &Headline, columns: &[&Column]) -> Card {
             value: headline.shown(column),
             percent: if high > 0.0 { (1000.0 * value.max(0.0) / high).round() / 10.0 } else { 0.0 },
             ratio: (comparable(columns) && low > 0.0 && value > low).then(|| number(value / low)),
-            warning: doubt.into_iter().chain(loss).reduce(|doubt, loss| format!("{doubt}, {loss}")),
+            warning: verdict
+                .into_iter()
+                .chain(loss)
+                .reduce(|verdict, loss| format!("{verdict}, {loss}")),
         }
     };
     Card {

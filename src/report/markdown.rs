@@ -39,9 +39,9 @@ pub fn markdown(results: &Results) -> String {
 
 fn table(table: &Table) -> String {
     let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
-    let alignment = |at| if at < table.worded { "---" } else { "--:" }.to_owned();
+    let alignment = |at| if at < table.text_columns { "---" } else { "--:" }.to_owned();
     let cell = |cell: &Cell| match cell.tone {
-        Tone::Bad | Tone::Doubtful => format!("**{}**", escaped(&cell.text)),
+        Tone::Bad | Tone::Warning => format!("**{}**", escaped(&cell.text)),
         _ => escaped(&cell.text),
     };
     format!(

@@ -28,8 +28,8 @@ pub struct Summary {
 
 pub fn word(results: &Results) -> (&'static str, Tone) {
     match (results.verdict, &results.comparison) {
-        (Verdict::Invalid, _) => ("Invalid", Tone::Doubtful),
-        (Verdict::Interrupted, _) => ("Interrupted", Tone::Doubtful),
+        (Verdict::Invalid, _) => ("Invalid", Tone::Warning),
+        (Verdict::Interrupted, _) => ("Interrupted", Tone::Warning),
         (_, Some(it)) if !it.with_gates => comparison::word(it.answer),
         (Verdict::Pass, _) if results.capacity.is_some() => ("Capacity", Tone::Good),
         (Verdict::Pass, _) => ("Pass", Tone::Good),

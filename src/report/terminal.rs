@@ -67,7 +67,7 @@ impl Paint {
             Tone::Plain => visible(text),
             Tone::Good => self.with(text, "1;32"),
             Tone::Bad => self.with(text, "1;31"),
-            Tone::Doubtful => self.with(text, "1;33"),
+            Tone::Warning => self.with(text, "1;33"),
             Tone::Quiet => self.with(text, "2"),
         }
     }
@@ -84,7 +84,11 @@ impl Paint {
             let cells = row.iter().enumerate().map(|(at, cell)| {
                 let (text, gap) =
                     (self.toned(&cell.text, cell.tone), " ".repeat(widths[at] - width(cell)));
-                if at < table.worded { format!("  {text}{gap}") } else { format!("  {gap}{text}") }
+                if at < table.text_columns {
+                    format!("  {text}{gap}")
+                } else {
+                    format!("  {gap}{text}")
+                }
             });
             cells.collect::<String>().trim_end().to_owned()
         };

@@ -80,7 +80,7 @@ fn section(stored: &[&Stored]) -> Section {
         let total = |of: fn(&Run) -> u64| Cell::fault(results.runs.iter().map(of).sum());
         let (word, tone) = word(results);
         let (verdict, changes) =
-            (Cell::toned(word, tone), Cell::toned(listed(&changes), Tone::Doubtful));
+            (Cell::toned(word, tone), Cell::toned(listed(&changes), Tone::Warning));
         let mut row = row![nth, results.started_at.as_str(), verdict, path.as_str(), changes];
         row.extend([
             total(|run| run.audits().map(|(_, it)| it.lost).sum()),

@@ -1,7 +1,7 @@
 //! What drives the engine: rounds, sweeps, comparisons and capacity searches, child services, and scraping.
 
 mod capacity;
-mod crew;
+mod cluster;
 mod exporter;
 mod machine;
 mod output;
@@ -20,11 +20,11 @@ use tokio::sync::SetOnce;
 use url::{Host, Url};
 
 pub use self::capacity::{Range, find_capacity};
-pub use self::crew::Crew;
+pub use self::cluster::Cluster;
 pub use self::exporter::Exporter;
 pub use self::machine::describe as machine;
 pub use self::output::Output;
-pub use self::paired::contest;
+pub use self::paired::compare_live;
 pub use self::preflight::{check_services, preflight};
 use self::scrape::Scraper;
 use self::service::Service;
@@ -45,7 +45,7 @@ pub struct Options {
     /// The arguments that repeat the run, not yet masked.
     pub command: Vec<String>,
     /// Who sends the load, where this machine does not.
-    pub crew: Option<Rc<dyn Crew>>,
+    pub cluster: Option<Rc<dyn Cluster>>,
     /// Which of the users are this machine's.
     pub part: Part,
 }
@@ -223,14 +223,14 @@ async fn measure(
     let seed = options.seed.wrapping_add(u64::from(round).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let threads = options.threads(plan);
     let setup = Setup { target: target.clone(), threads, seed };
-    let (run, clock) = if let Some(crew) = &options.crew {
+    let (run, clock) = if let Some(cluster) = &options.cluster {
         let clock = tokio::select! {
-            clock = crew.begin(plan, setup, options) => clock?,
+            clock = cluster.begin(plan, setup, options) => clock?,
             _ = interrupt.wait() => return Ok(None),
         };
         observer.starting(label, plan.estimated_us());
         let mut show = |progress: &Progress| observer.progress(progress);
-        let run = scraped(crew.follow(interrupt, &mut show), &mut scraper, clock).await;
+        let run = scraped(cluster.follow(interrupt, &mut show), &mut scraper, clock).await;
         observer.finished();
         (run, clock)
     } else {

@@ -25,7 +25,7 @@ const STAGGER_US: u64 = 25_000;
 /// The old side's runs, and the new side's.
 type Pair = [Vec<Run>; 2];
 
-struct Contest<'a> {
+struct PairedRuns<'a> {
     suites: [&'a Suite; 2],
     options: &'a Options,
     interrupt: &'a Interrupt,
@@ -34,14 +34,14 @@ struct Contest<'a> {
 
 /// `suites` are the old and the new: one scenario, aimed at two targets. It runs a pair of rounds to
 /// warm up, then at most `options.rounds` pairs. An error means that nothing was measured.
-pub async fn contest<'a>(
+pub async fn compare_live<'a>(
     suites: [&'a Suite; 2],
     mut method: Method,
     options: &'a Options,
     interrupt: &'a Interrupt,
     observers: [&'a mut dyn Observer; 2],
 ) -> Result<Results> {
-    let mut contest = Contest { suites, options, interrupt, observers };
+    let mut runner = PairedRuns { suites, options, interrupt, observers };
     let mut results = describe(suites[1], options);
     results.command = masked_for(suites[0], results.command);
     let mut notes = Vec::new();
@@ -50,8 +50,9 @@ pub async fn contest<'a>(
         notes.push(format!("The sides took turns, because {why}."));
     }
 
-    let mut warm_up = contest.pair(None, false).await?;
-    let is_over = |pair: &Pair| interrupt.initialized() || pair.iter().flatten().any(ends_it);
+    let mut warm_up = runner.pair(None, false).await?;
+    let is_over =
+        |pair: &Pair| interrupt.initialized() || pair.iter().flatten().any(ends_comparison);
     let (mut sides, mut rounds) = (Pair::default(), 0);
     if is_over(&warm_up) || warm_up.iter().flatten().any(Run::has_faults) {
         (sides, rounds, method.together) = (warm_up.clone(), 1, false);
@@ -67,7 +68,7 @@ pub async fn contest<'a>(
         (compare(old, &results, method), results)
     };
     while rounds < options.rounds && !is_over(&sides) {
-        let pair = contest.pair(Some(rounds), method.together).await?;
+        let pair = runner.pair(Some(rounds), method.together).await?;
         sides.iter_mut().zip(pair).for_each(|(side, runs)| side.extend(runs));
         rounds += 1;
         let looks = method.looks_after(rounds);
@@ -80,7 +81,7 @@ pub async fn contest<'a>(
             if crowded(&warm_up, false).is_none() && crowded(&warm_up, looks).is_some() {
                 let is_sound =
                     |it: &Pair| !is_over(it) && !it.iter().flatten().any(Run::has_faults);
-                warm_up = contest.pair(None, false).await.ok().filter(is_sound).unwrap_or(warm_up);
+                warm_up = runner.pair(None, false).await.ok().filter(is_sound).unwrap_or(warm_up);
             }
             if let Some(why) = crowded(&warm_up, looks).filter(|_| !interrupt.initialized()) {
                 (sides, rounds, method.together) = (Pair::default(), 0, false);
@@ -99,7 +100,7 @@ pub async fn contest<'a>(
     comparison.notes.extend(notes);
     // However many rounds went well, a comparison that was cut short must not pass.
     for (side, runs) in SIDES.iter().zip(&sides) {
-        let why = runs.iter().filter(|run| ends_it(run)).find_map(|run| {
+        let why = runs.iter().filter(|run| ends_comparison(run)).find_map(|run| {
             let stop = run.stopped_by.as_ref().map(|gate| format!("`{}` stopped it.", gate.rule));
             run.invalid.first().cloned().or(stop)
         });
@@ -115,7 +116,7 @@ pub async fn contest<'a>(
     Ok(results)
 }
 
-impl Contest<'_> {
+impl PairedRuns<'_> {
     /// One round of every plan on both sides. No `round` means the warm-up.
     async fn pair(&mut self, round: Option<u32>, together: bool) -> Result<Pair> {
         let Self { suites, options, interrupt, .. } = *self;
@@ -175,7 +176,7 @@ fn stagger(plan: &Plan, seed: u64) -> Duration {
 /// Why two runs of this scenario cannot go on at once.
 fn must_take_turns(suite: &Suite, options: &Options) -> Option<&'static str> {
     suite.plans().find_map(|plan| match () {
-        () if options.crew.is_some() => Some("workers do one run at a time"),
+        () if options.cluster.is_some() => Some("workers do one run at a time"),
         () if plan.groups.iter().any(|it| it.driver.is_some()) => {
             Some("Goose does one run at a time")
         }
@@ -186,6 +187,6 @@ fn must_take_turns(suite: &Suite, options: &Options) -> Option<&'static str> {
     })
 }
 
-fn ends_it(run: &Run) -> bool {
+fn ends_comparison(run: &Run) -> bool {
     run.stopped_by.is_some() || matches!(flaw(run), Some(Flaw::Unreached | Flaw::Incomplete))
 }

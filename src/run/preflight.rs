@@ -45,7 +45,7 @@ pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
         bail!("this scenario runs programs with `exec`; read it, then pass --allow-exec");
     }
     // Each of them looks at its own machine.
-    if options.crew.is_some() {
+    if options.cluster.is_some() {
         return Ok(Vec::new());
     }
     if suite.plans().flat_map(|plan| &plan.groups).any(|group| group.driver.is_some()) {

@@ -1,7 +1,7 @@
 //! Whether stored results can stand as the old side of a comparison.
 
 use super::RuleError;
-use super::doubts::flaw;
+use super::invalid::flaw;
 use crate::format;
 use crate::result::{Inputs, Params, Results, Run};
 

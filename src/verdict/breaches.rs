@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde_json::Number;
 
-use super::doubts::flaw;
+use super::invalid::flaw;
 use super::{Catalog, Gate};
 use crate::format;
 use crate::result::{Answer, Change, GateOutcome, Results, Run};

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::doubts::flaw;
+use super::invalid::flaw;
 use super::ratio::{Estimator, shift};
 use super::syntax::in_word;
 use super::{Catalog, Figure, answer, breaches, defaults};

@@ -1,7 +1,7 @@
 //! Whether two servers that are loaded together get in each other's way. A shared database or core
 //! would slow both alike and hide a change, and shared accounts would make faults up.
 
-use super::doubts::{Flaw, flaw};
+use super::invalid::{Flaw, flaw};
 use crate::result::Run;
 
 /// How much slower a side's quickest samples may be in company, as a factor and as a time.

@@ -1,7 +1,7 @@
 //! The gates that a scenario has without writing them.
 
 use super::catalog::audit_name;
-use super::syntax::{Comparison, Syntax};
+use super::syntax::{Relation, Syntax};
 use super::{Catalog, Gate};
 use crate::result::{Counter, Delivery, Figures, Probe, Reconnects, Run, Traffic, Unit};
 
@@ -61,10 +61,10 @@ pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
     // `lost <= expected * 1%` holds when nothing was expected, so it does not stand in for these.
     above_zero.retain(|name| !gated(name, true));
 
-    let against_zero = |name: &String, sign: &str, comparison| {
-        let syntax = (Syntax::Name(name), comparison, Syntax::Number(0.0, Unit::Count));
+    let against_zero = |name: &String, sign: &str, relation| {
+        let syntax = (Syntax::Name(name), relation, Syntax::Number(0.0, Unit::Count));
         Gate::check(format!("{name} {sign} 0"), syntax, catalog).expect("the catalog has the name")
     };
-    let zero = zero.iter().map(|name| against_zero(name, "==", Comparison::Equal));
-    zero.chain(above_zero.iter().map(|name| against_zero(name, ">", Comparison::Above))).collect()
+    let zero = zero.iter().map(|name| against_zero(name, "==", Relation::Equal));
+    zero.chain(above_zero.iter().map(|name| against_zero(name, ">", Relation::Above))).collect()
 }

@@ -3,7 +3,7 @@
 use serde_json::Number;
 
 use super::expression::Expression;
-use super::syntax::{self, Comparison, Syntax};
+use super::syntax::{self, Relation, Syntax};
 use super::term::{Source, Term};
 use super::{Catalog, RuleError};
 use crate::result::{GateOutcome, Run, Unit};
@@ -13,7 +13,7 @@ use crate::result::{GateOutcome, Run, Unit};
 pub struct Gate {
     rule: String,
     left: Expression,
-    comparison: Comparison,
+    relation: Relation,
     right: Expression,
     unit: Unit,
     /// Whether it is also judged during the run, which stops when it fails.
@@ -46,13 +46,13 @@ impl Gate {
 
     pub(super) fn check(
         rule: String,
-        (left, comparison, right): (Syntax, Comparison, Syntax),
+        (left, relation, right): (Syntax, Relation, Syntax),
         catalog: &Catalog,
     ) -> Result<Gate, RuleError> {
         let (left, right) =
             (Expression::check(&left, catalog)?, Expression::check(&right, catalog)?);
         let unit = left.unit_shared_with(&right)?;
-        let gate = Gate { unit, rule, left, comparison, right, stops: false };
+        let gate = Gate { unit, rule, left, relation, right, stops: false };
         let terms = gate.terms();
         if terms.is_empty() {
             return Err(measures_nothing(&gate.rule));
@@ -84,7 +84,7 @@ impl Gate {
             [&self.left, &self.right].map(|side| side.value(&|term| read(term, run_of(term))))
         };
         let hold = |sides: &[Result<f64, String>; 2]| match sides {
-            [Ok(left), Ok(right)] => self.comparison.holds(*left, *right),
+            [Ok(left), Ok(right)] => self.relation.holds(*left, *right),
             _ => false,
         };
         let measured = sides(Term::read);

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::doubts::{Flaw, clocks_decide, doubts, flaw, lag_explains};
+use super::invalid::{Flaw, clocks_decide, flaw, invalid_reasons, lag_explains};
 use super::{Catalog, Gate, defaults};
 use crate::format;
 use crate::result::{GateOutcome, Results, Run, Verdict};
@@ -22,7 +22,7 @@ pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
     let defaults =
         defaults.iter().map(|gate| GateOutcome { default: true, ..gate.outcome(|_| run) });
     run.gates = own.chain(defaults).collect();
-    run.invalid = doubts(run);
+    run.invalid = invalid_reasons(run);
     if run.verdict != Verdict::Interrupted {
         run.verdict =
             if run.invalid.is_empty() { verdict_of(&run.gates) } else { Verdict::Invalid };

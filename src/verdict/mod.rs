@@ -7,9 +7,9 @@ mod catalog;
 mod compare;
 mod crowding;
 mod defaults;
-mod doubts;
 mod expression;
 mod gate;
+mod invalid;
 mod judge;
 mod misspelt;
 mod ratio;
@@ -21,8 +21,8 @@ pub use baseline::{check_baseline, check_inputs, differences, has_evidence};
 pub use catalog::{Catalog, RESERVED};
 pub use compare::{Method, SET_UP, compare};
 pub use crowding::{Side, crowding};
-pub use doubts::{Flaw, flaw};
 pub use gate::{Figure, Gate};
+pub use invalid::{Flaw, flaw};
 pub use judge::{judge, judge_run, overall, reason_to_stop};
 
 /// What is wrong with a gate, a figure or a baseline, and how to put it right.

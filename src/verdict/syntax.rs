@@ -22,7 +22,7 @@ pub enum Syntax<'a> {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Comparison {
+pub enum Relation {
     Below,
     AtMost,
     Above,
@@ -31,7 +31,7 @@ pub enum Comparison {
     Unequal,
 }
 
-impl Comparison {
+impl Relation {
     pub fn holds(self, left: f64, right: f64) -> bool {
         // 1.1 × 1000 is not quite 1100 in binary.
         let equal = (left - right).abs() <= left.abs() * 4.0 * f64::EPSILON;
@@ -46,7 +46,7 @@ impl Comparison {
     }
 }
 
-pub fn rule(text: &str) -> Result<(Syntax<'_>, Comparison, Syntax<'_>), RuleError> {
+pub fn rule(text: &str) -> Result<(Syntax<'_>, Relation, Syntax<'_>), RuleError> {
     check_size(text)?;
     let mut rest = text;
     let left = sum(&mut rest).map_err(|_| unreadable(text))?;
@@ -55,9 +55,9 @@ pub fn rule(text: &str) -> Result<(Syntax<'_>, Comparison, Syntax<'_>), RuleErro
         return Err(RuleError::new(cause, "add a limit with <, <=, >, >=, == or !="));
     }
     let after_left = rest;
-    let (comparison, right) =
-        (comparison, sum).parse_next(&mut rest).map_err(|_| unreadable(after_left))?;
-    if rest.is_empty() { Ok((left, comparison, right)) } else { Err(unreadable(rest)) }
+    let (relation, right) =
+        (relation, sum).parse_next(&mut rest).map_err(|_| unreadable(after_left))?;
+    if rest.is_empty() { Ok((left, relation, right)) } else { Err(unreadable(rest)) }
 }
 
 pub fn figure(text: &str) -> Result<Syntax<'_>, RuleError> {
@@ -95,14 +95,14 @@ fn unreadable(rest: &str) -> RuleError {
 
 type Parsed<T> = Result<T, EmptyError>;
 
-fn comparison(input: &mut &str) -> Parsed<Comparison> {
+fn relation(input: &mut &str) -> Parsed<Relation> {
     alt((
-        "<=".value(Comparison::AtMost),
-        ">=".value(Comparison::AtLeast),
-        "==".value(Comparison::Equal),
-        "!=".value(Comparison::Unequal),
-        "<".value(Comparison::Below),
-        ">".value(Comparison::Above),
+        "<=".value(Relation::AtMost),
+        ">=".value(Relation::AtLeast),
+        "==".value(Relation::Equal),
+        "!=".value(Relation::Unequal),
+        "<".value(Relation::Below),
+        ">".value(Relation::Above),
     ))
     .parse_next(input)
 }

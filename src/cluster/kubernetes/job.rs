@@ -19,7 +19,7 @@ use super::api::{Namespace, apply, ask};
 use super::forward::forward;
 use super::objects::{Objects, REDIS_PASSWORD, REDIS_PORT, REDIS_URL, RUN_ID, RUN_LABEL, variable};
 use super::patch::{Role, merge};
-use super::trouble::{Finding, Sight, Watch};
+use super::trouble::{Diagnosis, Snapshot, Watch};
 
 /// How far ahead the Job's deadline is kept.
 const LEASE: Duration = Duration::from_secs(600);
@@ -185,14 +185,14 @@ async fn renew_lease(namespace: Namespace, job: String) {
 }
 
 async fn watch_pods(namespace: Namespace, objects: Objects, found: watch::Sender<Option<String>>) {
-    let Settings { patience, tell, .. } = objects.settings;
-    let mut watch = Watch::new(patience);
+    let Settings { max_wait, tell, .. } = objects.settings;
+    let mut watch = Watch::new(max_wait);
     loop {
         // A busy API server is no reason to end a run.
-        let sight = look(&namespace, &objects).await.ok();
-        match sight.and_then(|sight| watch.judge(&sight, Instant::now())) {
-            Some(Finding::Trouble(text)) => return drop(found.send_replace(Some(text))),
-            Some(Finding::Delay(text)) => {
+        let snapshot = look(&namespace, &objects).await.ok();
+        match snapshot.and_then(|snapshot| watch.judge(&snapshot, Instant::now())) {
+            Some(Diagnosis::Trouble(text)) => return drop(found.send_replace(Some(text))),
+            Some(Diagnosis::Delay(text)) => {
                 tell.iter().for_each(|tell| tell(&format!("Still waiting: {text}")))
             }
             None => {}
@@ -201,7 +201,7 @@ async fn watch_pods(namespace: Namespace, objects: Objects, found: watch::Sender
     }
 }
 
-async fn look(namespace: &Namespace, objects: &Objects) -> Result<Sight> {
+async fn look(namespace: &Namespace, objects: &Objects) -> Result<Snapshot> {
     let ours = ListParams::default().labels(&format!("{RUN_LABEL}={}", objects.name));
     let pods = ask("list pods", namespace.pods.list(&ours)).await?.items;
     let job = ask("see Jobs", namespace.jobs.get_opt(&objects.name_of(Role::Worker))).await?;
@@ -216,7 +216,7 @@ async fn look(namespace: &Namespace, objects: &Objects) -> Result<Sight> {
         warnings.extend(events.into_iter().flatten());
         warnings.sort_by_key(|event| event.last_timestamp.clone());
     }
-    Ok(Sight { job, pods, warnings })
+    Ok(Snapshot { job, pods, warnings })
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: usize = 1 << 20;
 const RESULTS: &str = "/results";
 
 /// What the coordinator's pod runs, and what it needs for that.
-pub struct Coordinator<'a> {
+pub struct CoordinatorPod<'a> {
     /// The arguments of `chatstorm`, from `run` on, without `--workers`, `--on` and `--out`.
     pub arguments: &'a [String],
     /// The files that it opens, each by the path that it opens it by.
@@ -33,12 +33,12 @@ pub fn manifest(
     settings: &Settings,
     title: &str,
     workers: u32,
-    run: &Coordinator,
+    run: &CoordinatorPod,
 ) -> Result<String> {
     let objects = Objects::new(settings, title);
     // A NetworkPolicy cannot admit pods on the host's network, and is too weak for `env` values.
     let has_password = settings.host_network || !run.env_names.is_empty();
-    let meeting_at = |host: &str| {
+    let redis_at = |host: &str| {
         let mut env = vec![variable(RUN_ID, &objects.name)];
         if run.has_redis {
             env.push(objects.secret_variable(REDIS_URL));
@@ -48,9 +48,9 @@ pub fn manifest(
         }
         env
     };
-    let worker_job = objects.workers(workers, &meeting_at(&objects.name_of(Role::Redis)));
+    let worker_job = objects.workers(workers, &redis_at(&objects.name_of(Role::Redis)));
     // Not every network lets a pod reach itself through a Service.
-    let mut env = meeting_at("127.0.0.1");
+    let mut env = redis_at("127.0.0.1");
     env.extend(run.env_names.iter().map(|name| objects.secret_variable(name)));
 
     let files = Files::new(&objects, run.files)?;
@@ -143,8 +143,8 @@ fn coordinator(
     files: &Files,
     redis: Option<Value>,
 ) -> Value {
-    let (workers, patience) = (workers.to_string(), objects.patience_argument());
-    let own = ["--workers", &workers, "--on", "manual", &patience, "--out", RESULTS];
+    let (workers, max_wait) = (workers.to_string(), objects.max_wait_argument());
+    let own = ["--workers", &workers, "--on", "manual", &max_wait, "--out", RESULTS];
     let args = arguments.iter().map(String::as_str).chain(own).map(unexpanded);
     let results = json!({ "name": "results", "mountPath": RESULTS });
     let container = json!({
@@ -197,10 +197,10 @@ fn redis_policy(objects: &Objects) -> Value {
 mod tests {
     use super::*;
 
-    const BARE: Coordinator =
-        Coordinator { arguments: &[], files: &[], env_names: &[], has_redis: false };
+    const BARE: CoordinatorPod =
+        CoordinatorPod { arguments: &[], files: &[], env_names: &[], has_redis: false };
 
-    fn print(run: &Coordinator) -> (String, Vec<Value>) {
+    fn print(run: &CoordinatorPod) -> (String, Vec<Value>) {
         let yaml = manifest(&Settings::default(), "room", 3, run).unwrap();
         let documents = serde_saphyr::from_multiple(&yaml).unwrap();
         (yaml, documents)
@@ -220,12 +220,12 @@ mod tests {
         assert_eq!(kinds(&documents), "ConfigMap Service NetworkPolicy Job Job");
         assert!(!yaml.to_lowercase().contains("secret"), "{yaml}");
 
-        let (yaml, documents) = print(&Coordinator { env_names: &["TOKEN".into()], ..BARE });
+        let (yaml, documents) = print(&CoordinatorPod { env_names: &["TOKEN".into()], ..BARE });
         assert_eq!(kinds(&documents), "ConfigMap Service Job Job");
         assert!(yaml.contains(r#"keys ["CHATSTORM_REDIS_PASSWORD","TOKEN"]"#), "{yaml}");
         assert!(yaml.contains("--requirepass"), "{yaml}");
 
-        let (yaml, documents) = print(&Coordinator { has_redis: true, ..BARE });
+        let (yaml, documents) = print(&CoordinatorPod { has_redis: true, ..BARE });
         assert_eq!(kinds(&documents), "ConfigMap Job Job");
         assert!(yaml.contains(r#"keys ["CHATSTORM_REDIS"]"#) && !yaml.contains("redis-server"));
     }
@@ -233,7 +233,7 @@ mod tests {
     #[test]
     fn arguments_stay_text() {
         let arguments = ["007", "no", "a: b\n---\nkind: Pod", "$(HOME)$$"].map(String::from);
-        let (_, documents) = print(&Coordinator { arguments: &arguments, ..BARE });
+        let (_, documents) = print(&CoordinatorPod { arguments: &arguments, ..BARE });
         let args = coordinator_of(&documents)["args"].as_array().unwrap();
         assert_eq!(args[..4], ["007", "no", "a: b\n---\nkind: Pod", "$$(HOME)$$$$"]);
     }
@@ -243,7 +243,7 @@ mod tests {
         let files =
             [("a/s.yaml", "  x\n\n"), ("a/../../u.csv", "é\r\n"), ("./a/s.yaml", "  x\n\n")];
         let files = files.map(|(path, text)| (path.to_owned(), text.into()));
-        let (_, documents) = print(&Coordinator { files: &files, ..BARE });
+        let (_, documents) = print(&CoordinatorPod { files: &files, ..BARE });
         assert_eq!(documents[0]["data"], json!({ "file-0": "  x\n\n" }));
         assert_eq!(documents[0]["binaryData"], json!({ "file-1": "w6kNCg==" }));
         let container = coordinator_of(&documents);
@@ -256,7 +256,7 @@ mod tests {
     fn more_than_a_config_map_holds_is_refused() {
         let print = |size: usize| {
             let files = [("big.bin".to_owned(), vec![0; size])];
-            manifest(&Settings::default(), "room", 1, &Coordinator { files: &files, ..BARE })
+            manifest(&Settings::default(), "room", 1, &CoordinatorPod { files: &files, ..BARE })
         };
         assert!(print(1 << 20).is_ok());
         assert!(print((1 << 20) + 1).unwrap_err().to_string().contains("take 1025 KiB"));

@@ -11,7 +11,7 @@ mod trouble;
 use std::time::Duration;
 
 pub use job::Job;
-pub use manifest::{Coordinator, manifest};
+pub use manifest::{CoordinatorPod, manifest};
 pub use patch::PodPatch;
 
 /// Where the pods go, and what they are made of.
@@ -33,7 +33,7 @@ pub struct Settings {
     /// Workers may run the scenario's `exec` steps.
     pub allow_exec: bool,
     /// How long pods may take to start, and wait for each other.
-    pub patience: Duration,
+    pub max_wait: Duration,
     /// For what the user should know meanwhile.
     pub tell: Option<fn(&str)>,
 }

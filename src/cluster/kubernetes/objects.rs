@@ -94,7 +94,7 @@ impl Objects {
 
     pub fn workers(&self, workers: u32, env: &[Value]) -> Value {
         let Settings { cpu, memory, host_network, allow_exec, .. } = &self.settings;
-        let mut args = vec!["worker".to_owned(), self.patience_argument()];
+        let mut args = vec!["worker".to_owned(), self.max_wait_argument()];
         args.extend(allow_exec.then(|| "--allow-exec".to_owned()));
         // No CPU limit: throttling would pause a worker, and the pause would pass for latency.
         let resources = json!({ "requests": { "cpu": cpu, "memory": memory } });
@@ -145,8 +145,8 @@ impl Objects {
         self.container(Role::Redis, redis)
     }
 
-    pub fn patience_argument(&self) -> String {
-        format!("--wait-for-workers={}", humantime::format_duration(self.settings.patience))
+    pub fn max_wait_argument(&self) -> String {
+        format!("--wait-for-workers={}", humantime::format_duration(self.settings.max_wait))
     }
 
     pub fn secret_variable(&self, name: &str) -> Value {

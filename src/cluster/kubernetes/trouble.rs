@@ -14,7 +14,7 @@ const RETRIED: Duration = Duration::from_secs(20);
 const HEAD_START: Duration = Duration::from_secs(5);
 
 /// The run's objects at one moment.
-pub struct Sight {
+pub struct Snapshot {
     pub job: Option<Job>,
     pub pods: Vec<Pod>,
     /// The namespace's warnings, oldest first.
@@ -22,7 +22,7 @@ pub struct Sight {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Finding {
+pub enum Diagnosis {
     /// A pod is slow to start, and may yet. It comes once at most.
     Delay(String),
     Trouble(String),
@@ -30,65 +30,65 @@ pub enum Finding {
 
 /// How likely something is to mend by itself.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Hope {
+enum Recovery {
     None,
     Retry,
     /// An autoscaler may add a node, or a large image may arrive.
     Wait,
 }
 
-struct Sign {
+struct Symptom {
     who: String,
     text: String,
-    hope: Hope,
+    recovery: Recovery,
 }
 
 /// Remembers since when each sign has shown.
 #[derive(Default)]
 pub struct Watch {
-    patience: Duration,
-    since: HashMap<(String, Hope), Instant>,
+    max_wait: Duration,
+    since: HashMap<(String, Recovery), Instant>,
     seen: Vec<String>,
     has_told_delay: bool,
 }
 
 impl Watch {
-    pub fn new(patience: Duration) -> Self {
-        Self { patience: patience.saturating_sub(HEAD_START).max(patience / 2), ..Self::default() }
+    pub fn new(max_wait: Duration) -> Self {
+        Self { max_wait: max_wait.saturating_sub(HEAD_START).max(max_wait / 2), ..Self::default() }
     }
 
-    pub fn judge(&mut self, sight: &Sight, now: Instant) -> Option<Finding> {
-        let present = Vec::from_iter(sight.pods.iter().map(who));
+    pub fn judge(&mut self, snapshot: &Snapshot, now: Instant) -> Option<Diagnosis> {
+        let present = Vec::from_iter(snapshot.pods.iter().map(who));
         let gone = self.seen.iter().filter(|who| !present.contains(who));
-        let gone = gone.map(|who| sign(who, DELETED, Hope::None));
-        let of_pods = sight.pods.iter().filter_map(|pod| of_pod(pod, sight));
-        let signs = Vec::from_iter(of_job(sight).into_iter().chain(of_pods).chain(gone));
+        let gone = gone.map(|who| symptom(who, DELETED, Recovery::None));
+        let of_pods = snapshot.pods.iter().filter_map(|pod| of_pod(pod, snapshot));
+        let symptoms = Vec::from_iter(of_job(snapshot).into_iter().chain(of_pods).chain(gone));
         self.seen = present;
 
         let (before, mut delay) = (std::mem::take(&mut self.since), None);
-        for Sign { who, text, hope } in signs {
-            let (text, key) = (format!("{who} {text}"), (who, hope));
+        for Symptom { who, text, recovery } in symptoms {
+            let (text, key) = (format!("{who} {text}"), (who, recovery));
             let since = before.get(&key).copied().unwrap_or(now);
             self.since.insert(key, since);
-            let allowed = match hope {
-                Hope::None => Duration::ZERO,
-                Hope::Retry => RETRIED.min(self.patience),
-                Hope::Wait => self.patience,
+            let allowed = match recovery {
+                Recovery::None => Duration::ZERO,
+                Recovery::Retry => RETRIED.min(self.max_wait),
+                Recovery::Wait => self.max_wait,
             };
             if now - since >= allowed {
-                return Some(Finding::Trouble(text));
+                return Some(Diagnosis::Trouble(text));
             }
             delay = delay.or((now - since >= RETRIED && !self.has_told_delay).then_some(text));
         }
         self.has_told_delay |= delay.is_some();
-        delay.map(Finding::Delay)
+        delay.map(Diagnosis::Delay)
     }
 }
 
 const DELETED: &str = "was stopped: its pod was deleted";
 
-fn sign(who: &str, text: impl Into<String>, hope: Hope) -> Sign {
-    Sign { who: who.to_owned(), text: text.into(), hope }
+fn symptom(who: &str, text: impl Into<String>, recovery: Recovery) -> Symptom {
+    Symptom { who: who.to_owned(), text: text.into(), recovery }
 }
 
 fn who(pod: &Pod) -> String {
@@ -98,28 +98,28 @@ fn who(pod: &Pod) -> String {
     }
 }
 
-fn of_job(sight: &Sight) -> Option<Sign> {
+fn of_job(snapshot: &Snapshot) -> Option<Symptom> {
     let who = "the workers' Job";
-    let Some(job) = sight.job.as_ref().filter(|job| job.metadata.deletion_timestamp.is_none())
+    let Some(job) = snapshot.job.as_ref().filter(|job| job.metadata.deletion_timestamp.is_none())
     else {
-        return Some(sign(who, "was deleted", Hope::None));
+        return Some(symptom(who, "was deleted", Recovery::None));
     };
     let wanted = job.spec.as_ref()?.parallelism?;
-    let made = sight.pods.iter().filter(|pod| pod.annotations().contains_key(INDEX)).count();
+    let made = snapshot.pods.iter().filter(|pod| pod.annotations().contains_key(INDEX)).count();
     let count = format!("has only {made} of its {wanted} pods");
-    (made < wanted as usize).then(|| match sight.last_warning(job.uid()) {
-        Some(refusal) => sign(who, format!("{count}: {refusal}"), Hope::Retry),
-        None => sign(who, count, Hope::Wait),
+    (made < wanted as usize).then(|| match snapshot.last_warning(job.uid()) {
+        Some(refusal) => symptom(who, format!("{count}: {refusal}"), Recovery::Retry),
+        None => symptom(who, count, Recovery::Wait),
     })
 }
 
-fn of_pod(pod: &Pod, sight: &Sight) -> Option<Sign> {
+fn of_pod(pod: &Pod, snapshot: &Snapshot) -> Option<Symptom> {
     let (who, status) = (who(pod), pod.status.as_ref()?);
     let condition = |kind: &str, holds: &str| {
         let mut conditions = status.conditions.iter().flatten();
         conditions.find(|it| it.type_ == kind && it.status == holds)?.message.clone()
     };
-    let at_once = |text: String| Some(sign(&who, text, Hope::None));
+    let at_once = |text: String| Some(symptom(&who, text, Recovery::None));
     if let Some(cause) = condition("DisruptionTarget", "True") {
         return at_once(format!("was evicted: {cause}"));
     }
@@ -129,22 +129,22 @@ fn of_pod(pod: &Pod, sight: &Sight) -> Option<Sign> {
     let containers = [&status.init_container_statuses, &status.container_statuses];
     for container in containers.into_iter().flatten().flatten() {
         let state = container.state.as_ref();
-        if let Some((text, hope)) = state.and_then(|it| of_container(it, &container.image)) {
-            return Some(sign(&who, text, hope));
+        if let Some((text, recovery)) = state.and_then(|it| of_container(it, &container.image)) {
+            return Some(symptom(&who, text, recovery));
         }
     }
     match status.phase.as_deref()? {
         "Failed" => at_once(format!("failed: {}", status.message.as_deref().unwrap_or("no cause"))),
         "Pending" => {
-            let cause = condition("PodScheduled", "False").or(sight.last_warning(pod.uid()));
+            let cause = condition("PodScheduled", "False").or(snapshot.last_warning(pod.uid()));
             let cause = cause.unwrap_or_else(|| "see `kubectl describe pod`".into());
-            Some(sign(&who, format!("has not started: {cause}"), Hope::Wait))
+            Some(symptom(&who, format!("has not started: {cause}"), Recovery::Wait))
         }
         _ => None,
     }
 }
 
-fn of_container(state: &ContainerState, image: &str) -> Option<(String, Hope)> {
+fn of_container(state: &ContainerState, image: &str) -> Option<(String, Recovery)> {
     if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
         // The message is the end of its log.
         let log = ended.message.as_deref().unwrap_or_default().trim().lines();
@@ -154,21 +154,21 @@ fn of_container(state: &ContainerState, image: &str) -> Option<(String, Hope)> {
             (_, Some(words)) => format!("exited with {}: {words}", ended.exit_code),
             (_, None) => format!("exited with {}", ended.exit_code),
         };
-        return Some((text, Hope::None));
+        return Some((text, Recovery::None));
     }
     let waiting = state.waiting.as_ref()?;
     let cause = waiting.message.as_deref().unwrap_or_default();
     let no_image =
         || format!("cannot get the image {image}; name one that the nodes can pull: {cause}");
     match waiting.reason.as_deref()? {
-        "InvalidImageName" | "ErrImageNeverPull" => Some((no_image(), Hope::None)),
-        "ErrImagePull" | "ImagePullBackOff" => Some((no_image(), Hope::Retry)),
+        "InvalidImageName" | "ErrImageNeverPull" => Some((no_image(), Recovery::None)),
+        "ErrImagePull" | "ImagePullBackOff" => Some((no_image(), Recovery::Retry)),
         "ContainerCreating" | "PodInitializing" => None,
-        reason => Some((format!("cannot start ({reason}): {cause}"), Hope::Retry)),
+        reason => Some((format!("cannot start ({reason}): {cause}"), Recovery::Retry)),
     }
 }
 
-impl Sight {
+impl Snapshot {
     fn last_warning(&self, uid: Option<String>) -> Option<String> {
         self.warnings.iter().rfind(|event| event.involved_object.uid == uid)?.message.clone()
     }
@@ -181,34 +181,34 @@ mod tests {
     use super::*;
 
     /// A Job of one worker, whose index is 3.
-    fn sight(status: Option<Value>, warnings: Value) -> Sight {
+    fn snapshot(status: Option<Value>, warnings: Value) -> Snapshot {
         let spec = json!({ "parallelism": 1, "template": {} });
         let metadata = json!({ "name": "p", "uid": "pod", "annotations": { INDEX: "3" } });
         let pods = status.map(|status| json!({ "metadata": metadata, "status": status }));
-        Sight {
+        Snapshot {
             job: from_value(json!({ "metadata": { "uid": "job" }, "spec": spec })).unwrap(),
             pods: from_value(Value::from_iter(pods)).unwrap(),
             warnings: from_value(warnings).unwrap(),
         }
     }
 
-    fn container(phase: &str, state: Value) -> Sight {
+    fn container(phase: &str, state: Value) -> Snapshot {
         let statuses = json!([{ "name": "worker", "image": "x:1", "state": state }]);
-        sight(Some(json!({ "phase": phase, "containerStatuses": statuses })), json!([]))
+        snapshot(Some(json!({ "phase": phase, "containerStatuses": statuses })), json!([]))
     }
 
     /// What these sights give and when, at one a second with the last one staying.
-    fn findings(sights: &[Sight]) -> impl Iterator<Item = (u64, Finding)> {
+    fn diagnoses(snapshots: &[Snapshot]) -> impl Iterator<Item = (u64, Diagnosis)> {
         let (mut watch, start) = (Watch::new(Duration::from_secs(600)), Instant::now());
         (0..1000).filter_map(move |second| {
-            let sight = &sights[(second as usize).min(sights.len() - 1)];
-            Some((second, watch.judge(sight, start + Duration::from_secs(second))?))
+            let snapshot = &snapshots[(second as usize).min(snapshots.len() - 1)];
+            Some((second, watch.judge(snapshot, start + Duration::from_secs(second))?))
         })
     }
 
     #[track_caller]
-    fn assert_trouble(sights: &[Sight], second: u64, start: &str) {
-        let Some((when, Finding::Trouble(text))) = findings(sights).next() else {
+    fn assert_trouble(snapshots: &[Snapshot], second: u64, start: &str) {
+        let Some((when, Diagnosis::Trouble(text))) = diagnoses(snapshots).next() else {
             panic!("no trouble")
         };
         assert!(when == second && text.starts_with(start), "at {when}: {text}");
@@ -219,10 +219,10 @@ mod tests {
         let waiting = |reason| container("Pending", json!({ "waiting": { "reason": reason } }));
         let running = container("Running", json!({ "running": {} }));
         let done = container("Succeeded", json!({ "terminated": { "exitCode": 0 } }));
-        assert_eq!(findings(&[waiting("ErrImagePull"), running, done]).next(), None);
+        assert_eq!(diagnoses(&[waiting("ErrImagePull"), running, done]).next(), None);
 
-        let sights = ["ContainerCreating", "ErrImagePull", "ImagePullBackOff"].map(waiting);
-        assert_trouble(&sights, 21, "worker 3 (pod p) cannot get the image x:1");
+        let snapshots = ["ContainerCreating", "ErrImagePull", "ImagePullBackOff"].map(waiting);
+        assert_trouble(&snapshots, 21, "worker 3 (pod p) cannot get the image x:1");
     }
 
     #[test]
@@ -232,23 +232,25 @@ mod tests {
         assert_trouble(&killed, 0, "worker 3 (pod p) ran out of memory");
         let failed = ended(json!({ "exitCode": 2, "message": "first\nerror: no Redis\nlast" }));
         assert_trouble(&failed, 0, "worker 3 (pod p) exited with 2: error: no Redis");
-        let vanished = [container("Running", json!({})), sight(None, json!([]))];
+        let vanished = [container("Running", json!({})), snapshot(None, json!([]))];
         assert_trouble(&vanished, 1, "worker 3 (pod p) was stopped: its pod was deleted");
     }
 
     #[test]
     fn a_full_cluster_gets_time_to_grow() {
         let full = json!({ "type": "PodScheduled", "status": "False", "message": "no cpu" });
-        let sights = [sight(Some(json!({ "phase": "Pending", "conditions": [full] })), json!([]))];
+        let snapshots =
+            [snapshot(Some(json!({ "phase": "Pending", "conditions": [full] })), json!([]))];
         let text = || "worker 3 (pod p) has not started: no cpu".to_owned();
-        let found = Vec::from_iter(findings(&sights).take(2));
-        assert_eq!(found, [(20, Finding::Delay(text())), (595, Finding::Trouble(text()))]);
+        let found = Vec::from_iter(diagnoses(&snapshots).take(2));
+        assert_eq!(found, [(20, Diagnosis::Delay(text())), (595, Diagnosis::Trouble(text()))]);
     }
 
     #[test]
     fn a_refused_pod_is_explained_by_the_jobs_own_warning() {
         let warning = |uid, message| json!({ "metadata": {}, "involvedObject": { "uid": uid }, "message": message });
-        let sights = [sight(None, json!([warning("job", "over quota"), warning("other", "x")]))];
-        assert_trouble(&sights, 20, "the workers' Job has only 0 of its 1 pods: over quota");
+        let snapshots =
+            [snapshot(None, json!([warning("job", "over quota"), warning("other", "x")]))];
+        assert_trouble(&snapshots, 20, "the workers' Job has only 0 of its 1 pods: over quota");
     }
 }

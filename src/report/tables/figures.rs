@@ -116,7 +116,7 @@ pub fn server(columns: &[Column]) -> Table {
             let mut row = row![name.as_str(), column];
             if it.points.is_empty() {
                 row.extend([
-                    Cell::toned("never reported", Tone::Doubtful),
+                    Cell::toned("never reported", Tone::Warning),
                     absent(),
                     absent(),
                     absent(),

@@ -60,7 +60,7 @@ fn result(outcome: &GateOutcome, trusted: bool) -> Cell {
     match outcome.holds {
         None => Cell::toned("skipped", Tone::Quiet),
         Some(true) => Cell::toned("held", if trusted { Tone::Good } else { Tone::Quiet }),
-        Some(false) if outcome.within_lag => Cell::toned("failed within the lag", Tone::Doubtful),
+        Some(false) if outcome.within_lag => Cell::toned("failed within the lag", Tone::Warning),
         Some(false) => Cell::toned("failed", Tone::Bad),
     }
 }

@@ -18,7 +18,9 @@ pub enum Tone {
     Plain,
     Good,
     Bad,
-    Doubtful,
+    /// The style sheet's class for this tone is `doubtful`.
+    #[serde(rename = "doubtful")]
+    Warning,
     Quiet,
 }
 
@@ -70,14 +72,14 @@ pub struct Table {
     pub title: &'static str,
     pub head: Vec<String>,
     /// The first so many columns hold words; the rest hold numbers, and are set to the right.
-    pub worded: usize,
+    pub text_columns: usize,
     pub rows: Vec<Vec<Cell>>,
 }
 
 impl Table {
     pub fn new(title: &'static str, words: &[&str], numbers: &[&str]) -> Self {
         let head = words.iter().chain(numbers).map(|word| word.to_string()).collect();
-        Self { title, head, worded: words.len(), rows: Vec::new() }
+        Self { title, head, text_columns: words.len(), rows: Vec::new() }
     }
 
     /// Brings together the rows that start alike, and does not name a lone variant.
@@ -90,7 +92,7 @@ impl Table {
         if let ([_], Some(at)) = (columns, self.head.iter().position(|word| *word == "variant")) {
             self.head.remove(at);
             self.rows.iter_mut().for_each(|row| drop(row.remove(at)));
-            self.worded -= 1;
+            self.text_columns -= 1;
         }
         self
     }

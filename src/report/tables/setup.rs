@@ -15,7 +15,7 @@ pub fn generator(columns: &[Column]) -> Table {
         let it = &column.run.generator;
         let tone = if it.lag_p99_us > it.max_lag_us { Tone::Bad } else { Tone::Plain };
         let allowed = if it.max_lag_us > Generator::DEFAULT_MAX_LAG_US {
-            Cell::toned(duration(it.max_lag_us) + " (raised)", Tone::Doubtful)
+            Cell::toned(duration(it.max_lag_us) + " (raised)", Tone::Warning)
         } else {
             duration(it.max_lag_us).into()
         };

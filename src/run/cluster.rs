@@ -10,7 +10,7 @@ use crate::engine::{Clock, Progress, Setup};
 use crate::result::Run;
 use crate::scenario::Plan;
 
-pub trait Crew {
+pub trait Cluster {
     /// Has them start a run, and returns its clock. After an error, no load has been sent.
     fn begin<'a>(
         &'a self,

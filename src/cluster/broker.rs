@@ -22,14 +22,14 @@ pub enum Topic {
 }
 
 #[derive(Clone)]
-pub struct Meeting {
+pub struct Broker {
     client: Client,
     /// With its password.
     pub url: Url,
     pub run_id: String,
 }
 
-impl Meeting {
+impl Broker {
     /// Errors do not quote the URL, which may hold a password.
     pub fn parse_url(text: &str, password: Option<&str>) -> Result<Url> {
         let whole = if text.contains("://") { text.to_owned() } else { format!("redis://{text}") };
@@ -89,9 +89,9 @@ impl Meeting {
         &self,
         ask: impl FnOnce(&mut Connection, String) -> RedisResult<T> + Send + 'static,
     ) -> RedisResult<T> {
-        let meeting = self.clone();
+        let broker = self.clone();
         let plan_key = format!("chatstorm:{}:plan", self.run_id);
-        let asking = tokio::task::spawn_blocking(move || ask(&mut meeting.connect()?, plan_key));
+        let asking = tokio::task::spawn_blocking(move || ask(&mut broker.connect()?, plan_key));
         asking.await.expect("it does not panic")
     }
 
@@ -100,8 +100,8 @@ impl Meeting {
     }
 
     /// Redis may still be starting, beside us. Returns whether the run already has a coordinator.
-    pub async fn reach(&self, patience: Duration) -> Result<bool> {
-        let deadline = tokio::time::Instant::now() + patience;
+    pub async fn reach(&self, max_wait: Duration) -> Result<bool> {
+        let deadline = tokio::time::Instant::now() + max_wait;
         loop {
             let channel = self.channel(Topic::Coordinator);
             let listeners = move |redis: &mut Connection, _| {

@@ -21,26 +21,28 @@ pub fn flaw(run: &Run) -> Option<Flaw> {
     match run.verdict {
         Verdict::Pass | Verdict::Fail => None,
         Verdict::Invalid if run.lost_workers().count() > 0 => Some(Flaw::Incomplete),
-        Verdict::Invalid if exhausted(run).or(fell_behind(run)).is_some() => Some(Flaw::Generator),
+        Verdict::Invalid if out_of_resources(run).or(fell_behind(run)).is_some() => {
+            Some(Flaw::Generator)
+        }
         Verdict::Invalid if unreached(run).is_some() => Some(Flaw::Unreached),
-        Verdict::Invalid if mistaken(run).is_some() => Some(Flaw::Incomplete),
+        Verdict::Invalid if scenario_mistake(run).is_some() => Some(Flaw::Incomplete),
         Verdict::Invalid if lag_explains(&run.gates) || clocks_decide(&run.gates) => None,
         Verdict::Invalid | Verdict::Interrupted => Some(Flaw::Incomplete),
     }
 }
 
 /// Expects `run.gates` to have been judged.
-pub fn doubts(run: &Run) -> Vec<String> {
-    let mut doubts = lost_workers(run);
-    doubts.extend([exhausted(run), fell_behind(run)].into_iter().flatten());
-    if doubts.is_empty() {
-        doubts.extend(
-            [unreached, mistaken, within_clocks, within_lag, all_warmup, empty]
+pub fn invalid_reasons(run: &Run) -> Vec<String> {
+    let mut reasons = lost_workers(run);
+    reasons.extend([out_of_resources(run), fell_behind(run)].into_iter().flatten());
+    if reasons.is_empty() {
+        reasons.extend(
+            [unreached, scenario_mistake, within_clocks, within_lag, all_warmup, nothing_measured]
                 .iter()
-                .find_map(|doubt| doubt(run)),
+                .find_map(|check| check(run)),
         );
     }
-    doubts
+    reasons
 }
 
 /// Whether gates failed, and the generator's lag could account for every one of them.
@@ -86,7 +88,7 @@ fn within_clocks(run: &Run) -> Option<String> {
     })
 }
 
-fn exhausted(run: &Run) -> Option<String> {
+fn out_of_resources(run: &Run) -> Option<String> {
     let first = run.errors.groups.iter().find(|group| group.kind == ErrorKind::Generator)?;
     Some(format!(
         "The generator failed {} of its own steps: {}.",
@@ -103,7 +105,7 @@ fn fell_behind(run: &Run) -> Option<String> {
              latencies hold its own delay. {}",
             duration(generator.lag_p99_us),
             duration(generator.max_lag_us),
-            relief(run),
+            advice_on_lag(run),
         )
     })
 }
@@ -135,7 +137,7 @@ fn unreached(run: &Run) -> Option<String> {
 
 /// Errors are in the order in which they first came. A step that cannot be done after the server has
 /// failed may only lack what the server should have given, so it is the first error that counts.
-fn mistaken(run: &Run) -> Option<String> {
+fn scenario_mistake(run: &Run) -> Option<String> {
     let first = run.errors.groups.first().filter(|it| it.kind == ErrorKind::Scenario)?;
     run.gates.iter().any(|gate| gate.holds == Some(false)).then(|| {
         format!(
@@ -156,7 +158,7 @@ fn within_lag(run: &Run) -> Option<String> {
              the cause. {}",
             rules.join("` and `"),
             duration(run.generator.lag_p99_us),
-            relief(run),
+            advice_on_lag(run),
         )
     })
 }
@@ -174,7 +176,7 @@ fn all_warmup(run: &Run) -> Option<String> {
 }
 
 /// Users that reached the server and failed there did find something out, if a gate says so.
-fn empty(run: &Run) -> Option<String> {
+fn nothing_measured(run: &Run) -> Option<String> {
     let samples: u64 = run.latency.values().map(|latency| latency.count).sum();
     let measured = samples + run.traffic.frames_in + run.traffic.frames_out + run.traffic.requests;
     let failed = run.users > 0 && run.gates.iter().any(|gate| gate.holds == Some(false));
@@ -185,7 +187,7 @@ fn empty(run: &Run) -> Option<String> {
     })
 }
 
-fn relief(run: &Run) -> &'static str {
+fn advice_on_lag(run: &Run) -> &'static str {
     if run.local_target {
         "The target shares this machine's cores: move it to another, or send less load."
     } else {
