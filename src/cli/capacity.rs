@@ -1,3 +1,5 @@
+//! `chatstorm capacity`: finds the largest value of a param at which the gates hold.
+
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -25,12 +27,13 @@ pub struct Args {
     /// How long the server gets to recover from a trial that did not hold
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
     rest: Duration,
-    // It comes last, since the help heading of its last flags would cover any that follow.
+    // This field is last, because the help heading of its last flags would also apply to any flags
+    // after it.
     #[command(flatten)]
     load: LoadArgs,
 }
 
-/// A leading number as it was written, and its unit.
+/// Splits a value such as `200/s` into its number and its unit.
 fn split(text: &str) -> (&str, &str) {
     text.split_at(
         text.find(|c: char| !c.is_ascii_digit() && !"._,".contains(c)).unwrap_or(text.len()),
@@ -52,7 +55,7 @@ pub fn main(args: Args) -> Result<u8> {
         bail!("--from is in `{from_unit}` and --to in `{to_unit}`; give both in one unit");
     }
     let (scenario, choices) = (load.selection.scenario()?, load.selection.choices()?);
-    // `rate: 200/s` lends its unit to `--from 10`.
+    // With `rate: 200/s` in the scenario, `--from 10` means 10/s.
     let as_written = scenario.plan(&choices)?;
     let own = as_written.plans().find_map(|plan| plan.params.get(param)).map(format::param);
     let own_unit = own.as_deref().map(split).filter(|(number, _)| !number.is_empty());
@@ -74,7 +77,8 @@ pub fn main(args: Args) -> Result<u8> {
         "--rest",
         &rest_text,
     ];
-    // Too few rows for the highest value must not come to light an hour into the search.
+    // Check the highest value now, so that a data file with too few rows is not discovered an hour
+    // into the search.
     check_services(&suite_at(*to)?)?;
     let options = load.options("capacity", &own.map(str::to_owned), 1, &suite_at(*from)?)?;
     let range = Range { param, from: *from, to: *to, rest: *rest, suite_at: &suite_at };

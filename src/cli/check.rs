@@ -1,3 +1,5 @@
+//! `chatstorm check`: validates a scenario without connecting to anything.
+
 use anyhow::Result;
 
 use super::say;

@@ -15,7 +15,7 @@ use crate::scenario::Suite;
 use crate::scenario::plan::Target;
 use crate::secrets::MASK;
 
-/// Of a manifest that was not told how many.
+/// The number of workers in a manifest, if `--workers` is not given.
 const DEFAULT_WORKERS: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -59,7 +59,7 @@ pub struct BrokerArgs {
 }
 
 impl BrokerArgs {
-    /// Where the user starts the workers, and names no run.
+    /// The run id if the user starts the workers and gives no `--run-id`.
     pub const DEFAULT_RUN_ID: &str = "default";
 
     /// Parsed here and not by clap, which would print a password along with the error.
@@ -80,7 +80,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl ClusterArgs {
-    /// The arguments that a repeat of the run needs, but for where its Redis is.
+    /// The arguments needed to repeat the run, except for the address of Redis.
     pub fn arguments(&self) -> Vec<String> {
         let on = self.on.as_ref().and_then(clap::ValueEnum::to_possible_value);
         let on = on.map(|on| ["--on".to_owned(), on.get_name().to_owned()]);
@@ -89,7 +89,7 @@ impl ClusterArgs {
         workers.into_iter().chain(on).flatten().chain(pods.into_iter().flatten()).collect()
     }
 
-    /// None for a run on this machine alone.
+    /// The coordinator of the workers, or None for a run on this machine alone.
     pub fn coordinator(&self, suite: &Suite) -> Result<Option<Rc<dyn Cluster>>> {
         let Some(workers) = self.workers else {
             ensure!(
@@ -131,7 +131,8 @@ impl ClusterArgs {
         ))))
     }
 
-    /// `arguments` repeat the run on one machine, and name these `paths`.
+    /// The Kubernetes YAML of the run. `arguments` would repeat the run on one machine, and `paths`
+    /// are the files that they name.
     pub fn manifest(
         &self,
         suite: &Suite,

@@ -1,3 +1,5 @@
+//! `chatstorm compare`: compares two stored results, or two live servers under the same load.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
@@ -34,7 +36,8 @@ pub struct Args {
     in_turn: bool,
     #[command(flatten)]
     criteria: Criteria,
-    // It comes last, since the help heading of its last flags would cover any that follow.
+    // This field is last, because the help heading of its last flags would also apply to any flags
+    // after it.
     #[command(flatten)]
     load: LoadArgs,
 }
@@ -57,7 +60,8 @@ fn stored(args: &Args, old_path: &Path, new_path: &Path) -> Result<u8> {
     args.load.refuse_to_overwrite(old_path)?;
     let method = args.criteria.method(&[&Catalog::of(&old), &Catalog::of(&new)], None)?;
     let output = args.load.output(&new.scenario)?;
-    // The rounds that an interrupted run did finish are as good as any.
+    // Clear the stored verdict, because the finished rounds of an interrupted run can still be
+    // compared.
     new.verdict = Default::default();
     against_stored(old, &mut new, &method, false);
     let paths = [old_path, new_path].map(|path| path.display().to_string());

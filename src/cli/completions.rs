@@ -1,3 +1,5 @@
+//! `chatstorm completions`: prints the completion script for a shell.
+
 use anyhow::Result;
 use clap::CommandFactory;
 

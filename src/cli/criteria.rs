@@ -36,7 +36,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Criteria {
-    /// Each figure must be one that some catalog has.
+    /// Builds the comparison's method. Each `--figure` must exist in at least one of the catalogs.
     pub fn method(&self, catalogs: &[&Catalog], most_pairs: Option<u32>) -> Result<Method> {
         for name in &self.figure {
             let parsed = catalogs.iter().map(|catalog| Figure::parse(name, catalog));
@@ -75,7 +75,7 @@ pub fn against_stored(old: Results, new: &mut Results, method: &Method, with_gat
     verdict::judge_comparison(new, Comparison { with_gates, old_runs, ..comparison });
 }
 
-/// A result that can be one side of a comparison.
+/// Loads a result to be one side of a comparison. A capacity search is refused.
 pub fn load_side(path: &Path) -> Result<Results> {
     let (_, results) = load(path)?;
     if results.capacity.is_some() {

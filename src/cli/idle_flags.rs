@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgMatches, Command};
 
-/// All that a comparison of two stored results looks at.
+/// The only arguments that affect a comparison of two stored results.
 const STORED: [&str; 6] = ["scenario", "new_result", "out", "tolerance", "figure", "may_differ"];
 
 pub fn refuse(parser: &Command, matches: &ArgMatches) -> Result<()> {

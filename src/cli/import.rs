@@ -1,3 +1,5 @@
+//! `chatstorm import`: turns a browser's HAR recording into a scenario.
+
 use std::path::PathBuf;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! `chatstorm init`: writes a bundled scenario to a file, for editing.
+
 use anyhow::Result;
 
 use super::destination::Destination;

@@ -37,7 +37,7 @@ pub struct KubernetesArgs {
 }
 
 impl KubernetesArgs {
-    /// The arguments again.
+    /// These settings as command-line arguments, for repeating the run.
     pub fn arguments(&self) -> Vec<String> {
         let pod_patch = self.pod_patch.as_ref().map(|path| path.display().to_string());
         let values = [
@@ -76,7 +76,7 @@ impl KubernetesArgs {
     }
 }
 
-/// Checked here, since no API server sees a printed manifest until much later.
+/// Quantities are checked here, because a printed manifest reaches an API server only much later.
 fn quantity(text: &str) -> Result<String, &'static str> {
     let form = regex::Regex::new(r"^([0-9]+\.?[0-9]*|\.[0-9]+)([mkMGT]|[KMGT]i)?$").expect("valid");
     form.is_match(text).then(|| text.to_owned()).ok_or("write it as 2, 500m, 512Mi or 4Gi")

@@ -1,3 +1,5 @@
+//! `chatstorm list`: lists the bundled scenarios.
+
 use anyhow::Result;
 
 use super::say;

@@ -58,7 +58,8 @@ fn listening_address(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 impl LoadArgs {
-    /// Those that repeat it on one machine. `own` are the subcommand's own.
+    /// The arguments that repeat the run on one machine. `own` are those specific to the
+    /// subcommand.
     pub fn arguments(&self, subcommand: &str, own: &[String], seed: Option<u64>) -> Vec<String> {
         let mut command = vec![subcommand.to_owned()];
         command.extend(self.selection.arguments());
@@ -104,7 +105,8 @@ impl LoadArgs {
         Ok(options)
     }
 
-    /// Refuses to write over the old side of a comparison, since a retry would then pass.
+    /// Refuses an `--out` that would overwrite the old side of a comparison. A retry would then
+    /// compare with the worse result, and pass.
     pub fn refuse_to_overwrite(&self, old: &Path) -> Result<()> {
         if self.out.as_deref().is_some_and(|folder| Output::would_replace(folder, old)) {
             bail!(
@@ -171,7 +173,7 @@ pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
     say(&report::terminal(results, colour));
     match written {
         Ok(page) => say(&format!("Report: {}", page.display())),
-        // Load was sent, so this is not a refusal.
+        // The exit code is not `REFUSED`, because that promises that no load was sent.
         Err(error) => {
             tell(&format!("error: {error:#}"));
             return INVALID;
@@ -185,7 +187,8 @@ pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
     }
 }
 
-/// Does the work on a local runtime. With its outcome comes the signal that interrupted it, if any.
+/// Runs `work` on a local tokio runtime. Returns its outcome, and the signal that interrupted it,
+/// if any.
 pub fn until_signalled<T>(work: impl AsyncFnOnce(&Interrupt) -> T) -> Result<(T, Option<i32>)> {
     let (runtime, interrupt) = (LocalRuntime::new()?, Rc::new(Interrupt::new()));
     let outcome = runtime.block_on(async {
@@ -196,10 +199,12 @@ pub fn until_signalled<T>(work: impl AsyncFnOnce(&Interrupt) -> T) -> Result<(T,
     Ok((outcome?, interrupt.get().copied()))
 }
 
-/// The first signal stops the run, and keeps what it measured. A later one does not wait.
+/// The first signal stops the run gracefully, keeping its measurements. A later signal exits at
+/// once.
 async fn listen(mut signals: Signals, interrupt: Rc<Interrupt>) {
     let _ = interrupt.set(signals.next().await);
-    // `timeout` and shells may send one signal twice over: to the process, and to its group.
+    // Ignore repeats for two seconds, because `timeout` and shells may send one signal twice: to
+    // the process and to its group.
     let repeats = async {
         loop {
             signals.next().await;

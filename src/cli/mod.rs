@@ -33,7 +33,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// Bad usage or a bad file: no load was sent.
+/// The exit code for bad usage or a bad file. No load was sent.
 const REFUSED: u8 = 2;
 
 /// Load tests for chat and sync servers: who got each message, and when.
@@ -76,7 +76,7 @@ enum Command {
     Worker(worker::Args),
 }
 
-/// The whole command line, for a program with Goose scenarios of its own.
+/// Runs the whole command line, in a program that adds Goose scenarios of its own.
 pub fn main_with(test: crate::goose::Test) -> ExitCode {
     test.register();
     main()
@@ -109,7 +109,8 @@ pub fn main() -> ExitCode {
     }))
 }
 
-/// clap quotes an argument that it refuses, which may be a URL with its password.
+/// Parses the arguments, and masks credentials in any error. clap quotes an argument that it
+/// refuses, which may be a URL with a password.
 fn arguments(parser: &mut clap::Command) -> clap::ArgMatches {
     parser.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| {
         let (plain, given) = (error.to_string(), std::env::args_os());
@@ -124,12 +125,14 @@ fn arguments(parser: &mut clap::Command) -> clap::ArgMatches {
     })
 }
 
-/// A line on stdout. A reader that has gone, as `head` does, changes nothing about the run.
+/// Prints a line on stdout. Errors are ignored, so that a closed pipe, as after `| head`, does not
+/// affect the run.
 fn say(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-/// Lines on stderr, which may quote a user's file and so must not steer the terminal.
+/// Prints lines on stderr. They may quote a user's file, so secrets are masked and control
+/// characters are replaced.
 fn tell(lines: &str) {
     let _ = writeln!(std::io::stderr(), "{}", printable(&crate::secrets::mask_printed(lines)));
 }

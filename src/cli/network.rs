@@ -56,7 +56,7 @@ impl NetworkArgs {
         Ok(Network { tls, sources: self.source.clone(), http2: self.http2 })
     }
 
-    /// The arguments again.
+    /// These settings as command-line arguments, for repeating the run.
     pub fn arguments(&self) -> Vec<String> {
         let files = self.ca_cert.iter().map(|file| ("--ca-cert", file));
         let files = files

@@ -24,7 +24,7 @@ pub struct Display {
 }
 
 impl Display {
-    /// For the runs that go on at the same time as this one's.
+    /// A second display, for runs that happen at the same time as this display's.
     pub fn beside(&self) -> Self {
         let exporter = self.exporter.as_ref().map(Exporter::beside);
         Self { bars: self.bars.clone(), exporter, ..Self::default() }

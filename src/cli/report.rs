@@ -1,3 +1,5 @@
+//! `chatstorm report`: writes the HTML reports of stored results, and their trend.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -17,7 +19,8 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-/// Reads a result, or the one in a folder. Also returns the folder that it is in.
+/// Reads a result from a file, or from `result.json` in a folder. Also returns the folder that
+/// holds it.
 pub fn load(path: &Path) -> Result<(PathBuf, Results)> {
     let file = if path.is_dir() { path.join("result.json") } else { path.to_owned() };
     let results =

@@ -10,7 +10,7 @@ use crate::result::Results;
 use crate::scenario::Suite;
 use crate::{run, verdict};
 
-/// Fewer rounds say too little about their own spread.
+/// The fewest rounds for `--baseline`. Fewer would say too little about how much rounds vary.
 const LEAST_COMPARED_ROUNDS: u32 = 3;
 
 #[derive(clap::Args)]
@@ -29,7 +29,8 @@ pub struct Args {
     print_manifest: bool,
     #[command(flatten)]
     criteria: Criteria,
-    // It comes last, since the help heading of its last flags would cover any that follow.
+    // This field is last, because the help heading of its last flags would also apply to any flags
+    // after it.
     #[command(flatten)]
     load: LoadArgs,
 }

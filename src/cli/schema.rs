@@ -1,3 +1,5 @@
+//! `chatstorm schema`: prints the JSON Schema of scenario files.
+
 use anyhow::Result;
 
 use super::say;

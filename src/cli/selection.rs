@@ -57,7 +57,7 @@ impl Selection {
         })
     }
 
-    /// Those that the arguments name, but for a client's certificate.
+    /// The files that the arguments name, except for a client certificate.
     #[cfg(feature = "cluster")]
     pub fn files(&self) -> Result<Vec<std::path::PathBuf>> {
         let scenario = self.scenario()?;
@@ -69,7 +69,8 @@ impl Selection {
             .collect())
     }
 
-    /// The arguments again, with the values of params that are named like a secret masked.
+    /// These choices as command-line arguments. A param that is named like a secret has its value
+    /// masked.
     pub fn arguments(&self) -> Vec<String> {
         let pair = |(key, value): &(String, String)| {
             format!(

@@ -1,3 +1,5 @@
+//! `chatstorm serve`: runs a reference service by itself.
+
 use anyhow::Result;
 
 use super::{key_and_value, say, signals};

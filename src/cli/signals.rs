@@ -1,4 +1,4 @@
-//! What asks a process to end: SIGINT, SIGTERM, SIGHUP, and its parent going.
+//! The requests to end the process: SIGINT, SIGTERM, SIGHUP, and the parent process closing stdin.
 
 use std::io;
 
@@ -13,7 +13,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// From now on they no longer end the process.
+    /// Installs the handlers. From now on these signals no longer end the process.
     pub fn catch() -> io::Result<Self> {
         Ok(Self {
             interrupt: signal(SignalKind::interrupt())?,
@@ -44,7 +44,7 @@ fn ignores_hangup() -> bool {
 #[cfg(any(feature = "reference", feature = "cluster"))]
 pub async fn stdin_closed() {
     let (closed, on_close) = tokio::sync::oneshot::channel();
-    // A thread of its own: tokio's stdin would keep the runtime from shutting down.
+    // Read on a plain thread, because tokio's stdin would keep the runtime from shutting down.
     std::thread::spawn(move || closed.send(io::copy(&mut io::stdin(), &mut io::sink())));
     let _ = on_close.await;
 }

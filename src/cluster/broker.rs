@@ -1,4 +1,5 @@
-//! Where a coordinator and its workers find each other: a Redis, and a name within it.
+//! The Redis server through which a coordinator and its workers talk, and the run id that names
+//! their channels on it.
 
 use std::time::Duration;
 
@@ -9,10 +10,11 @@ use redis::{
 };
 use url::Url;
 
-/// Shorter than the silence that loses a worker, so that Redis is named when it is the cause.
+/// This is shorter than `MAX_SILENCE`, so that a Redis failure is reported as such and not as a
+/// lost worker.
 pub const TIMEOUT: Duration = Duration::from_secs(8);
 const RETRY: Duration = Duration::from_millis(250);
-/// In case the coordinator is killed before it takes the plan away.
+/// The plan expires after this time, in case the coordinator is killed before it removes the plan.
 const PLAN_KEPT_SECONDS: u64 = 300;
 
 #[derive(Clone, Copy)]
@@ -24,7 +26,7 @@ pub enum Topic {
 #[derive(Clone)]
 pub struct Broker {
     client: Client,
-    /// With its password.
+    /// The URL, including its password.
     pub url: Url,
     pub run_id: String,
 }
@@ -51,7 +53,7 @@ impl Broker {
         Ok(Self { client, url, run_id: run_id.to_owned() })
     }
 
-    /// Without its password.
+    /// The host and port, which are safe to print.
     pub fn address(&self) -> String {
         self.client.get_connection_info().addr().to_string()
     }
@@ -84,7 +86,8 @@ impl Broker {
         }
     }
 
-    /// Does it on a connection and a thread of its own.
+    /// Runs `ask` on a new connection in a blocking thread. Its second argument is the key of the
+    /// run's plan.
     async fn ask<T: Send + 'static>(
         &self,
         ask: impl FnOnce(&mut Connection, String) -> RedisResult<T> + Send + 'static,
@@ -99,7 +102,8 @@ impl Broker {
         outcome.map_err(|error| anyhow!(self.explain(&error)))
     }
 
-    /// Redis may still be starting, beside us. Returns whether the run already has a coordinator.
+    /// Waits up to `max_wait` for Redis, which may still be starting. Returns whether the run
+    /// already has a coordinator.
     pub async fn reach(&self, max_wait: Duration) -> Result<bool> {
         let deadline = tokio::time::Instant::now() + max_wait;
         loop {
@@ -132,7 +136,8 @@ impl Broker {
         }
     }
 
-    /// A plan with its data may be larger than a subscriber can be sent.
+    /// Stores the plan under a key. With its data, a plan may be too large to publish to
+    /// subscribers.
     pub async fn post_plan(&self, plan: Vec<u8>) -> Result<()> {
         self.explained(self.ask(|redis, key| redis.set_ex(key, plan, PLAN_KEPT_SECONDS)).await)
     }

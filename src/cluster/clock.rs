@@ -1,8 +1,9 @@
-//! Where this machine's clock stands against Redis', which every machine of a run asks.
+//! Estimates the offset between this machine's clock and Redis' clock, which all machines of a run
+//! use as their common time.
 //!
-//! Redis reads its clock between our question and its answer, so each exchange bounds the offset
-//! from both sides, whatever the route. The bounds of many exchanges are intersected, and widen
-//! with time, as clocks drift.
+//! Redis reads its clock between our request and its reply, so each exchange gives a lower and an
+//! upper bound on the offset, whatever the network route. The bounds of many exchanges are
+//! intersected. They widen as time passes, because clocks drift.
 
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
@@ -13,9 +14,10 @@ const DRIFT_DIVISOR: i64 = 10_000;
 #[derive(Clone, Copy, Debug)]
 pub struct Estimate {
     origin: Instant,
-    /// Redis' time at `origin`, as it looks now.
+    /// The current estimate of Redis' time at `origin`.
     pub offset_us: i64,
-    /// How wrong that may be, or the estimate before it turned out to be.
+    /// The largest possible error of the estimate. If a clock has just jumped, it includes the size
+    /// of the jump.
     pub uncertainty_us: u64,
 }
 
@@ -29,12 +31,12 @@ impl Estimate {
     }
 }
 
-/// One question: when it left, what Redis said, and when that came.
+/// One `TIME` request: when it was sent, the time that Redis gave, and when the reply arrived.
 pub struct Exchange(pub Instant, pub i64, pub Instant);
 
 pub struct Estimator {
     origin: Instant,
-    /// The bounds on the offset, and when they held.
+    /// The bounds on the offset, and the local time at which they were found.
     known: Option<(RangeInclusive<i64>, i64)>,
 }
 
@@ -47,7 +49,8 @@ impl Estimator {
         Self { origin, known: None }
     }
 
-    /// `exchanges` came back to back, and the next will come in about `period`.
+    /// Updates the estimate from `exchanges`, which were made back to back. The uncertainty allows
+    /// for drift until the next update, about `period` from now.
     pub fn add(&mut self, exchanges: &[Exchange], period: Duration) -> Estimate {
         let local_us = |at: Instant| at.duration_since(self.origin).as_micros() as i64;
         let (mut surprise_us, mut before) = (0, None);
@@ -59,7 +62,8 @@ impl Estimator {
                 let drift_us = (now_us - since_us) / DRIFT_DIVISOR;
                 let both = (known.start() - drift_us).max(*bounds.start())
                     ..=(known.end() + drift_us).min(*bounds.end());
-                // Otherwise a clock has been set, or runs far too fast.
+                // Bounds that do not overlap mean that a clock was set or runs far too fast, so the
+                // old bounds are dropped.
                 if both.is_empty() {
                     before = before.or(Some(middle(&known)))
                 } else {
@@ -86,7 +90,8 @@ mod tests {
 
     const PERIOD: Duration = Duration::from_millis(500);
 
-    /// An exchange at `at_us` whose two ways take these times, with a Redis `offset_us` ahead.
+    /// An exchange at `at_us` whose request and reply take these times, with Redis' clock
+    /// `offset_us` ahead.
     fn exchange(
         origin: Instant,
         at_us: i64,

@@ -1,4 +1,4 @@
-//! Gathers the workers, hands them each run, and joins what they report.
+//! The coordinator: waits for the workers, hands them each run, and merges what they report.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -20,20 +20,21 @@ use crate::result::Run;
 use crate::run::{Cluster, Interrupt, Options};
 use crate::scenario::Plan;
 
-/// From the order to begin until the run does: every worker has heard it by then.
+/// The delay between the order to begin and the start of the run, so that every worker receives the
+/// order in time.
 const LEAD_US: i64 = 300_000;
-/// How long a Redis that is starting beside the coordinator may take.
+/// How long to wait for Redis, which may be starting at the same time as the coordinator.
 const REDIS_MAX_WAIT: Duration = Duration::from_secs(15);
-/// Half of what Redis takes as one value.
+/// Half of the largest value that Redis can store.
 const MAX_PLAN_BYTES: usize = 256 << 20;
 
 pub struct Coordinator {
     launcher: Launcher,
     workers: u32,
     run_id: String,
-    /// How long the workers may take to come.
+    /// How long to wait for the workers to connect.
     max_wait: Duration,
-    /// For what the user should know meanwhile.
+    /// Shows the user a status message or a warning.
     tell: fn(&str),
     state: Mutex<State>,
 }
@@ -41,14 +42,14 @@ pub struct Coordinator {
 #[derive(Default)]
 struct State {
     launched: Launched,
-    /// From when the workers were first needed.
+    /// None until the first run needs the workers.
     connected: Option<(Broker, Membership)>,
     under_way: Option<Aggregator>,
     warnings: Vec<String>,
 }
 
 impl Coordinator {
-    /// It starts nothing before the first run.
+    /// Nothing is started until the first run begins.
     pub fn new(
         launcher: Launcher,
         workers: u32,
@@ -72,7 +73,7 @@ impl Coordinator {
     }
 
     async fn gather(&self, state: &mut State, allow_exec: bool) -> Result<()> {
-        // A Redis that cannot be reached is found before anything is started.
+        // Connect first, so that an unreachable Redis is reported before any worker is started.
         if let Some(redis) = self.launcher.redis() {
             state.connected = Some(self.connect(redis).await?);
         }
@@ -185,7 +186,8 @@ impl Coordinator {
     }
 }
 
-/// The next word from any worker. While no load is sent, any trouble is an error.
+/// Waits for the next message from any worker. No load has been sent yet, so any trouble is an
+/// error.
 async fn before_load(
     membership: &mut Membership,
     launched: &mut Launched,
@@ -199,7 +201,8 @@ async fn before_load(
         heard = membership.next() => return message(heard?),
         trouble = launched.trouble() => trouble,
     };
-    // A worker's own account is the better one, and is on its way by the time that it has ended.
+    // A failed worker's own message explains more than its exit status. It was sent before the
+    // worker exited, so wait briefly for it.
     let deadline = tokio::time::Instant::now() + Duration::from_millis(500);
     while let Ok(heard) = tokio::time::timeout_at(deadline, membership.next()).await {
         message(heard?)?;

@@ -1,4 +1,4 @@
-//! Having workers started, and cleaning up after them.
+//! Starts the workers through Kubernetes, Slurm or local processes, and cleans up after them.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -9,12 +9,12 @@ use url::Url;
 
 use super::kubernetes::{Job, Settings};
 
-/// How long dismissed workers get to end by themselves.
+/// How long dismissed workers get to exit before they are sent SIGTERM.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Who starts the workers, and where the Redis is.
 pub enum Launcher {
-    /// With no Redis, the Job brings one.
+    /// If `redis` is None, a Redis pod is started with the Job.
     Kubernetes {
         settings: Box<Settings>,
         title: String,
@@ -29,7 +29,7 @@ pub enum Launcher {
 #[derive(Default)]
 pub struct Launched {
     job: Option<Job>,
-    /// Each ends when its stdin closes, and so with this process, however that ends.
+    /// Each child exits when its stdin closes, which happens however this process ends.
     children: Vec<(String, Child)>,
 }
 
@@ -43,7 +43,8 @@ impl Launcher {
 }
 
 impl Launched {
-    /// Returns where the coordinator finds Redis. [`Self::end`] must follow, even if this fails.
+    /// Starts the workers, and returns the coordinator's URL for Redis. [`Self::end`] must be
+    /// called afterwards, even if this fails.
     pub async fn start(
         &mut self,
         launcher: &Launcher,
@@ -56,9 +57,11 @@ impl Launched {
             command
                 .args(["worker", "--until-stdin-closes"])
                 .args(allow_exec.then_some("--allow-exec"));
-            // Not as arguments, which other users of the machine can read.
+            // These go in the environment, because other users of the machine can read a process's
+            // arguments.
             command.env("CHATSTORM_REDIS", redis.as_str()).env("CHATSTORM_RUN_ID", run_id);
-            // In its own group, Ctrl-C does not reach it before the users have stopped.
+            // A separate process group keeps Ctrl-C from reaching the worker before its users have
+            // stopped.
             command.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).kill_on_drop(true);
             let child = command.spawn().with_context(|| format!("cannot start {name}"))?;
             self.children.push((name, child));
@@ -71,7 +74,7 @@ impl Launched {
             }
             Launcher::Slurm(redis) => {
                 let mut srun = Command::new("srun");
-                // The others must live to report when one dies.
+                // When one worker dies, the others must stay alive to report their figures.
                 srun.args([&format!("--ntasks={workers}"), "--kill-on-bad-exit=0"]).arg(&program);
                 start("srun".to_owned(), &mut srun, redis)?;
             }
@@ -90,12 +93,12 @@ impl Launched {
         Ok(launcher.redis().expect("only a Job brings its own").clone())
     }
 
-    /// Resolves when a worker is seen to have failed, or not to start.
+    /// Resolves when a worker has failed or cannot start, with the reason.
     pub async fn trouble(&mut self) -> String {
         if let Some(job) = &self.job {
             return job.trouble().await;
         }
-        // `wait` would close its stdin.
+        // Poll, because `wait` would close the child's stdin and so make it exit.
         loop {
             for (name, child) in &mut self.children {
                 if let Ok(Some(status)) = child.try_wait() {
@@ -111,7 +114,7 @@ impl Launched {
         let deadline = tokio::time::Instant::now() + EXIT_TIMEOUT;
         for (_, mut child) in self.children {
             if tokio::time::timeout_at(deadline, child.wait()).await.is_err() {
-                // A killed `srun` would leave its tasks running.
+                // Send SIGTERM, because after SIGKILL `srun` would leave its tasks running.
                 let id = nix::unistd::Pid::from_raw(child.id().expect("not reaped") as i32);
                 let _ = nix::sys::signal::kill(id, nix::sys::signal::SIGTERM);
                 let _ = tokio::time::timeout(EXIT_TIMEOUT / 5, child.wait()).await;

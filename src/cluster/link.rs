@@ -1,5 +1,5 @@
-//! Messages through Redis. Threads of its own read, write, beat and ask the time, so that a busy
-//! process is still heard.
+//! Sends and receives messages through Redis. Dedicated threads read, write, send heartbeats and
+//! query Redis' clock, so that a busy process is not taken for a dead one.
 
 use std::io::Write;
 use std::sync::mpsc;
@@ -17,7 +17,8 @@ use super::clock::{Estimate, Estimator, Exchange};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const HEARTBEAT: Duration = Duration::from_millis(500);
-/// Each beat asks the time this often, or for this long: messages wait meanwhile.
+/// The limits on the clock queries at each heartbeat: their number, and their total time. Outgoing
+/// messages wait while they run.
 const EXCHANGES: (usize, Duration) = (8, Duration::from_millis(5));
 
 pub enum Event<Message> {
@@ -28,7 +29,8 @@ pub enum Event<Message> {
 enum Command {
     Heartbeat,
     Publish(Topic, Vec<u8>),
-    /// Answered with a fresh estimate, once all before it has been published.
+    /// Asks for a fresh clock estimate, which is sent once all earlier messages have been
+    /// published.
     Flush(oneshot::Sender<Estimate>),
 }
 
@@ -40,7 +42,8 @@ pub struct Link<Message> {
 #[derive(Clone)]
 pub struct Sender(mpsc::Sender<Command>);
 
-/// The version comes first, in a form that every version can read.
+/// Encodes a message after a line with chatstorm's version, so that any other version can report
+/// the mismatch.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let mut bytes = Vec::new();
     writeln!(bytes, "{VERSION}").expect("it is memory");
@@ -58,12 +61,13 @@ pub fn decode<Message: DeserializeOwned>(bytes: &[u8]) -> Result<Message> {
 }
 
 impl Sender {
-    /// A failure comes as the link's next event.
+    /// Queues a message. If publishing fails, the link's next event is the error.
     pub fn send(&self, topic: Topic, message: &impl Serialize) {
         let _ = self.0.send(Command::Publish(topic, encode(message)));
     }
 
-    /// Waits until all that was sent has reached Redis, and asks the time. None if the link failed.
+    /// Waits until every queued message has reached Redis, and returns a fresh clock estimate. None
+    /// if the link has failed.
     pub async fn flush(&self) -> Option<Estimate> {
         let (done, flushed) = oneshot::channel();
         self.0.send(Command::Flush(done)).ok()?;
@@ -72,7 +76,8 @@ impl Sender {
 }
 
 impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
-    /// Listens to one topic, and sends `beat` to the other until the process ends.
+    /// Subscribes to the topic `ours`, and publishes `heartbeat` on its topic until the process
+    /// ends.
     pub async fn open(
         broker: &Broker,
         ours: Topic,
@@ -91,7 +96,7 @@ impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
             {}
             Ok(())
         })?;
-        // Where it could not, the first event says why.
+        // If subscribing failed, the first event is the error.
         let _ = has_subscribed.await;
 
         let ((sender, commands), heartbeat) = (mpsc::channel(), (heartbeat.0, encode(heartbeat.1)));
@@ -107,7 +112,7 @@ impl<Message: DeserializeOwned + Send + 'static> Link<Message> {
         Ok(Self { sender: Sender(sender), events })
     }
 
-    /// None if the deadline has come, and nothing is left to read.
+    /// The next event, or None if the deadline has passed and no event is waiting.
     pub async fn next(&mut self, deadline: Instant) -> Result<Option<Event<Message>>> {
         match tokio::time::timeout_at(deadline.into(), self.events.recv()).await {
             Ok(event) => {
@@ -145,7 +150,8 @@ fn write<Message>(
 ) -> RedisResult<()> {
     let mut estimator = Estimator::new(Instant::now());
     while let Ok(first) = commands.recv() {
-        // Over a long route, a round trip for each would fall behind.
+        // Publish everything queued in one pipeline. With a distant Redis, a round trip for each
+        // message would fall behind.
         let (mut all, mut flushes, mut is_heartbeat) = (redis::pipe(), Vec::new(), false);
         for command in [first].into_iter().chain(commands.try_iter()) {
             match command {

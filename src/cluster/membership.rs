@@ -1,4 +1,4 @@
-//! The coordinator's link to its workers: who has come, and who has gone.
+//! The coordinator's link to its workers, and its record of which have joined and which are lost.
 
 use std::time::Instant;
 
@@ -22,11 +22,12 @@ enum Slot {
 }
 
 pub enum WorkerEvent {
-    /// Never [`WorkerMessage::Failed`].
+    /// A message from the worker with this index. [`WorkerMessage::Failed`] is reported as `Lost`
+    /// instead.
     Message(u32, WorkerMessage),
-    /// A worker has gone, for this reason. Nothing more is heard of it.
+    /// A worker is lost, for this reason. Its later messages are refused.
     Lost(u32, String),
-    /// A process that has no place in the run has been sent away, for this reason.
+    /// A process that has no place in the run was refused, for this reason.
     Refused(String),
 }
 
@@ -45,13 +46,13 @@ impl Membership {
         self.link.sender.send(Topic::Workers, message);
     }
 
-    /// The workers that have not come yet.
+    /// The indexes of the workers that have not joined yet.
     pub fn absent(&self) -> Vec<u32> {
         let is_absent = |(_, slot): &(u32, &Slot)| matches!(slot, Slot::Empty);
         (0..).zip(&self.slots).filter(is_absent).map(|(index, _)| index).collect()
     }
 
-    /// None unless every worker is there.
+    /// Each worker's process id, or None if any worker is absent or lost.
     pub fn processes(&self) -> Option<Vec<u64>> {
         let process = |slot: &Slot| {
             if let Slot::Taken { process, .. } = slot { Some(*process) } else { None }
@@ -59,7 +60,7 @@ impl Membership {
         self.slots.iter().map(process).collect()
     }
 
-    /// An error means that Redis has gone.
+    /// Waits for the next event. An error means that the connection to Redis has failed.
     pub async fn next(&mut self) -> Result<WorkerEvent> {
         loop {
             let heard = |(index, slot): (u32, &Slot)| match slot {

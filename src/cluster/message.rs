@@ -1,4 +1,4 @@
-//! What a coordinator and its workers say.
+//! The messages between a coordinator and its workers.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,11 +9,12 @@ use crate::transport::Trust;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToWorkers {
-    /// The coordinator is there. Its number tells it from one that was started in its place.
+    /// The coordinator is alive. `process` is a random id, by which workers notice if another
+    /// coordinator has replaced it.
     Heartbeat {
         process: u64,
     },
-    /// This process is not one of the run's.
+    /// Tells the worker with this process id that it has no place in the run.
     Refuse {
         process: u64,
         why: String,
@@ -22,12 +23,12 @@ pub enum ToWorkers {
     Prepare {
         processes: Vec<u64>,
     },
-    /// On Redis' clock.
+    /// Start the run at this time on Redis' clock.
     Begin {
         at_us: i64,
     },
     Order(Order),
-    /// From a worker.
+    /// News that one worker sends to all the others.
     News(Box<News>),
     Dismiss,
 }
@@ -35,7 +36,7 @@ pub enum ToWorkers {
 #[derive(Serialize, Deserialize)]
 pub struct ToCoordinator {
     pub index: u32,
-    /// Random: it tells a worker from one that was started again in its place.
+    /// A random id, which tells a worker from one that was restarted with the same index.
     pub process: u64,
     pub message: WorkerMessage,
 }
@@ -49,11 +50,11 @@ pub enum WorkerMessage {
     },
     Report(Box<Report>),
     Finished(Box<(Report, Worker)>),
-    /// It is ending, for this reason.
+    /// The worker is exiting, for this reason.
     Failed(String),
 }
 
-/// One run, for workers that have none of the coordinator's files.
+/// Everything that a worker needs for one run, since it has none of the coordinator's files.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
     pub scenario: Portable,

@@ -21,7 +21,7 @@ pub use self::coordinator::Coordinator;
 pub use self::launch::Launcher;
 pub use self::worker::{WorkerOptions, work};
 
-/// Each hears from every other ten times a second.
+/// The limit exists because every worker receives ten messages a second from every other.
 pub const MAX_WORKERS: u32 = 200;
-/// A worker or a coordinator that is silent for this long has gone.
+/// A worker or coordinator that is silent for this long is considered lost.
 const MAX_SILENCE: Duration = Duration::from_secs(10);

@@ -1,4 +1,4 @@
-//! A worker: it runs its part of each run that the coordinator hands out.
+//! The worker process, which runs its share of each run that the coordinator hands out.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -24,9 +24,9 @@ use crate::transport::{Network, Tls};
 pub struct WorkerOptions {
     pub broker: Broker,
     pub index: u32,
-    /// How long Redis and the coordinator may take to come.
+    /// How long to wait for Redis and the coordinator at the start.
     pub max_wait: Duration,
-    /// In place of the coordinator's.
+    /// Overrides the coordinator's number of threads.
     pub threads: Option<usize>,
     pub sources: Vec<IpAddr>,
     pub allow_exec: bool,
@@ -40,7 +40,7 @@ struct Prepared {
     described: Worker,
 }
 
-/// A worker's way to the others.
+/// Publishes this worker's messages, marked with its index and process id.
 #[derive(Clone)]
 struct Publisher {
     sender: Sender,
@@ -63,13 +63,14 @@ struct Session<'a> {
     options: &'a WorkerOptions,
     link: Link<ToWorkers>,
     publisher: Publisher,
-    /// When the coordinator was last heard. None before it first is.
+    /// When the coordinator's latest message arrived. None before the first.
     heard: Option<Instant>,
     coordinator: Option<u64>,
     since: Instant,
 }
 
-/// Returns when the coordinator dismisses it. `stop` resolves to why it must end before that.
+/// Serves runs until the coordinator dismisses the worker. If `stop` resolves first, its text is
+/// returned as the error.
 pub async fn work(options: &WorkerOptions, stop: impl Future<Output = String>) -> Result<()> {
     let (index, process, since) = (options.index, rand::random(), Instant::now());
     let heartbeat = ToCoordinator { index, process, message: WorkerMessage::Heartbeat };
@@ -97,7 +98,7 @@ pub async fn work(options: &WorkerOptions, stop: impl Future<Output = String>) -
 }
 
 impl Session<'_> {
-    /// An error means that it has no coordinator any more.
+    /// Waits for the next event. An error means that the worker no longer has a coordinator.
     async fn next(&mut self) -> Result<Event<ToWorkers>> {
         let (since, max_wait) =
             self.heard.map_or((self.since, self.options.max_wait), |heard| (heard, MAX_SILENCE));

@@ -8,7 +8,7 @@ use super::text::{counted, listed, visible};
 use crate::format::{self, count, duration};
 use crate::result::{Capacity, Results, Trial, TrialOutcome, Verdict};
 
-/// The param's value, with the unit that it had in the runs.
+/// The param and its value, with the unit that the runs gave it, as in "rate=200/s".
 fn setting(results: &Results, it: &Capacity, value: u64) -> String {
     let first = results.runs.first().and_then(|run| run.params.get(&it.param)).map(format::param);
     let unit =
@@ -50,7 +50,7 @@ pub fn sentence(results: &Results, it: &Capacity) -> String {
     }
 }
 
-/// The gates that broke at the boundary, or why there is none.
+/// The gates that failed at the boundary, or the reason why no boundary was found.
 pub fn reasons(results: &Results, it: &Capacity) -> Vec<String> {
     let unjudged = it.trials.last().filter(|last| last.outcome == TrialOutcome::Unjudged);
     let mut reasons = Vec::new();
@@ -85,7 +85,7 @@ fn broken(trial: &Trial) -> String {
     listed(&trial.broke.iter().map(|gate| gate.rule.clone()).collect::<Vec<_>>())
 }
 
-/// "users=320: failed errors.total == 0".
+/// A trial as one line, such as "users=320: failed errors.total == 0".
 pub fn trial_line(param: &str, trial: &Trial) -> String {
     visible(
         format!("{param}={}: {} {}", trial.value, outcome(trial).text, broken(trial)).trim_end(),

@@ -1,4 +1,5 @@
-//! What a report sets side by side: each variant, at each value of the sweep, its rounds merged.
+//! The columns that a report sets side by side. A column is one variant at one value of the sweep,
+//! with its rounds merged.
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -7,19 +8,20 @@ use crate::result::{Results, Rounds, Run, Verdict};
 use crate::verdict::{Catalog, Figure, SET_UP};
 
 pub struct Column<'a> {
-    /// Which variant or side it is, counted from 0: its colour and dashes.
+    /// The index of the variant or side, from 0, which selects its colour and dashes in charts.
     pub style: usize,
     /// The value of the swept param.
     pub value: Option<String>,
-    /// "shards=8".
+    /// The swept param with its value, such as "shards=8".
     pub at: Option<String>,
-    /// Whether it is the old side of a comparison.
+    /// Whether this is the old side of a comparison.
     pub is_old: bool,
     pub rounds: Vec<&'a Run>,
     pub run: Run,
 }
 
-/// In a comparison each side has its own. Of a capacity search, they are the two at the boundary.
+/// In a comparison, each side has its own columns. In a capacity search, only the two trials at the
+/// boundary have columns.
 pub fn columns(results: &Results) -> Vec<Column<'_>> {
     let sides = match (&results.comparison, &results.capacity) {
         (Some(it), _) => {
@@ -66,7 +68,7 @@ pub fn every_run(results: &Results) -> impl Iterator<Item = (Option<&'static str
     old.chain(results.runs.iter().map(|run| (results.comparison.as_ref().map(|_| "new"), run)))
 }
 
-/// The columns at each value of the sweep; without a sweep, all of them once.
+/// Groups the columns by value of the sweep. Without a sweep there is one group.
 pub fn by_sweep_value<'a>(columns: &'a [Column<'a>]) -> Vec<Vec<&'a Column<'a>>> {
     grouped(columns, |column| column.value.clone())
 }
@@ -85,7 +87,8 @@ impl Column<'_> {
         self.with_sweep_value(self.run.variant.clone())
     }
 
-    /// For use in a sentence, where a variant called "each" must not read as the word.
+    /// The label with the variant in quotes, so that in a sentence a variant called "each" is not
+    /// read as that word.
     pub fn quoted(&self) -> String {
         self.with_sweep_value(format!("“{}”", self.run.variant))
     }
@@ -98,7 +101,7 @@ impl Column<'_> {
         }
     }
 
-    /// Whether it ran to its end and its figures speak of the server.
+    /// Whether every round finished and is valid.
     pub fn is_trusted(&self) -> bool {
         self.run.verdict <= Verdict::Fail
     }
@@ -112,7 +115,8 @@ impl Column<'_> {
     }
 }
 
-/// Every latency that has samples or should have: those of the audit first, set-up last.
+/// Every latency that has samples or should have had some. Audited ones come first, and set-up
+/// latencies such as `connect` last.
 pub fn latency_names(columns: &[Column]) -> Vec<String> {
     names_in(&columns.iter().map(|column| &column.run).collect::<Vec<_>>())
 }

@@ -53,7 +53,7 @@ pub fn sentence(it: &Comparison) -> String {
     }
 }
 
-/// What is behind the answer.
+/// The reasons for the answer: the figures that decided it, or why the rounds could not.
 pub fn reasons(it: &Comparison) -> Vec<String> {
     let deciding = it
         .figures
@@ -107,7 +107,8 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
     Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
 }
 
-/// The median round of each side; of a new fault, the total; of a gate, the rounds that broke it.
+/// The text for the old and the new side: usually the median round's value. For a new fault it is
+/// the total, and for a gate the number of rounds that broke it.
 fn sides(it: &Change) -> [String; 2] {
     if it.is_gate {
         let broke = |side: &[f64]| side.iter().filter(|mark| **mark > 0.0).count();
@@ -120,7 +121,7 @@ fn sides(it: &Change) -> [String; 2] {
         .map(|side| typical(side).map_or("no value".to_owned(), |value| quantity(value, it.unit)))
 }
 
-/// "+25%", "−3.1%", "12×".
+/// A ratio as a change, such as "+25%", "−3.1%" or "12×".
 fn change(ratio: f64) -> String {
     let percent = (ratio - 1.0) * 100.0;
     match percent.abs() {
@@ -132,7 +133,7 @@ fn change(ratio: f64) -> String {
     }
 }
 
-/// What stands for the size of a change that has no ratio.
+/// The word that is shown in place of a ratio, for a new fault or a broken gate.
 fn unmeasured(it: &Change) -> Option<&'static str> {
     it.is_new_fault.then_some("new").or(it.is_gate.then_some("fails"))
 }
@@ -161,7 +162,8 @@ pub fn table(comparison: &Comparison) -> Table {
     table
 }
 
-/// The intervals on one log scale. Places are percentages of its width.
+/// A forest plot: every figure's interval on one log scale. Positions are percentages of the plot's
+/// width.
 #[derive(Serialize)]
 pub struct Forest {
     /// Where the tolerance begins and ends.
@@ -183,7 +185,7 @@ struct Whisker {
 
 pub fn forest(comparison: &Comparison) -> Forest {
     let most = 1.0 + comparison.tolerance;
-    // An interval may run off the scale, but no estimate does.
+    // The scale is wide enough for every estimate, though an interval may run off it.
     let ratios = comparison.figures.iter().filter_map(|it| it.ratio);
     let reach =
         ratios.map(|ratio| ratio.ln().abs() * 1.3).fold(0.05f64.max(most.ln() * 4.0), f64::max);

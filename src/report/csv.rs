@@ -12,7 +12,7 @@ const LATENCY: [&str; 9] =
 
 type Row = Vec<String>;
 
-/// A row for each latency of each run, with what its samples leave out.
+/// A row for each latency of each run, with the number of samples that are missing from it.
 pub fn latency_csv(results: &Results) -> String {
     sheet(results, &["verdict", "errors", "missing"], |run| {
         let row = |name: &str| {
@@ -24,7 +24,7 @@ pub fn latency_csv(results: &Results) -> String {
             ]
             .concat()
         };
-        // A kind of which everything was lost has no samples, and still needs its row.
+        // A kind of stamp whose messages were all lost has no samples, but still needs a row.
         let audited = run.audits().map(|(kind, _)| kind);
         let others = run.counters.keys().chain(run.probes.keys()).chain(run.latency.keys());
         let mut names: indexmap::IndexSet<&str> =
@@ -34,8 +34,8 @@ pub fn latency_csv(results: &Results) -> String {
     })
 }
 
-/// A row for each latency of each interval. The interval's counts stand on its first row only, so
-/// that a column adds up.
+/// A row for each latency of each interval. The interval's counts appear only on its first row, so
+/// that summing a column gives the right total.
 pub fn timeline_csv(results: &Results) -> String {
     let traffic = || Traffic::FIELDS.iter().filter(|field| field.is_in_csv);
     let head = ["start_us", "interval_us", "users"]
@@ -88,8 +88,9 @@ fn sheet(results: &Results, own: &[&str], rows: impl Fn(&Run) -> Vec<Row>) -> St
         .expect("all text")
 }
 
-/// A leading apostrophe tells a spreadsheet that the cell is no formula. One that splits the line
-/// elsewhere may start a cell after any separator.
+/// Puts an apostrophe before anything that a spreadsheet could take for a formula. A spreadsheet
+/// may split lines at other separators than ours, so text after a comma or semicolon is protected
+/// too.
 fn text(text: &str) -> String {
     let mut cell = String::new();
     let mut may_start = true;

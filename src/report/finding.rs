@@ -15,7 +15,7 @@ const ALIKE: f64 = 1.05;
 pub struct Finding {
     pub label: String,
     pub text: String,
-    /// Whether it tells of a fault.
+    /// Whether the finding reports a fault.
     pub bad: bool,
 }
 
@@ -49,7 +49,8 @@ fn finding(headline: &Headline, columns: &[Column]) -> Finding {
     }
 }
 
-/// Counts are summed over rounds, so a ratio takes as many whole, valid rounds on each side.
+/// Whether a ratio between these columns means anything. Counts are summed over rounds, so each
+/// column needs the same number of complete, valid rounds.
 pub fn comparable(columns: &[&Column]) -> bool {
     columns.iter().all(|it| it.is_trusted() && it.rounds.len() == columns[0].rounds.len())
 }

@@ -8,13 +8,13 @@ use crate::verdict::{Catalog, Figure};
 pub struct Headline {
     pub label: String,
     pub name: String,
-    /// None when no run produced what it names.
+    /// None if no run produced the figure.
     figure: Option<Figure>,
-    /// Those that it compares. Empty means all.
+    /// The variants to compare. Empty means all.
     pub variants: Vec<String>,
 }
 
-/// The scenario's own, or else the main latency and the traffic.
+/// The scenario's own headlines or, if it has none, the main latency and the traffic.
 pub fn usual(results: &Results) -> Vec<Headline> {
     let catalog = Catalog::of(results);
     let headline = |label: &str, name: &str| Headline::new(label, name, &catalog);
@@ -37,7 +37,8 @@ pub fn usual(results: &Results) -> Vec<Headline> {
     chosen
 }
 
-/// None for a comparison or a search, whose own answer a bare ratio might seem to contradict.
+/// The headlines to show. A comparison or a capacity search has none, because a bare ratio might
+/// seem to contradict its answer.
 pub fn headlines(results: &Results) -> Vec<Headline> {
     if results.comparison.is_some() || results.capacity.is_some() {
         Vec::new()
@@ -47,7 +48,7 @@ pub fn headlines(results: &Results) -> Vec<Headline> {
 }
 
 impl Headline {
-    /// The columns of the variants that it compares.
+    /// The columns of the variants that this headline compares.
     pub fn among<'a>(&self, columns: &[&'a Column<'a>]) -> Vec<&'a Column<'a>> {
         columns.iter().copied().filter(|column| self.compares(column)).collect()
     }
@@ -81,7 +82,7 @@ impl Headline {
         self.value(column).map_or("no value".to_owned(), |value| quantity(value, self.unit()))
     }
 
-    /// The names of the latencies that it reads.
+    /// The names of the latencies that this headline reads.
     pub fn latencies(&self) -> Vec<&str> {
         self.figure.iter().flat_map(Figure::latencies).collect()
     }

@@ -111,7 +111,7 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
         _ => minijinja::escape_formatter(out, state, value),
     });
     environment.add_filter("code_spans", |text: &str| Value::from(Serde(code_spans(text))));
-    // The ending of a template's name turns on escaping.
+    // minijinja escapes HTML in a template whose name ends in `.html`.
     environment.add_template("page.html", include_str!("page/page.html"))?;
     environment.add_template("parts.html", include_str!("page/parts.html"))?;
     environment.add_template("page.css", include_str!("page/page.css"))?;
@@ -119,7 +119,8 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     Ok(environment)
 }
 
-/// The latencies that the headlines read (or else the first), and the rest.
+/// Splits the latencies into those to feature and the rest. Those that the headlines read are
+/// featured, or else the first one.
 fn latencies(headlines: &[Headline], columns: &[Column]) -> (Vec<String>, Vec<String>) {
     let names = latency_names(columns);
     let mut read: Vec<&str> = headlines.iter().flat_map(Headline::latencies).collect();
@@ -141,7 +142,8 @@ struct Detail {
     marks: Vec<MarkKey>,
 }
 
-/// "At rooms=10", or for old and new, their variant too.
+/// The title of a collapsible section, such as "At rooms=10". In a comparison it also names the
+/// variant.
 fn fold_title(columns: &[&Column]) -> String {
     let Column { at, rounds, is_old, .. } = columns[0];
     match (at, is_old.then_some(&rounds[0].variant)) {
@@ -188,9 +190,9 @@ struct Bar {
     variant: String,
     style: usize,
     value: String,
-    /// Of the longest bar.
+    /// The bar's length, as a percentage of the longest bar.
     percent: f64,
-    /// To the lowest value.
+    /// The ratio of this value to the lowest one.
     ratio: Option<String>,
     warning: Option<String>,
 }

@@ -40,7 +40,8 @@ pub fn interval_log(results: &Results) -> String {
     String::from_utf8(log).expect("all text")
 }
 
-/// "delivery", or with all that it takes to tell runs apart, "new.batched.rooms=10.delivery".
+/// The latency's name, after whatever is needed to tell the runs apart: "delivery", or
+/// "new.batched.rooms=10.delivery".
 fn tag(results: &Results, side: Option<&str>, run: &Run, latency: &str) -> String {
     let variant =
         results.runs.iter().any(|other| other.variant != run.variant).then_some(&*run.variant);

@@ -14,7 +14,7 @@ use crate::result::{Answer, Change, Results, Verdict};
 
 pub fn junit(results: &Results) -> String {
     let columns = columns(results);
-    // A capacity search is meant to break gates.
+    // A capacity search is meant to break gates, so they are not reported as test cases.
     let gates = if results.capacity.is_some() { Vec::new() } else { gates::all(results, &columns) };
     let summary = summary(results, &columns);
     let mut report = Report::new(visible(&results.scenario));
@@ -35,7 +35,7 @@ pub fn junit(results: &Results) -> String {
         report.add_test_suite(suite);
     }
 
-    // Gates alone would leave an invalid or interrupted run looking green.
+    // With only the gates as test cases, an invalid or interrupted run would look green.
     let name = suite_name("the run");
     let title = if results.capacity.is_some() {
         "a capacity is found"
@@ -63,7 +63,7 @@ fn case(gate: &Judged, suite: &str) -> TestCase {
         None => (TestCaseStatus::skipped(), gate.story()),
     };
     status.set_message(visible(&message));
-    // The values of a sweep must not share one name.
+    // Add the note to the name, so that each value of a sweep has a distinct test case.
     let rule = &gate.outcome.rule;
     let name = gate.outcome.note.as_ref().map_or(rule.clone(), |note| format!("{rule} ({note})"));
     let mut case = TestCase::new(visible(&name), status);

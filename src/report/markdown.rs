@@ -53,14 +53,15 @@ fn table(table: &Table) -> String {
     )
 }
 
-/// A code block whose fence is longer than anything in it.
+/// A code block whose fence is longer than any run of backticks in the text.
 fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}\n", visible(text))
 }
 
-/// A sentence whose `code` stays code, unless a careless reader of Markdown could find a tag in it.
+/// Escapes a sentence but keeps its `code` spans. A span that a lax Markdown renderer could take
+/// for an HTML tag becomes escaped plain text.
 fn prose(text: &str) -> String {
     let piece = |(text, code): (&str, bool)| match escaped(text) {
         plain if !code || plain.contains("&lt;") => plain,
@@ -69,7 +70,8 @@ fn prose(text: &str) -> String {
     code_spans(text).into_iter().map(piece).collect()
 }
 
-/// Leaves alone what cannot start any markup, so that the file also reads well as it is.
+/// Escapes only the characters that could start markup, so that the file also reads well
+/// unrendered.
 fn escaped(text: &str) -> String {
     let text = visible(text);
     let mut out = String::new();

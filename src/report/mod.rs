@@ -1,4 +1,5 @@
-//! Results in words, tables and plots. The four formats lay out the same `summary` and `tables`.
+//! Presents results as words, tables and plots. The terminal, Markdown, HTML and JUnit formats all
+//! lay out the same `summary` and `tables`.
 
 mod brief;
 mod capacity;

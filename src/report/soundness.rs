@@ -1,4 +1,5 @@
-//! Whether everything arrived. Percentiles cover only what did, so this is said beside them.
+//! Says whether everything arrived. Percentiles cover only what did arrive, so reports show this
+//! beside them.
 
 use super::column::Column;
 use super::finding::Finding;
@@ -6,14 +7,15 @@ use super::text::{counted, listed, percentage};
 use crate::format::count;
 use crate::result::{Figures, Run, Verdict};
 
-/// What a latency's samples leave out, in words, and whether that is anything at all.
+/// Describes the samples that are missing from a latency, such as "3 lost (1%)", and says whether
+/// there are any.
 pub fn missing(run: &Run, latency: &str) -> Option<(String, bool)> {
     let (n, whole, word) = shortfall(run, latency)?;
     let share = if n > 0 { format!(" ({})", percentage(n, whole)) } else { String::new() };
     Some((format!("{} {word}{share}", count(n)), n > 0))
 }
 
-/// How many are missing, of how many, and the word for them.
+/// The number of missing samples, the number expected, and the word for them, such as "lost".
 pub fn shortfall(run: &Run, latency: &str) -> Option<(u64, u64, String)> {
     fn of<Of: Figures>(counts: &Of) -> Option<(u64, u64, String)> {
         let field = Of::FIELDS.iter().find(|field| field.is_missing_samples)?;

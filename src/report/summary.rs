@@ -17,7 +17,7 @@ const MOST_REASONS: usize = 6;
 
 #[derive(Serialize)]
 pub struct Summary {
-    /// "Pass".
+    /// The verdict as a word, such as "Pass".
     pub word: &'static str,
     pub tone: Tone,
     pub sentence: String,
@@ -98,7 +98,8 @@ fn reasons(results: &Results, columns: &[Column], gates: &[Judged]) -> Vec<Strin
             reasons.extend(round.invalid.iter().map(|why| placed(&column.label_of(round), why)));
         }
     }
-    // A gate that fails in a run that was cut short or is invalid is no reason for anything.
+    // Gates that failed in an interrupted or invalid run did not decide the verdict, so they are
+    // left out.
     let failed = gates.iter().filter(|gate| gate.trusted && gate.outcome.holds == Some(false));
     reasons
         .extend(failed.map(|gate| {

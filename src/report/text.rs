@@ -1,8 +1,8 @@
-//! Small pieces of wording, and the guard on text that others wrote.
+//! Helpers for wording, and for safely showing text that came from a user or a server.
 
 use crate::format::{count, is_hidden, number};
 
-/// Spells out every hidden character.
+/// Replaces control and other invisible characters with escapes such as `\u{1b}`.
 pub fn visible(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
@@ -57,14 +57,14 @@ pub fn listed(items: &[String]) -> String {
     }
 }
 
-/// Never rounds a part up to the whole.
+/// `part` as a percentage of `whole`. Anything less than the whole is never rounded up to 100%.
 pub fn percentage(part: u64, whole: u64) -> String {
     let share = 100.0 * part as f64 / whole.max(1) as f64;
     if part < whole && share > 99.9 { "over 99.9%".to_owned() } else { number(share) + "%" }
 }
 
-/// Cuts a sentence at its backticks, and says which pieces stood between a pair. If that is in
-/// any doubt, it is all one plain piece.
+/// Splits a sentence at its backticks, and marks the pieces that were between a pair. If the
+/// pairing is ambiguous, the whole sentence is one plain piece.
 pub fn code_spans(text: &str) -> Vec<(&str, bool)> {
     let paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
     if paired {

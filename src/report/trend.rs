@@ -97,7 +97,8 @@ fn section(stored: &[&Stored]) -> Section {
     Section { scenario: last.scenario.clone(), span, charts, table }
 }
 
-/// Those of the newest result that measured anything, and the loss if there ever was any.
+/// The headlines of the newest result that measured anything, plus losses and errors if any result
+/// had them.
 fn headlines(all: &[&Results]) -> Vec<Headline> {
     let Some(newest) = all.iter().rfind(|results| main_latency(results).is_some()) else {
         return Vec::new();
@@ -129,7 +130,7 @@ fn curves(headline: &Headline, all: &[&Results]) -> IndexMap<String, Vec<Option<
         .collect()
 }
 
-/// What differs besides the server, and so may explain a step in the curves.
+/// What changed between two results other than the server, and so may explain a step in the curves.
 fn changes(before: &Results, now: &Results) -> Vec<String> {
     let mut changes = IndexSet::new();
     changes.extend((before.load != now.load).then(|| "the scenario".to_owned()));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::Delivery;
 
 impl Delivery {
-    /// None for a fault of counters.
+    /// The field that counts this fault. None for `Behind` and `Ahead`, which only a counter has.
     pub fn count_of(&mut self, fault: Fault) -> Option<&mut u64> {
         Some(match fault {
             Fault::Lost => &mut self.lost,
@@ -40,13 +40,13 @@ pub enum Fault {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FaultExample {
     pub fault: Fault,
-    /// `delivery`, another kind of stamp, or a counter's name.
+    /// What had the fault: `delivery`, another kind of stamp, or a counter's name.
     pub of: String,
     /// What happened, as a sentence.
     pub story: String,
-    /// The frame as it arrived or, where none did, as it was sent.
+    /// The frame as it arrived. If no frame arrived, the frame as it was sent.
     pub frame: Option<String>,
-    /// What to change, where the scenario may be the cause.
+    /// Advice on what to change, if the scenario itself may have caused the fault.
     pub mend: Option<String>,
     /// The channel that the story names.
     #[serde(default)]

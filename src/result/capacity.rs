@@ -9,17 +9,19 @@ use super::{GateOutcome, Results, Run};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Capacity {
     pub param: String,
-    /// None if the gates never held, or if the search says nothing about the server.
+    /// The highest value at which the gates held. None if they never held, or if the search is
+    /// invalid.
     pub holds: Option<u64>,
-    /// None if the gates never failed, or if the search says nothing about the server.
+    /// The lowest value at which the gates failed. None if they never failed, or if the search is
+    /// invalid.
     pub fails: Option<u64>,
-    /// The lowest value that the generator could not drive, if that is what ended the search.
+    /// The lowest value whose load the generator could not produce, if that ended the search.
     pub generator_limit: Option<u64>,
-    /// Whether each side of the boundary came out the same way twice.
+    /// Whether the values just below and just above the boundary each gave the same outcome twice.
     pub confirmed: bool,
-    /// In the order in which they ran.
+    /// The trials, in the order in which they ran.
     pub trials: Vec<Trial>,
-    /// The places in `trials` of the last trial on each side of the boundary, lower side first.
+    /// Indexes into `trials`: the last trial on each side of the boundary, lower side first.
     pub boundary: Vec<usize>,
 }
 
@@ -29,9 +31,9 @@ pub struct Trial {
     pub outcome: TrialOutcome,
     /// The gates that failed.
     pub broke: Vec<GateOutcome>,
-    /// Why it says nothing about the server.
+    /// Why the trial says nothing about the server, if it is invalid.
     pub invalid: Option<String>,
-    /// Its places in the result's `runs`.
+    /// The indexes of this trial's runs in `Results::runs`.
     pub runs: Range<usize>,
 }
 
@@ -42,7 +44,7 @@ pub enum TrialOutcome {
     Failed,
     /// The generator fell behind, or ran out of a resource.
     GeneratorLimit,
-    /// Nothing connected, nothing was measured, or it was interrupted.
+    /// Nothing connected, nothing was measured, or the trial was interrupted.
     Unjudged,
 }
 

@@ -1,4 +1,4 @@
-//! Whether it got worse: the runs of a result against older ones.
+//! The stored outcome of a comparison: whether the new runs are worse than the old ones.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +9,7 @@ use super::{Run, Unit};
 pub enum Answer {
     Worse,
     Better,
-    /// None beyond the tolerance.
+    /// No change larger than the tolerance.
     NoChange,
     #[default]
     CannotTell,
@@ -18,11 +18,12 @@ pub enum Answer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Comparison {
     pub answer: Answer,
-    /// 0.1 is 10%.
+    /// The largest change that is too small to matter, as a fraction: 0.1 is 10%.
     pub tolerance: f64,
-    /// The chance that all intervals hold their true ratios at once.
+    /// The probability that every figure's interval contains its true ratio.
     pub confidence: f64,
-    /// Whether each old round has a new one that ran beside it, or just before or after it.
+    /// Whether each old round is paired with a new one that ran at the same time, or just before or
+    /// after.
     pub paired: bool,
     /// Whether the two rounds of each pair ran at once.
     #[serde(default)]
@@ -33,31 +34,32 @@ pub struct Comparison {
     /// Why the two sides cannot be compared.
     pub invalid: Vec<String>,
     pub notes: Vec<String>,
-    /// The result's own `runs` are the new side.
+    /// The runs of the old side. Those of the new side are `Results::runs`.
     pub old_runs: Vec<Run>,
 }
 
-/// One figure of one variant. More is worse.
+/// How one figure of one variant changed. A higher value is always worse.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub figure: String,
     /// The variant and the value of the sweep; empty where there is only one.
     pub place: String,
     pub unit: Unit,
-    /// A count that should be 0, of which the old side had none.
+    /// Whether the figure is a count that should be 0, and was always 0 on the old side.
     pub is_new_fault: bool,
-    /// `figure` is a gate, and a round's value is 1 if it broke the gate.
+    /// Whether `figure` is a gate's rule. A round's value is then 1 if the gate failed, or else 0.
     #[serde(default)]
     pub is_gate: bool,
-    /// It can show the new side to be worse, but "no change" does not wait for its interval.
+    /// A secondary figure can make the answer "worse", but the answer can be "no change" while its
+    /// interval is still wide.
     #[serde(default)]
     pub is_secondary: bool,
-    /// Its value in each round that counts.
+    /// The figure's value in each valid round of the old side. `new` is the same for the new side.
     pub old: Vec<f64>,
     pub new: Vec<f64>,
-    /// New over old. None where a side has no value, and for a new fault.
+    /// New divided by old. None if a side has no value, and for a new fault.
     pub ratio: Option<f64>,
-    /// Of the ratio. None where the rounds are too few to show their spread.
+    /// The confidence interval of `ratio`. None if there are too few rounds to estimate it.
     pub interval: Option<(f64, f64)>,
     pub answer: Answer,
 }

@@ -6,18 +6,20 @@ use hdrhistogram::iterators::IterationValue;
 use hdrhistogram::serialization::{Deserializer, Serializer, V2DeflateSerializer};
 use serde::{Deserialize, Serialize};
 
-/// A day. Longer samples land in the last bucket; `max_us` stays exact.
+/// The largest latency that a histogram holds: one day. Longer samples are counted in the last
+/// bucket, and `max_us` stays exact.
 pub const MAX_LATENCY_US: u64 = 86_400_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Precision {
     /// Three significant digits, for a whole run.
     Run = 3,
-    /// Two, for one interval of a timeline.
+    /// Two significant digits, for one interval of a timeline.
     Interval = 2,
 }
 
-/// A histogram that can still grow, with the exact figures that its buckets would round.
+/// A histogram that is still being recorded into. The minimum, maximum and sum are kept beside it,
+/// because its buckets would round them.
 #[derive(Clone, Debug)]
 pub struct Samples {
     histogram: Histogram<u64>,
@@ -26,7 +28,8 @@ pub struct Samples {
     sum_us: u64,
 }
 
-/// Samples without their empty buckets: small enough to hand over many times a second.
+/// [`Samples`] without the empty buckets, small enough to send between threads or machines many
+/// times a second.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sparse {
     buckets: Vec<(u64, u64)>,
@@ -37,7 +40,8 @@ pub struct Sparse {
 
 impl Samples {
     pub fn new(precision: Precision) -> Self {
-        // Fixed, equal bounds: a histogram that was read back does not resize.
+        // Every histogram has the same fixed bounds, because a deserialised one cannot resize when
+        // another is added to it.
         let histogram = Histogram::new_with_bounds(1, MAX_LATENCY_US, precision as u8)
             .expect("the bounds are valid");
         Self { histogram, min_us: u64::MAX, max_us: 0, sum_us: 0 }
@@ -52,8 +56,8 @@ impl Samples {
     }
 
     pub fn sparse(&self) -> Sparse {
-        // Each bucket stands as a value within the range really seen, so that a coarser histogram
-        // files it where the samples themselves would have gone.
+        // Each bucket's value is clamped to the minimum and maximum that were recorded, so that a
+        // coarser histogram puts it in the same bucket as the original samples.
         let bucket = |it: IterationValue<u64>| {
             (self.exact_range(it.value_iterated_to()), it.count_at_value())
         };
@@ -83,7 +87,7 @@ impl Samples {
         &self.histogram
     }
 
-    /// The value at a quantile from 0 to 1, never outside what was really seen.
+    /// The value at a quantile from 0 to 1, clamped to the recorded minimum and maximum.
     pub fn quantile_us(&self, quantile: f64) -> u64 {
         self.exact_range(self.histogram.value_at_quantile(quantile))
     }
@@ -112,7 +116,7 @@ impl Samples {
     }
 }
 
-/// With a `count` of 0, every figure is 0 and means nothing.
+/// A finished histogram and its usual statistics. If `count` is 0, they are all 0 and meaningless.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Distribution {
     pub count: u64,
@@ -147,7 +151,8 @@ impl Distribution {
     }
 }
 
-/// HdrHistogram's compressed V2 encoding, in base64. Always decodes.
+/// HdrHistogram's compressed V2 encoding, in base64. The text is checked when it is deserialised,
+/// so decoding it later cannot fail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 struct Encoded(String);

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
-    /// The name did not resolve.
+    /// The host name did not resolve.
     Dns,
-    /// No TCP connection came about.
+    /// The TCP connection could not be opened.
     Connect,
     Tls,
     /// The server refused the WebSocket upgrade or the protocol's login.
@@ -60,12 +60,12 @@ impl fmt::Display for ErrorKind {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ErrorGroup {
     pub kind: ErrorKind,
-    /// Where: "voters: connect (line 12)".
+    /// The step that failed, such as "voters: connect (line 12)".
     pub step: String,
     /// The HTTP status or the close code.
     pub code: Option<u16>,
     pub count: u64,
-    /// The first one's words, the server's included.
+    /// The message of the group's first error, including any text from the server.
     pub example: String,
 }
 

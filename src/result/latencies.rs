@@ -1,4 +1,4 @@
-//! A set of latency histograms, by id, that cost nothing until they are used.
+//! A set of latency histograms, indexed by id. Each is allocated when it is first used.
 
 use super::{Precision, Samples};
 
@@ -26,7 +26,7 @@ impl Latencies {
         self.by_id.iter().enumerate().filter_map(|(id, samples)| Some((id, samples.as_ref()?)))
     }
 
-    /// Empties each histogram that has samples, through `take`.
+    /// Passes each histogram that has samples to `take`, and then empties it.
     pub fn drain<T, All: FromIterator<T>>(
         &mut self,
         mut take: impl FnMut(usize, &Samples) -> T,

@@ -46,11 +46,12 @@ pub struct Results {
     pub format: u32,
     pub scenario: String,
     pub verdict: Verdict,
-    /// The gates across variants, and those that were skipped.
+    /// The gates that compare several variants, and those that were skipped. Each run has its own
+    /// other gates.
     pub gates: Vec<GateOutcome>,
     pub runs: Vec<Run>,
     pub about: String,
-    /// The figures that the scenario wants compared first.
+    /// The figures that the scenario asks the report to compare first.
     pub headlines: Vec<Headline>,
     /// The param that the runs sweep over, if any.
     pub sweep: Option<String>,
@@ -59,10 +60,10 @@ pub struct Results {
     pub seed: u64,
     /// The arguments that repeat the run, program name first, with secrets masked.
     pub command: Vec<String>,
-    /// The version of chatstorm that measured it.
+    /// The version of chatstorm that made the measurement.
     pub version: String,
     pub machine: Machine,
-    /// A checksum of what the scenario has its users do, which tells one edition from another.
+    /// A checksum of what the scenario's users do. Results are comparable only if it is equal.
     #[serde(default)]
     pub load: String,
     /// Checksums of the variables and files that shape the load. None in older results.
@@ -74,7 +75,7 @@ pub struct Results {
     pub capacity: Option<Capacity>,
 }
 
-/// Ordered so that the greatest of several verdicts is the one to report.
+/// The variants are ordered so that the greatest of several verdicts is the overall one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
@@ -88,31 +89,33 @@ pub enum Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GateOutcome {
     pub rule: String,
-    /// The left side, times in microseconds. None when skipped, or for a latency with no samples.
+    /// The value of the rule's left side, with times in microseconds. None if the gate was skipped,
+    /// or for a latency with no samples.
     pub value: Option<serde_json::Number>,
     /// None when the gate was skipped.
     pub holds: Option<bool>,
-    /// The right side.
+    /// The value of the rule's right side.
     pub limit: Option<serde_json::Number>,
     pub unit: Unit,
-    /// Whether it is a default gate, not one that the scenario wrote.
+    /// Whether this is a default gate, not one that the scenario wrote.
     pub default: bool,
-    /// Why it was skipped or has no value, or which value of a sweep it was judged at.
+    /// Why the gate was skipped or has no value, or the value of the sweep that it was judged at.
     pub note: Option<String>,
-    /// Whether it failed, but would hold with the generator's own lag taken off its latencies.
+    /// Whether the gate failed, but would hold if the generator's own lag were subtracted from the
+    /// latencies.
     pub within_lag: bool,
-    /// Whether it asks for more than the workers' clocks can tell.
+    /// Whether the uncertainty of the workers' clocks is too large to decide the gate.
     #[serde(default)]
     pub within_clocks: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Headline {
-    /// In the scenario's words: "frames received".
+    /// The scenario's name for the figure, such as "frames received".
     pub label: String,
-    /// As a gate names it: `traffic.frames_in`.
+    /// The figure, written as in a gate: `traffic.frames_in`.
     pub figure: String,
-    /// Those that it compares. Empty means all.
+    /// The variants to compare. Empty means all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variants: Vec<String>,
 }
@@ -127,14 +130,15 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The memory that a kernel reports varies a little from boot to boot.
+    /// Allows the memory to differ by 5%, because the size that a kernel reports varies from boot
+    /// to boot.
     pub fn differs_from(&self, other: &Machine) -> bool {
         self.memory_bytes.abs_diff(other.memory_bytes) > self.memory_bytes / 20
             || *self != Machine { memory_bytes: self.memory_bytes, ..other.clone() }
     }
 }
 
-/// By `env.NAME`, or by the name of a file.
+/// The checksum of each input, keyed by `env.NAME` or by the name of a file.
 pub type Inputs = std::collections::BTreeMap<String, String>;
 pub type Params = IndexMap<String, serde_json::Value>;
 

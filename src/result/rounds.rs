@@ -14,12 +14,13 @@ pub struct Rounds<'a> {
 }
 
 impl Results {
-    /// In the order in which they first ran.
+    /// Groups the runs by variant and value of the sweep, in the order in which each group first
+    /// ran.
     pub fn rounds(&self) -> Vec<Rounds<'_>> {
         self.rounds_of(&self.runs)
     }
 
-    /// The same for some of its runs, or for those that it was compared with.
+    /// Like [`Self::rounds`], for some of the runs or for the old side of a comparison.
     pub fn rounds_of<'a>(&self, runs: impl IntoIterator<Item = &'a Run>) -> Vec<Rounds<'a>> {
         let mut all: Vec<Rounds> = Vec::new();
         for run in runs {

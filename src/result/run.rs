@@ -1,4 +1,4 @@
-//! One variant, run once.
+//! The measurements and the verdict of one run of one variant.
 
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
@@ -14,11 +14,12 @@ pub struct Run {
     pub round: u32,
     pub verdict: Verdict,
     pub duration_us: u64,
-    /// By name; a name with no samples is left out. A kind of stamp such as `delivery` also has
-    /// `delivery_last`: one sample per message, until its last receiver had it.
+    /// The latencies by name, leaving out any with no samples. A kind of stamp such as `delivery`
+    /// also has `delivery_last`, with one sample per message: the time until its last receiver had
+    /// it.
     pub latency: IndexMap<String, Distribution>,
     pub delivery: Delivery,
-    /// The audit of each other kind of stamp.
+    /// The audit of each kind of stamp other than `delivery`.
     pub kinds: IndexMap<String, Delivery>,
     pub counters: IndexMap<String, Counter>,
     pub probes: IndexMap<String, Probe>,
@@ -46,10 +47,10 @@ pub struct Run {
     /// RFC 3339, in UTC: the start of the timeline.
     #[serde(default)]
     pub started_at: String,
-    /// Samples that ended this early are on the timeline, and not in `latency`.
+    /// Samples that ended within this time of the start are on the timeline, but not in `latency`.
     #[serde(default)]
     pub warmup_us: u64,
-    /// The gate that stopped it early, as it stood then.
+    /// The `stop_unless` gate that ended the run early, with its values at that moment.
     #[serde(default)]
     pub stopped_by: Option<GateOutcome>,
     #[serde(default)]
@@ -57,7 +58,8 @@ pub struct Run {
     /// Empty for a run on one machine.
     #[serde(default)]
     pub workers: Vec<Worker>,
-    /// For each family of counters that were named at run time, its members among `counters`.
+    /// A family is a set of counters whose names one template makes at run time. This maps each
+    /// family to the names of its members in `counters`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub counter_families: IndexMap<String, IndexSet<String>>,
 }
@@ -72,12 +74,14 @@ pub struct Generator {
     pub threads: usize,
     /// One for each thread.
     pub lag: Vec<Lag>,
-    /// How far off a latency from one machine to another may be, for their clocks.
+    /// The largest error that differences between clocks can cause in a latency measured from one
+    /// machine to another.
     #[serde(default)]
     pub clock_uncertainty_us: u64,
 }
 
-/// How late one worker was. Steps and ticks are judged apart, so that neither dilutes the other.
+/// How late one thread was in starting steps, and in waking for a fixed periodic tick. The two are
+/// judged separately, so that many punctual samples of one cannot hide the other's delay.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lag {
     pub steps: Distribution,
@@ -87,12 +91,12 @@ pub struct Lag {
 impl Generator {
     pub const DEFAULT_MAX_LAG_US: u64 = 250_000;
 
-    /// Each worker's steps and ticks.
+    /// The step lag and the tick lag of each thread.
     pub fn lags(&self) -> impl Iterator<Item = &Distribution> {
         self.lag.iter().flat_map(|lag| [&lag.steps, &lag.ticks])
     }
 
-    /// The worst lag of any worker at a quantile from 0 to 1.
+    /// The worst lag of any thread at a quantile from 0 to 1.
     pub fn lag_at(&self, quantile: f64) -> u64 {
         self.lags().map(|lag| lag.samples().quantile_us(quantile)).max().unwrap_or(0)
     }
@@ -131,7 +135,7 @@ impl Run {
         self.traces.merge(&other.traces);
     }
 
-    /// Whether the two are rounds of one variant with the same params.
+    /// Whether both runs are rounds of the same variant with the same params.
     pub fn is_round_of(&self, other: &Run) -> bool {
         self.variant == other.variant && self.params == other.params
     }
@@ -144,7 +148,7 @@ impl Run {
         }
     }
 
-    /// One counter, or the sum of a family.
+    /// The counter with this name or, if it names a family, the sum of the family's members.
     pub fn counter(&self, name: &str) -> Option<Counter> {
         let members =
             self.counter_families.get(name).into_iter().flatten().filter(|it| *it != name);
@@ -155,7 +159,7 @@ impl Run {
         })
     }
 
-    /// Each counter by its name, but a family as one.
+    /// Each counter with its name. The members of a family are summed into one entry.
     pub fn counter_totals(&self) -> impl Iterator<Item = (&str, Counter)> {
         let is_apart = |name: &&String| {
             let mut families = self.counter_families.iter();
@@ -165,14 +169,15 @@ impl Run {
         names.filter_map(|name| Some((name.as_str(), self.counter(name)?)))
     }
 
-    /// The audit of each kind of stamp that it sent or received.
+    /// The audit of each kind of stamp that the run sent or received.
     pub fn audits(&self) -> impl Iterator<Item = (&str, &Delivery)> {
         let others = self.kinds.iter().map(|(kind, audit)| (kind.as_str(), audit));
         let all = [("delivery", &self.delivery)].into_iter().chain(others);
         all.filter(|(_, audit)| **audit != Delivery::default())
     }
 
-    /// The audit of the kind of stamp that this latency times, if it times one.
+    /// If this latency measures a kind of stamp, as `delivery_last` does, returns that kind's
+    /// audit.
     pub fn audit_behind(&self, latency: &str) -> Option<&Delivery> {
         let of_kind = |kind: &str| {
             latency.strip_prefix(kind).is_some_and(|end| ["", "_first", "_last"].contains(&end))
@@ -197,7 +202,8 @@ impl Run {
         self.errors.total > 0 || !self.faults.is_empty() || never_shown
     }
 
-    /// Keeps the example unless the run has one of that fault already.
+    /// Stores the example, unless the run already has one of the same fault for the same kind of
+    /// stamp or counter.
     pub fn add_fault(&mut self, new: FaultExample) {
         if !self.faults.iter().any(|old| (old.fault, &old.of) == (new.fault, &new.of)) {
             self.faults.push(new);

@@ -1,4 +1,4 @@
-//! What the server said of itself, scraped from its Prometheus endpoint.
+//! The server's own metrics, scraped from its Prometheus endpoint.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -33,12 +33,13 @@ pub struct Series {
     pub readings: u64,
     /// Empty if the server never gave this metric, and then no figure means anything.
     pub points: Vec<Point>,
-    /// The same for each value of the label that the scenario split it `by`.
+    /// A separate curve for each value of the label that the scenario named in `by`.
     pub parts: IndexMap<String, Vec<Point>>,
 }
 
 impl Series {
-    /// Joins the figures of another round. The curves stay those of the first.
+    /// Merges in the figures of another round. The curves remain those of the first round that has
+    /// any.
     pub fn merge(&mut self, other: &Series) {
         if self.points.is_empty() {
             *self = other.clone();

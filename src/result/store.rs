@@ -37,7 +37,7 @@ impl Results {
     }
 }
 
-/// Replaces the file whole or not at all, so that a reader never meets half a result.
+/// Writes a temporary file and renames it, so that a reader never sees a partly written result.
 pub fn write_atomically(path: &Path, text: &str) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let mut file =

@@ -9,7 +9,7 @@ use super::{Distribution, Traffic, merge_by_name};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Interval {
-    /// By when a sample ended. A name with no samples in the interval is left out.
+    /// The samples that ended in this interval, by name. A name with no samples is left out.
     pub latency: IndexMap<String, Distribution>,
     pub traffic: Traffic,
     pub errors: u64,
@@ -70,7 +70,7 @@ impl Timeline {
         self.intervals[index].merge(interval);
     }
 
-    /// Lays another round over this one, from their common start.
+    /// Adds another round's timeline to this one, aligning their starts.
     pub fn merge(&mut self, other: &Timeline) {
         while self.interval_us < other.interval_us {
             self.widen();

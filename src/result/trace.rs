@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Traces {
-    /// Slowest first, each with its last receiver.
+    /// The slowest messages, slowest first, each with its last receiver.
     pub slowest: Vec<Trace>,
-    /// Earliest first, each with some of the listeners that it never reached.
+    /// The first lost messages, earliest first, each with some of the listeners that it never
+    /// reached.
     pub lost: Vec<Trace>,
 }
 
@@ -16,20 +17,20 @@ pub struct Traces {
 pub struct Trace {
     pub kind: String,
     pub channel: String,
-    /// As it stood in the message.
+    /// The text of the stamp, exactly as it appeared in the message.
     pub stamp: String,
-    /// When it was due to be sent: RFC 3339, in UTC.
+    /// When the message was due to be sent: RFC 3339, in UTC.
     pub sent_at: String,
     pub sender: Who,
     pub receivers: Vec<Who>,
-    /// How many listeners it was owed to, and how many of them never had it.
+    /// How many listeners should have received the message. `missing` is how many of them did not.
     pub audience: u64,
     pub missing: u64,
-    /// Until the last that did have it. None if nobody did.
+    /// The time until the last receiver got the message. None if nobody did.
     pub latency_us: Option<u64>,
 }
 
-/// A user, as templates know it.
+/// Identifies a user by the values that templates see as `user.id` and `user.index`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Who {
     pub id: u64,
@@ -38,7 +39,7 @@ pub struct Who {
 }
 
 impl Traces {
-    /// The most in each list.
+    /// The maximum length of each list.
     pub const MOST: usize = 10;
 
     pub fn merge(&mut self, other: &Traces) {

@@ -1,4 +1,4 @@
-//! One machine's part in a run that several shared.
+//! One worker's part in a run across machines.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,17 +9,18 @@ pub struct Worker {
     pub index: u32,
     pub host: String,
     pub machine: Machine,
-    /// Its share of the users.
+    /// How many of the run's users this worker ran.
     pub users: u64,
     pub threads: usize,
     pub cpu_us: u64,
     pub peak_rss_bytes: u64,
-    /// How far its time of day was ahead of Redis' before the run.
+    /// How far the worker's wall clock was ahead of Redis' clock before the run.
     pub clock_offset_us: i64,
-    /// How much its clock had gained by the end. Latencies are corrected for both.
+    /// How much the worker's clock gained on Redis' during the run. Latencies are corrected for
+    /// both the offset and this drift.
     pub clock_drift_us: i64,
-    /// The most that the correction may have been wrong by.
+    /// The largest possible error of that correction.
     pub clock_uncertainty_us: u64,
-    /// Why it did not finish. The run has what it had reported by then.
+    /// Why the worker did not finish, if it did not. The run keeps what it had reported until then.
     pub lost: Option<String>,
 }

@@ -1,4 +1,4 @@
-//! The largest value of a param at which the gates hold.
+//! Runs a capacity search: finds the largest value of a param at which the gates hold.
 
 use std::time::Duration;
 
@@ -20,7 +20,8 @@ pub struct Range<'a> {
     pub suite_at: &'a dyn Fn(u64) -> Result<Suite>,
 }
 
-/// An error means that nothing was measured.
+/// Runs trials until the boundary is confirmed or the search gives up. An error means that nothing
+/// was measured.
 pub async fn find_capacity(
     range: &Range<'_>,
     options: &Options,
@@ -62,7 +63,8 @@ pub async fn find_capacity(
         let earlier = trials.iter().filter(|trial| trial.value == value).count() as u32;
         for run in &mut part.runs {
             run.round += earlier * options.rounds;
-            // Runs are told apart by their params, and `max_tokens` is named like a secret.
+            // Runs are told apart by their params, so the value must be visible even if the param's
+            // name looks like a secret, as `max_tokens` does.
             if let Some(masked) = run.params.get_mut(range.param).filter(|it| **it == MASK) {
                 *masked = value.into();
             }
@@ -97,7 +99,7 @@ async fn attempt(
     execute(&suite, options, interrupt, observer).await.map_err(unjudged)
 }
 
-/// Gates that failed by less than the generator's lag mark the boundary like any others.
+/// A trial counts as failed even if its gates failed by less than the generator's lag.
 fn outcome_of(part: &Results) -> (TrialOutcome, Option<String>) {
     match part.runs.iter().find_map(|run| Some((flaw(run)?, run.invalid.first().cloned()))) {
         _ if part.verdict == Verdict::Interrupted => (TrialOutcome::Unjudged, None),

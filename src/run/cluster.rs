@@ -1,4 +1,4 @@
-//! Other machines that send the load in this one's place.
+//! The interface to workers on other machines, which send the load in place of this process.
 
 use std::sync::Arc;
 
@@ -11,7 +11,8 @@ use crate::result::Run;
 use crate::scenario::Plan;
 
 pub trait Cluster {
-    /// Has them start a run, and returns its clock. After an error, no load has been sent.
+    /// Starts a run on the workers, and returns the run's clock. After an error, no load has been
+    /// sent.
     fn begin<'a>(
         &'a self,
         plan: &'a Arc<Plan>,
@@ -19,13 +20,13 @@ pub trait Cluster {
         options: &'a Options,
     ) -> LocalBoxFuture<'a, Result<Clock>>;
 
-    /// Returns what they measured in the run that has begun, unjudged.
+    /// Waits for the run to end, and returns the workers' merged measurements, not yet judged.
     fn follow<'a>(
         &'a self,
         interrupt: &'a Interrupt,
         show: &'a mut dyn FnMut(&Progress),
     ) -> LocalBoxFuture<'a, Run>;
 
-    /// Ends them, and removes whatever was made for them.
+    /// Stops the workers, and removes whatever was created for them.
     fn dismiss(&self) -> LocalBoxFuture<'_, Result<()>>;
 }

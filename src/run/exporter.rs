@@ -20,7 +20,8 @@ use crate::result::{Delivery, Distribution, ErrorKind, Figures, Metric, Reconnec
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The run that has just ended stays, so that its last figures are scraped.
+/// The previous run is shown beside the current one, so that Prometheus can scrape its final
+/// figures.
 const RUNS_SHOWN: usize = 2;
 
 struct Live {
@@ -83,14 +84,14 @@ fn add_fields<Of: Figures>(
 
 #[derive(Clone, Default)]
 pub struct Exporter {
-    /// By the label of the run.
+    /// The latest figures of each run, keyed by the run's label.
     runs: Arc<Mutex<IndexMap<String, Live>>>,
-    /// The runs of one lane follow each other.
+    /// Runs in one lane follow each other. Each side of a comparison has its own lane.
     lane: u8,
 }
 
 impl Exporter {
-    /// For the runs that go on at the same time as this one's.
+    /// An exporter that shares this page, for runs that happen at the same time as this exporter's.
     pub fn beside(&self) -> Self {
         Self { lane: self.lane + 1, ..self.clone() }
     }
@@ -112,11 +113,12 @@ impl Exporter {
         page
     }
 
-    /// Answers `/metrics` for as long as the local runtime lasts.
+    /// Serves `/metrics` until the local tokio runtime shuts down.
     pub async fn serve(self, listener: TcpListener) {
         loop {
             let Ok((stream, _)) = listener.accept().await else {
-                // Out of descriptors, most likely: the users need them more.
+                // The process is probably out of file descriptors, so wait and leave them to the
+                // users.
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 continue;
             };
@@ -184,7 +186,8 @@ impl Collector for Exporter {
     }
 }
 
-/// Upper bounds in seconds, from 100 µs to 70 s, each with the samples above the bound before it.
+/// The histogram's buckets, from 100 µs to 70 s: each upper bound in seconds, with the number of
+/// samples between it and the previous bound.
 fn buckets(latency: &Distribution) -> Vec<(f64, u64)> {
     let bounds =
         (1..7).flat_map(|power| [10, 15, 20, 30, 50, 70].map(|digits| digits * 10u64.pow(power)));

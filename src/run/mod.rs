@@ -1,4 +1,5 @@
-//! What drives the engine: rounds, sweeps, comparisons and capacity searches, child services, and scraping.
+//! Runs a scenario's plans on the engine: rounds, sweeps, comparisons and capacity searches. It
+//! also starts bundled services, scrapes the server's metrics, and writes the output files.
 
 mod capacity;
 mod cluster;
@@ -37,22 +38,23 @@ use crate::verdict::{judge, judge_run, overall};
 
 #[derive(Default)]
 pub struct Options {
-    /// None leaves it to [`Options::threads`].
+    /// The number of threads that the user asked for. If None, [`Options::threads`] chooses.
     pub threads: Option<usize>,
     pub seed: u64,
     pub rounds: u32,
     pub allow_exec: bool,
     /// The arguments that repeat the run, not yet masked.
     pub command: Vec<String>,
-    /// Who sends the load, where this machine does not.
+    /// The workers that send the load, in a run across machines.
     pub cluster: Option<Rc<dyn Cluster>>,
-    /// Which of the users are this machine's.
+    /// The share of the users that this machine runs.
     pub part: Part,
 }
 
 impl Options {
-    /// A worker for each core. Where the user's own server is on this machine it is left half of
-    /// them, since workers that compete with it slow it down and cost more for each frame.
+    /// By default, one thread for each core. If the user's own server is on this machine, half of
+    /// the cores are left to it: threads that compete with the server slow it down, and use more
+    /// CPU for each frame.
     pub fn threads(&self, plan: &Plan) -> usize {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let shares_cores = plan.target.url().is_some_and(is_local);
@@ -63,7 +65,7 @@ impl Options {
 /// Set to the signal's number when the user asks to stop.
 pub type Interrupt = SetOnce<i32>;
 
-/// Hears how the runs are going.
+/// Receives progress while runs are under way.
 pub trait Observer {
     fn starting(&mut self, label: &str, estimated_us: u64);
     fn progress(&mut self, progress: &Progress);
@@ -71,14 +73,14 @@ pub trait Observer {
     fn measured(&mut self, _: &Run) {}
     fn tried(&mut self, _param: &str, _: &Trial) {}
 
-    /// For an observer that follows every user.
+    /// Returns a tracer if the observer wants every event of every user, as `debug` does.
     fn tracer(&self, _: &Plan) -> Option<Tracer> {
         None
     }
 }
 
-/// Runs every plan of the suite, round after round. An error means that nothing was measured. It
-/// needs a local tokio runtime.
+/// Runs every plan of the suite, round after round. An error means that nothing was measured. This
+/// must be called on a local tokio runtime.
 pub async fn execute(
     suite: &Suite,
     options: &Options,
@@ -95,10 +97,11 @@ pub async fn execute(
                 Ok(Some(run)) => (run, true),
                 Ok(None) => break,
                 Err(error) if results.runs.is_empty() => return Err(error),
-                // What the earlier runs measured is kept.
+                // Record the failure as an invalid run, so that the earlier runs' measurements are
+                // kept.
                 Err(error) => (unstarted(plan, round, &error), false),
             };
-        // A gate that stops a run protects the server from the later runs too.
+        // A `stop_unless` gate protects the server, so the remaining runs are skipped too.
         let broke_off = !could_start || run.stopped_by.is_some() || run.lost_workers().count() > 0;
         results.runs.push(run);
         if broke_off {
@@ -183,7 +186,7 @@ fn judge_stages(results: &mut Results, suite: &Suite) {
     }
 }
 
-/// One judged run of one plan. None if it was interrupted before it began.
+/// Runs one plan once, and judges the run. Returns None if an interrupt came before the run began.
 async fn measure(
     plan: &Arc<Plan>,
     label: &str,
@@ -219,7 +222,8 @@ async fn measure(
     }
 
     let local_target = target.as_ref().is_some_and(is_local);
-    // Rounds that shared their waits and choices would agree more than repeats really do.
+    // Each round gets its own seed. With the same random waits and choices, rounds would agree more
+    // closely than independent repeats do.
     let seed = options.seed.wrapping_add(u64::from(round).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let threads = options.threads(plan);
     let setup = Setup { target: target.clone(), threads, seed };

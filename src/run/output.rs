@@ -25,7 +25,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Makes the folder and tries it, so that a run is never lost for want of a place to put it.
+    /// Creates the folder and tests that it is writable, so that a finished run is not lost because
+    /// its files cannot be written.
     pub fn at(folder: &Path) -> Result<Self> {
         let probe = || {
             std::fs::create_dir_all(folder)?;
@@ -63,14 +64,16 @@ impl Output {
         Ok(path)
     }
 
-    /// Whether writing a result into `folder` would replace `stored`: a result, or the folder of one.
+    /// Whether writing a result into `folder` would replace `stored`, which is a result file or the
+    /// folder that holds one.
     pub fn would_replace(folder: &Path, stored: &Path) -> bool {
         let stored = if stored.is_dir() { stored.join(RESULT) } else { stored.to_owned() };
         let [ours, theirs] = [folder.join(RESULT), stored].map(|path| path.canonicalize().ok());
         ours.is_some() && ours == theirs
     }
 
-    /// Removes an earlier run's files, whose verdict must not stand for a run that is killed.
+    /// Removes an earlier run's files. Otherwise, if this run is killed, the old verdict could be
+    /// mistaken for its own.
     pub fn clear(&self) {
         let _ = std::fs::remove_file(self.folder.join(RESULT));
         self.clear_reports();
@@ -83,7 +86,7 @@ impl Output {
     /// Returns the path of the HTML report.
     pub fn write_all(&self, results: &Results) -> Result<PathBuf> {
         let mut last = self.write(RESULT, &results.to_json())?;
-        // Should the disk fill up now, no earlier run's verdict may stand beside this result.
+        // Remove old reports first, so that a full disk cannot leave one beside the new result.
         self.clear_reports();
         for (name, render) in REPORTS {
             last = self.write(name, &render(results))?;

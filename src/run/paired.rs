@@ -1,7 +1,8 @@
-//! Two servers under the same load, so that whatever else the machine does falls on both alike.
+//! Compares two live servers under the same load, so that background noise on the machine affects
+//! both alike.
 //!
-//! Where it can, it loads both at once, with one a few milliseconds behind the other: they then meet
-//! the same bursts of noise, and do not work at the same instant. Otherwise they take turns.
+//! If possible, both servers are loaded at once, one a few milliseconds behind the other. They then
+//! meet the same bursts of noise, but do not work at the same instant. Otherwise they take turns.
 
 use std::time::Duration;
 
@@ -19,7 +20,8 @@ use crate::scenario::{Plan, Suite};
 use crate::verdict::{Flaw, Method, Side, compare, crowding, flaw, is_settled, judge_comparison};
 
 const SIDES: [&str; 2] = ["old", "new"];
-/// Longer than most servers work on one request, and far shorter than a burst of noise.
+/// The usual delay between the sides. It is longer than most servers spend on one request, and far
+/// shorter than a burst of noise.
 const STAGGER_US: u64 = 25_000;
 
 /// The old side's runs, and the new side's.
@@ -32,8 +34,9 @@ struct PairedRuns<'a> {
     observers: [&'a mut dyn Observer; 2],
 }
 
-/// `suites` are the old and the new: one scenario, aimed at two targets. It runs a pair of rounds to
-/// warm up, then at most `options.rounds` pairs. An error means that nothing was measured.
+/// Compares the two `suites`, old and new, which are one scenario aimed at two targets. One pair of
+/// rounds warms the servers up, and at most `options.rounds` pairs follow. An error means that
+/// nothing was measured.
 pub async fn compare_live<'a>(
     suites: [&'a Suite; 2],
     mut method: Method,
@@ -77,7 +80,8 @@ pub async fn compare_live<'a>(
                 let side = |side: usize| Side { alone: &alone[side], together: &sides[side] };
                 crowding([0, 1].map(side), is_enough)
             };
-            // The machine may only have become busier since the warm-up, so each runs alone again.
+            // The sides seem to slow each other, but the machine may just have become busier since
+            // the warm-up. To find out, run each side alone again.
             if crowded(&warm_up, false).is_none() && crowded(&warm_up, looks).is_some() {
                 let is_sound =
                     |it: &Pair| !is_over(it) && !it.iter().flatten().any(Run::has_faults);
@@ -157,8 +161,9 @@ impl PairedRuns<'_> {
     }
 }
 
-/// How far one side runs behind the other. Where users arrive evenly, it puts each arrival halfway
-/// between two of the other side's. Elsewhere it varies, so that it keeps to no beat of the scenario.
+/// How far one side runs behind the other. If users arrive evenly, each arrival falls halfway
+/// between two of the other side's. Otherwise the delay is random, so that it cannot line up with
+/// an interval in the scenario.
 fn stagger(plan: &Plan, seed: u64) -> Duration {
     let largest = plan.groups.iter().max_by_key(|group| group.users);
     let gap_us = largest.and_then(|group| match group.start {
@@ -173,7 +178,7 @@ fn stagger(plan: &Plan, seed: u64) -> Duration {
     })
 }
 
-/// Why two runs of this scenario cannot go on at once.
+/// The reason why two runs of this scenario cannot happen at once, if there is one.
 fn must_take_turns(suite: &Suite, options: &Options) -> Option<&'static str> {
     suite.plans().find_map(|plan| match () {
         () if options.cluster.is_some() => Some("workers do one run at a time"),

@@ -1,4 +1,4 @@
-//! What can be known to go wrong before any load is sent.
+//! Checks for problems that can be found before any load is sent.
 
 use anyhow::{Result, bail};
 
@@ -25,7 +25,8 @@ pub fn check_services(suite: &Suite) -> Result<()> {
     Ok(())
 }
 
-/// Whether this machine can hold two runs of the plan at once. If so, the process is readied for them.
+/// Whether this machine has the descriptors and memory for two runs of the plan at once. If so,
+/// this also makes room for their descriptors.
 pub fn fits_twice(plan: &Plan, options: &Options) -> bool {
     let descriptors = 2 * limits::descriptors_needed(plan, options.part, options.threads(plan));
     let installed = super::machine::describe().memory_bytes;
@@ -38,13 +39,14 @@ pub fn fits_twice(plan: &Plan, options: &Options) -> bool {
     fits
 }
 
-/// Refuses what cannot run, readies the process for what can, and returns warnings.
+/// Refuses a suite that cannot run. Otherwise it raises the process's limits for the suite, and
+/// returns any warnings.
 pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
     check_services(suite)?;
     if !options.allow_exec && suite.plans().any(|plan| plan.runs_programs) {
         bail!("this scenario runs programs with `exec`; read it, then pass --allow-exec");
     }
-    // Each of them looks at its own machine.
+    // In a run across machines, each worker checks its own machine.
     if options.cluster.is_some() {
         return Ok(Vec::new());
     }

@@ -1,7 +1,8 @@
-//! Which value a capacity search tries next: it grows, bisects, and then tries each side again.
+//! Chooses the values for a capacity search. It multiplies the value until a trial fails, bisects,
+//! and then repeats the trial on each side of the boundary.
 
 const GROWTH: u64 = 3;
-/// It bisects until the two sides are this close.
+/// Bisection ends when the failing value is within this factor of the holding one.
 const CLOSE: f64 = 1.04;
 pub const MOST_TRIALS: usize = 30;
 
@@ -25,8 +26,8 @@ impl Search {
         self.tried.iter().filter(|trial| **trial == (value, held)).count()
     }
 
-    /// The highest value that held, below the lowest that did not. Of two outcomes at one value,
-    /// the more frequent counts.
+    /// Returns the highest value that held below any that failed, and the lowest value that failed.
+    /// If trials at one value disagree, the more frequent outcome counts.
     pub fn bracket(&self) -> (Option<u64>, Option<u64>) {
         let mostly = |held: bool| {
             let values = self.tried.iter().map(|(value, _)| *value);
@@ -36,7 +37,7 @@ impl Search {
         (mostly(true).filter(|value| over.is_none_or(|over| *value < over)).max(), over)
     }
 
-    /// None once the boundary is confirmed.
+    /// The value to try next, or None once the boundary is confirmed.
     pub fn next(&self) -> Option<u64> {
         let Some(&(last, _)) = self.tried.last() else { return Some(self.from) };
         if self.times(last, true) == self.times(last, false) {
@@ -50,7 +51,7 @@ impl Search {
                 let middle = (under as f64 * over as f64).sqrt().round() as u64;
                 Some(middle.clamp(under + 1, over - 1))
             }
-            // The lower side goes last, which also shows that the server has recovered.
+            // Confirm the lower side last, which also shows that the server has recovered.
             (under, over) => {
                 let unconfirmed =
                     |value: Option<u64>, held| value.filter(|it| self.times(*it, held) < 2);

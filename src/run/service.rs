@@ -1,4 +1,4 @@
-//! A bundled service, as a child process that is reached by URL like anyone's server.
+//! Starts a bundled service as a child process, which users reach by URL like any other server.
 
 use std::process::Stdio;
 use std::time::Duration;
@@ -24,12 +24,13 @@ pub fn check(name: &str, _: &[(String, String)]) -> Result<()> {
     )
 }
 
-/// It clears up and ends when its stdin closes, and so with this process, however that ends. The
-/// guard is for one that cannot: it is still starting, hangs, or has been killed.
+/// A running service. It cleans up and exits when its stdin closes, which happens however this
+/// process ends. The guard cleans up when the service cannot: while it is still starting, or if it
+/// hangs or has been killed.
 pub struct Service {
     child: Child,
     guard: Guard,
-    /// Its `TMPDIR`.
+    /// The service's `TMPDIR`.
     _folder: TempDir,
 }
 
@@ -43,7 +44,8 @@ impl Service {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(["serve", name, "--port", "0", "--until-stdin-closes"]);
         command.envs(crate::handover::settings(settings));
-        // In its own group, Ctrl-C does not reach it before the users have stopped.
+        // A separate process group keeps Ctrl-C from reaching the service before the users have
+        // stopped.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
         let folder = TempDir::with_prefix("chatstorm-");
         let folder = folder.context("cannot make a temporary folder; check TMPDIR")?;
@@ -64,10 +66,10 @@ impl Service {
         Ok(Some((Self { child, guard, _folder: folder }, url)))
     }
 
-    /// Returns a note if it had ended by itself.
+    /// Stops the service. Returns a note for the result if the service had already exited.
     pub async fn stop(mut self) -> Option<String> {
         let early = self.child.try_wait().ok().flatten();
-        // Waiting closes its stdin.
+        // `wait` closes the service's stdin, which tells it to exit.
         if tokio::time::timeout(STOP_TIMEOUT, self.child.wait()).await.is_err() {
             let _ = self.child.kill().await;
         }

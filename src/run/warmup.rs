@@ -4,8 +4,9 @@ use indexmap::IndexMap;
 
 use crate::result::{Precision, Run, Samples};
 
-/// Gives them their samples from the timeline, so that a gate on one has something to judge. A run
-/// that ended within its warmup is left as it is, and is invalid.
+/// Copies the samples of such latencies from the timeline into `run.latency`, so that a gate on one
+/// has something to judge. A run that ended within its warmup is left unchanged, and will be
+/// invalid.
 pub fn keep_what_only_it_measured(run: &mut Run) {
     if run.warmup_us == 0 || run.latency.is_empty() {
         return;

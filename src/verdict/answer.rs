@@ -1,15 +1,16 @@
-//! From the figures of a comparison to its answer and its verdict.
+//! Turns the ratios and intervals of a comparison into its answer and its verdict.
 
 use crate::format::number;
 use crate::result::{Answer, Change, Comparison, Generator, Results, Unit, Verdict};
 
-/// A ratio that needs no interval, if it lies between every old round and every new one.
+/// If every round of one side is this many times every round of the other, the change is gross: it
+/// counts without a confidence interval.
 const GROSS: f64 = 3.0;
 /// A busy machine can multiply a short time, so a gross change must also add this much.
 const GROSS_US: f64 = 10_000.0;
-/// An estimate that is too large to pass for want of rounds.
+/// An estimated ratio above this does not pass, even if there are too few rounds to prove it.
 const ALARMING: f64 = 1.5;
-/// The fewest pairs after which a secondary figure may be left open.
+/// After this many pairs, the comparison may end although a secondary figure is still undecided.
 const PAIRS_FOR_SECONDARY: usize = 8;
 
 pub fn of_figure(it: &Change, tolerance: f64) -> Answer {
@@ -29,7 +30,7 @@ pub fn of_figure(it: &Change, tolerance: f64) -> Answer {
     match it.interval {
         Some((low, _)) if low > most => Answer::Worse,
         Some((_, high)) if high < 1.0 / most => Answer::Better,
-        // It is not worse, and does not seem better either.
+        // The figure is shown not to be worse, and its estimate is not better either.
         Some((_, high)) if high <= most && it.ratio >= Some(1.0 / most) => Answer::NoChange,
         _ if dwarfs(&it.new, &it.old) => Answer::Worse,
         _ if dwarfs(&it.old, &it.new) => Answer::Better,
@@ -41,7 +42,7 @@ fn looks_worse(it: &Change, tolerance: f64) -> bool {
     it.ratio.is_none_or(|ratio| ratio > 1.0 + tolerance)
 }
 
-/// Whether it is probably worse, although the rounds do not prove that.
+/// Whether the figure is probably worse, although the rounds do not prove it.
 fn is_suspect(it: &Change, tolerance: f64) -> bool {
     let has_risen = it.interval.is_some_and(|(low, _)| low > 1.0);
     let is_alarming = !it.is_secondary && it.ratio.is_some_and(|ratio| ratio > ALARMING);
@@ -66,9 +67,10 @@ pub fn overall(figures: &[Change], tolerance: f64, is_valid: bool) -> Answer {
     }
 }
 
-/// Whether more rounds are not worth their time.
+/// Whether the answer is clear enough to stop running rounds.
 pub fn is_settled(comparison: &Comparison) -> bool {
-    // A fault that comes now and then may yet come on the old side too.
+    // An occasional fault may yet appear on the old side too, so a fault settles the answer only if
+    // every new round had it.
     let is_sure =
         |it: &Change| !(it.is_new_fault || it.is_gate) || it.new.iter().all(|count| *count > 0.0);
     let tolerance = comparison.tolerance;
@@ -108,7 +110,7 @@ pub fn judge_comparison(results: &mut Results, mut comparison: Comparison) {
     };
     results.verdict = match results.verdict {
         Verdict::Interrupted => Verdict::Interrupted,
-        // A gate has failed, whatever the baseline can or cannot add.
+        // A failed gate fails the result, whatever the comparison with the baseline says.
         Verdict::Fail if comparison.with_gates => Verdict::Fail,
         own if comparison.with_gates => own.max(verdict),
         _ => verdict,

@@ -1,11 +1,12 @@
-//! Whether stored results can stand as the old side of a comparison.
+//! Checks that stored results are fit to be the old side of a comparison.
 
 use super::RuleError;
 use super::invalid::flaw;
 use crate::format;
 use crate::result::{Inputs, Params, Results, Run};
 
-/// Refuses results of another scenario, or with no run like one of `runs`: a variant and its params.
+/// Refuses results of another scenario, or results that lack a match for one of `runs`. Each of
+/// `runs` is a variant with its params.
 pub fn check_baseline<'a>(
     old: &Results,
     (scenario, load): (&str, &str),
@@ -40,7 +41,8 @@ pub fn check_baseline<'a>(
     Ok(())
 }
 
-/// Refuses sides whose users were given different variables or files, but for those that `may_differ`.
+/// Refuses two sides whose users were given different variables or files, except for the names in
+/// `may_differ`.
 pub fn check_inputs(
     old: Option<&Inputs>,
     new: Option<&Inputs>,
@@ -67,12 +69,12 @@ pub fn check_inputs(
     }
 }
 
-/// Whether any of its runs says something about the server.
+/// Whether any run in the results is complete and valid.
 pub fn has_evidence(results: &Results) -> bool {
     results.runs.iter().any(|run| flaw(run).is_none())
 }
 
-/// What differs between the sides, other than the server.
+/// Notes on everything other than the server that differs between the sides.
 pub fn differences(old: &Results, new: &Results) -> Vec<String> {
     let mut notes = vec![
         "The two sides ran at different times, so any drift of the machine in between counts as a \

@@ -8,16 +8,18 @@ use super::{Catalog, Gate};
 use crate::format;
 use crate::result::{Answer, Change, GateOutcome, Results, Run};
 
-/// The most that equal servers may risk being called worse for one gate.
+/// The accepted probability, for each gate, of calling the new side worse when the servers are
+/// equal.
 const RISK: f64 = 0.01;
-/// A figure that stays this factor away from its limit is not one that noise carries over it.
+/// If a figure stays this factor away from its limit, noise is not expected to push it over.
 const ROOM: f64 = 2.0;
 
-/// Those among the gates of one variant's rounds. The default gates are compared as faults.
+/// Finds such gates in the rounds of one variant. Default gates are left out, because their figures
+/// are compared as faults.
 pub fn of_rounds(old: &[&Run], new: &[&Run], catalog: &Catalog, place: &str) -> Vec<Change> {
     let own = new.iter().flat_map(|run| &run.gates).filter(|gate| !gate.default);
     let changes = broken_rules(own).into_iter().filter_map(|rule| {
-        // Stored results may be older than the gate.
+        // Stored results may be older than the gate, and then the gate is judged on them now.
         let gate = Gate::parse(rule, catalog).ok();
         let outcome = |run: &&Run| {
             let stored = run.gates.iter().find(|it| it.rule == rule).cloned();
@@ -29,7 +31,7 @@ pub fn of_rounds(old: &[&Run], new: &[&Run], catalog: &Catalog, place: &str) -> 
     changes.collect()
 }
 
-/// Those among the gates across variants, which are judged here on each round by itself.
+/// Finds such gates among the gates across variants, by judging them on each round separately.
 pub fn across_variants(old: &[Run], new: &Results) -> Vec<Change> {
     let catalog = Catalog::of_runs(old.iter().chain(&new.runs));
     let at = |run: &Run| format::swept(new.sweep.as_deref(), &run.params).unwrap_or_default();
@@ -69,7 +71,8 @@ fn broken_rules<'a>(gates: impl Iterator<Item = &'a GateOutcome>) -> IndexSet<&'
     gates.filter(|gate| is_broken(gate)).map(|gate| gate.rule.as_str()).collect()
 }
 
-/// None unless the new side broke it in a larger share of its rounds.
+/// Compares one gate's outcomes. Returns None unless the new side broke the gate in a larger share
+/// of its rounds.
 fn change(rule: &str, place: &str, old: &[GateOutcome], new: &[GateOutcome]) -> Option<Change> {
     let [old_broke, new_broke] = [old, new].map(|it| it.iter().filter(|it| is_broken(it)).count());
     if new_broke * old.len() <= old_broke * new.len() {
@@ -90,7 +93,8 @@ fn change(rule: &str, place: &str, old: &[GateOutcome], new: &[GateOutcome]) -> 
     Some(Change { figure, place, is_gate: true, old, new, answer, ..Change::default() })
 }
 
-/// An exact gate, such as `sent == 100`, has no near misses.
+/// Whether the gate held by a margin that noise would not cross. An exact gate, such as `sent ==
+/// 100`, always counts, since it has no near misses.
 fn has_room(gate: &GateOutcome) -> bool {
     let [value, limit] = [&gate.value, &gate.limit].map(|it| it.as_ref().and_then(Number::as_f64));
     value
@@ -98,8 +102,8 @@ fn has_room(gate: &GateOutcome) -> bool {
         .is_some_and(|(value, limit)| value == limit || value.max(limit) >= value.min(limit) * ROOM)
 }
 
-/// Fisher's exact test: the chance that at least this many of all the broken rounds would be new
-/// ones, were the sides alike. Each side is its broken rounds and all its rounds.
+/// Fisher's exact test: if the sides were alike, the probability that at least this many of the
+/// broken rounds would be on the new side. Each argument is (broken rounds, all rounds).
 fn chance((old_broke, old): (usize, usize), (new_broke, new): (usize, usize)) -> f64 {
     let log_choose = |n: usize, k: usize| -> f64 {
         (0..k).map(|i| ((n - i) as f64 / (i + 1) as f64).ln()).sum()
@@ -113,7 +117,8 @@ fn chance((old_broke, old): (usize, usize), (new_broke, new): (usize, usize)) ->
 
 #[cfg(test)]
 mod tests {
-    /// Four of four is 1 of the 70 ways to choose four rounds from eight, and three is 16 more.
+    /// There are 70 ways to choose four rounds from eight. One picks all four new rounds, and 16
+    /// more pick three of them.
     #[test]
     fn the_chance_is_that_of_fishers_test() {
         assert!((super::chance((0, 4), (4, 4)) - 1.0 / 70.0).abs() < 1e-12);

@@ -4,7 +4,7 @@ use super::RuleError;
 use super::term::{Source, Statistic, Term};
 use crate::result::{ErrorKind, Field, Figures, Results, Run, Series, Unit};
 
-/// First segments of figures, which no step, counter or variant may take as its name.
+/// The words that start built-in figures. No step, counter or variant may have one as its name.
 pub const RESERVED: &[&str] =
     &["counters", "errors", "generator", "kinds", "probes", "reconnects", "server", "traffic"];
 
@@ -40,13 +40,13 @@ const STATISTICS: &[(&str, Statistic)] = &[
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     pub variants: Vec<String>,
-    /// All of them: those of steps, kinds, counters and probes, and the built-in ones.
+    /// Every latency: those of steps, kinds of stamp, counters and probes, and the built-in ones.
     pub latencies: Vec<String>,
-    /// Every kind of stamp that it sends, `delivery` included.
+    /// Every kind of stamp that the scenario sends, `delivery` included.
     pub kinds: Vec<String>,
-    /// Those with a fixed name, and the families of those that are named at run time.
+    /// The counters with a fixed name, and the family name of those that are named at run time.
     pub counters: Vec<String>,
-    /// What the names start with that are made at run time.
+    /// The fixed prefixes of the counter names that are made at run time.
     pub counter_prefixes: Vec<String>,
     pub probes: Vec<String>,
     pub server: Vec<(String, Unit)>,
@@ -58,7 +58,7 @@ pub fn audit_name(kind: &str) -> String {
 }
 
 impl Catalog {
-    /// The names that any of the runs did produce.
+    /// The names that the runs of a result actually produced.
     pub fn of(results: &Results) -> Self {
         Self::of_runs(results.runs.iter())
     }
@@ -174,7 +174,8 @@ fn field_terms<Of: Figures>(
     Of::in_gates().map(move |it| Term::new(format!("{prefix}.{}", it.name), it.unit, source(it)))
 }
 
-/// `delivery.p99` and its unit, for what `result.json` spells `latency.delivery.p99_us`.
+/// Turns the spelling of `result.json`, such as `latency.delivery.p99_us`, into the plain name
+/// `delivery.p99` and the unit that the ending gave.
 pub(super) fn without_stored_parts(name: &str) -> (&str, Option<Unit>) {
     let name = after(name, "latency").unwrap_or(name);
     let endings = [("_us", Unit::Microseconds), ("_bytes", Unit::Bytes)];
@@ -182,7 +183,7 @@ pub(super) fn without_stored_parts(name: &str) -> (&str, Option<Unit>) {
     endings.into_iter().find_map(stripped).unwrap_or((name, None))
 }
 
-/// What follows `first` and a dot.
+/// The rest of `name` after `first` and a dot, if `name` starts so.
 pub(super) fn after<'a>(name: &'a str, first: &str) -> Option<&'a str> {
     name.strip_prefix(first)?.strip_prefix('.')
 }

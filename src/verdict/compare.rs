@@ -1,4 +1,5 @@
-//! Did it get worse? The round is the unit of evidence, since the samples of one are not independent.
+//! Compares old runs with new ones. Each round counts as one observation, because the samples
+//! within a round are not independent.
 
 use std::collections::HashSet;
 
@@ -13,33 +14,37 @@ const CONFIDENCE: f64 = 0.95;
 const TRIM: f64 = 0.2;
 const FIRST_LOOK: u32 = 4;
 const CPU_METRIC: &str = "process_cpu_seconds_total";
-/// Noise only adds time, so a low percentile shows a slower server through bursts that hide it in
-/// the others. On a shared machine the p99 is mostly those bursts, and so it is secondary.
+/// The percentiles to compare, each with whether it is secondary. Noise only adds time, so a low
+/// percentile reveals a slower server even when bursts of noise hide it in the others. On a shared
+/// machine the p99 mostly measures those bursts, so it is secondary.
 const PERCENTILES: [(&str, bool); 3] = [("p10", false), ("p50", false), ("p99", true)];
-/// Latencies that mostly time the set-up of what a scenario is about, and then the parts of `connect`.
+/// Latencies that usually measure a scenario's set-up and not its subject: `http`, `connect` and
+/// the parts of `connect`.
 pub const SET_UP: [&str; 6] =
     ["http", "connect", "connect_dns", "connect_tcp", "connect_tls", "connect_upgrade"];
 
 #[derive(Clone, Debug)]
 pub struct Method {
     pub tolerance: f64,
-    /// Empty means the p10, p50 and p99 of the main latencies.
+    /// The figures to compare. Empty means the p10, p50 and p99 of the main latencies.
     pub figures: Vec<String>,
-    /// For rounds in pairs, how many there may be. None for runs that were made apart.
+    /// The maximum number of pairs, if the rounds run in pairs. None if the sides were measured
+    /// separately.
     pub most_pairs: Option<u32>,
     /// Whether both rounds of a pair run at once.
     pub together: bool,
 }
 
 impl Method {
-    /// Whether the rounds so far may be judged. Only after an even number has each side gone first
-    /// as often as the other.
+    /// Whether to judge the rounds after this many pairs (a "look"). Early looks come after even
+    /// numbers only, when each side has gone first equally often.
     pub fn looks_after(&self, pairs: u32) -> bool {
         Some(pairs) == self.most_pairs || pairs >= FIRST_LOOK && pairs.is_multiple_of(2)
     }
 
-    /// Each figure and each look is one more chance to be wrong, so they share the risk. The last
-    /// look gets half of it, since an earlier one that is unclear costs only time.
+    /// The error probability allowed for one figure at one look. Every figure and every look is
+    /// another chance to be wrong, so the total is divided among them. The last look gets half,
+    /// since an unclear earlier look costs only time.
     fn risk(&self, figures: usize, pairs: u32) -> f64 {
         let most = self.most_pairs.unwrap_or(0);
         let share = match (1..most).filter(|n| self.looks_after(*n)).count() {
@@ -54,13 +59,14 @@ impl Method {
 /// A figure that is yet to be judged.
 struct Evidence {
     change: Change,
-    /// The share of its rounds to set aside at each end.
+    /// The share of the rounds to discard at each extreme.
     trim: f64,
-    /// A ratio for each pair, where there is a steadier one than that of its two values.
+    /// Each pair's ratio from [`shift`], which is steadier than the ratio of the two values. Only a
+    /// p50 has these.
     shifts: Option<Vec<f64>>,
 }
 
-/// The rounds that count, of one variant at one value of the sweep.
+/// The valid old and new rounds of one variant at one value of the sweep.
 struct Sides<'a> {
     place: String,
     paired: bool,
@@ -97,7 +103,7 @@ impl Sides<'_> {
         self.old.iter().chain(&self.new).copied()
     }
 
-    /// Those that either side had.
+    /// The errors and faults that occurred on either side.
     fn faults(&self, catalog: &Catalog) -> Vec<Change> {
         let kinds = ErrorKind::ALL.into_iter();
         let errors = kinds.filter(|kind| self.runs().any(|run| run.errors.of_kind(*kind) > 0));
@@ -108,7 +114,7 @@ impl Sides<'_> {
         all.filter(|it| it.old.iter().chain(&it.new).any(|count| *count > 0.0)).collect()
     }
 
-    /// Each with whether it is secondary.
+    /// The figures to compare by default, each with whether it is secondary.
     fn main_figures(&self, catalog: &Catalog, new: &Results) -> Vec<(String, bool)> {
         let gates = self.new.iter().flat_map(|run| &run.gates).map(|gate| &gate.rule);
         let rules = gates.chain(new.headlines.iter().map(|it| &it.figure));
@@ -129,7 +135,7 @@ impl Sides<'_> {
         names.flat_map(figures).collect()
     }
 
-    /// For the p50 of a latency, how far all its samples moved in each pair.
+    /// If the figure is a latency's p50, the factor by which all its samples moved in each pair.
     fn shifts(&self, figure: &str) -> Option<Vec<f64>> {
         let name = figure.strip_suffix(".p50").filter(|_| self.paired)?;
         let pairs = self.old.iter().zip(&self.new);
@@ -146,7 +152,7 @@ impl Sides<'_> {
     }
 }
 
-/// Sets the runs of `new` against `old`. It leaves `old_runs` for the caller to fill.
+/// Compares the runs of `new` with `old`. The caller must fill in `old_runs`.
 pub fn compare(old: &[Run], new: &Results, method: &Method) -> Comparison {
     let paired = method.most_pairs.is_some();
     let (mut invalid, mut notes) = (Vec::new(), Vec::new());
@@ -171,7 +177,7 @@ pub fn compare(old: &[Run], new: &Results, method: &Method) -> Comparison {
             if fault.old.iter().all(|count| *count == 0.0) {
                 plain.push(Change { is_new_fault: true, answer: Answer::Worse, ..fault });
             } else if figures.iter().all(|(name, _)| *name != fault.figure) {
-                // A fault in a few rounds is no outlier.
+                // Nothing is trimmed, because a fault in a few rounds is real and not an outlier.
                 changes.push(Evidence { change: fault, trim: 0.0, shifts: None });
             }
         }

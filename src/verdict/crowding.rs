@@ -1,23 +1,24 @@
-//! Whether two servers that are loaded together get in each other's way. A shared database or core
-//! would slow both alike and hide a change, and shared accounts would make faults up.
+//! Detects whether two servers interfere when they are loaded at once. A shared database or core
+//! would slow both alike and hide a change, and shared accounts would cause false faults.
 
 use super::invalid::{Flaw, flaw};
 use crate::result::Run;
 
-/// How much slower a side's quickest samples may be in company, as a factor and as a time.
+/// A side counts as slowed by the other if its p10 rises both by this factor and by `SLOWER_US`.
 const SLOWER: u64 = 2;
 const SLOWER_US: u64 = 1000;
 
-/// One side's runs: a round by itself, which had no fault, and then its rounds beside the other.
+/// One side's runs: a fault-free round that it ran alone, and the rounds that it ran beside the
+/// other side.
 pub struct Side<'a> {
     pub alone: &'a [Run],
     pub together: &'a [Run],
 }
 
-/// What went wrong in company. Signs that noise could give count only once `is_enough` rounds have
-/// been run.
+/// Describes how the sides interfered, if they did. Symptoms that noise could also cause count only
+/// if `is_enough` says that enough rounds have run.
 pub fn crowding([old, new]: [Side; 2], is_enough: bool) -> Option<&'static str> {
-    // A fault of the new side alone may be the very thing that is looked for.
+    // Only the old side's faults count here. A fault of the new side may be the regression itself.
     if old.together.iter().any(|run| run.has_faults() || run.stopped_by.is_some()) {
         return Some("the old side had faults that it did not have alone");
     }
@@ -45,7 +46,7 @@ fn fails_more(alone: &Run, together: &Run) -> bool {
     together.gates.iter().any(|gate| gate.holds == Some(false) && held(&gate.rule))
 }
 
-/// By the p10 of the busiest latency, which noise moves least.
+/// Compares the p10, which noise moves least, of the latency with the most samples.
 fn is_slower(alone: &Run, together: &Run) -> bool {
     let busiest = alone.latency.iter().max_by_key(|(_, latency)| latency.count);
     let both = busiest.and_then(|(name, alone)| Some([alone, together.latency.get(name)?]));

@@ -5,7 +5,7 @@ use super::syntax::{Relation, Syntax};
 use super::{Catalog, Gate};
 use crate::result::{Counter, Delivery, Figures, Probe, Reconnects, Run, Traffic, Unit};
 
-/// The counts that should be 0, other than errors.
+/// The names of the counts that should be 0, other than errors.
 pub fn faults(catalog: &Catalog) -> Vec<String> {
     let audits = catalog.kinds.iter().flat_map(|kind| fault_names::<Delivery>(audit_name(kind)));
     let counters =
@@ -26,7 +26,7 @@ fn positive_names<Of: Figures>(prefix: String) -> impl Iterator<Item = String> {
     fields.map(move |field| format!("{prefix}.{}", field.name))
 }
 
-/// The default gates of `run`, less those that one of the scenario's `own` replaces.
+/// The default gates of `run`, except those that one of the scenario's `own` gates replaces.
 pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
     let mut zero = [vec!["errors.total".to_owned()], faults(catalog)].concat();
     let mut above_zero: Vec<String> = catalog
@@ -35,7 +35,8 @@ pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
         .flat_map(|kind| positive_names::<Delivery>(audit_name(kind)))
         .collect();
     let bumped = run.counter_totals().filter(|(_, counter)| counter.sent + counter.unconfirmed > 0);
-    // One counter of a family that nobody watched is enough to show that not all were checked.
+    // A family's total could hide a member that nobody watched, so the first such member gets a
+    // gate of its own.
     let unwatched =
         run.counter_families.values().flatten().find(|it| run.counters[*it].watchers == 0);
     let counters = Vec::from_iter(
@@ -47,7 +48,8 @@ pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
     let catalog =
         &Catalog { counters: [catalog.counters.clone(), counters].concat(), ..catalog.clone() };
 
-    // A limit that protects the server does not say that anything short of it is fine.
+    // A `stop_unless` gate replaces no default. It protects the server, and does not say that
+    // everything below its limit is fine.
     let gated = |name: &str, alone: bool| {
         own.iter().filter(|gate| !gate.stops).map(Gate::terms).any(|terms| {
             let ours = terms
@@ -58,7 +60,8 @@ pub fn gates(run: &Run, own: &[Gate], catalog: &Catalog) -> Vec<Gate> {
         })
     };
     zero.retain(|name| !gated(name, false));
-    // `lost <= expected * 1%` holds when nothing was expected, so it does not stand in for these.
+    // These are replaced only by a gate on that figure alone, since `lost <= expected * 1%` also
+    // holds when nothing was expected.
     above_zero.retain(|name| !gated(name, true));
 
     let against_zero = |name: &String, sign: &str, relation| {

@@ -40,7 +40,8 @@ impl Expression {
         })
     }
 
-    /// The unit of two things that are added or compared.
+    /// The unit of two expressions that are added or compared, or an error if their units do not
+    /// match.
     pub fn unit_shared_with(&self, other: &Self) -> Result<Unit, RuleError> {
         for (this, that) in [(self, other), (other, self)] {
             if matches!(that.node, Node::Percentage(_)) && !this.may_be_a_share() {
@@ -81,7 +82,7 @@ impl Expression {
         }
     }
 
-    /// The error says why there is no value.
+    /// Evaluates the expression, using `read` for each figure. An error says why there is no value.
     pub fn value(&self, read: &dyn Fn(&Term) -> Result<f64, String>) -> Result<f64, String> {
         match &self.node {
             Node::Number(value) | Node::Percentage(value) => Ok(*value),
@@ -102,7 +103,8 @@ impl Expression {
         self.value(&|term| Err(term.name.clone())).ok().filter(|_| self.unit == Unit::Count)
     }
 
-    /// Our own figures are whole counts, so a share of 1 takes a division or a server's gauge.
+    /// Whether the value can be a fraction, and so be compared with a percentage. chatstorm's own
+    /// counts are whole numbers, so only a division or a server's metric can give one.
     fn may_be_a_share(&self) -> bool {
         self.unit == Unit::Count
             && match &self.node {

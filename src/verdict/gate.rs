@@ -1,4 +1,4 @@
-//! A checked rule, and a checked figure.
+//! Gates and figures whose names and units have been checked, ready to be evaluated on a run.
 
 use serde_json::Number;
 
@@ -16,7 +16,8 @@ pub struct Gate {
     relation: Relation,
     right: Expression,
     unit: Unit,
-    /// Whether it is also judged during the run, which stops when it fails.
+    /// Whether the gate is also judged during the run, and stops the run by failing
+    /// (`stop_unless`).
     pub(super) stops: bool,
 }
 
@@ -25,7 +26,7 @@ impl Gate {
         Self::check(rule.trim().to_owned(), syntax::rule(rule)?, catalog)
     }
 
-    /// Makes it a gate that stops a run.
+    /// Turns the gate into a `stop_unless` gate. Fails if it cannot be judged during a single run.
     pub fn stopping(self) -> Result<Gate, RuleError> {
         if self.variants().len() > 1 {
             let cause = "variants run in turn, so a gate across them cannot stop one";
@@ -72,13 +73,13 @@ impl Gate {
         [self.left.terms(), self.right.terms()].concat()
     }
 
-    /// The variants that it names, each once.
+    /// The variants that the rule names, each once.
     pub fn variants(&self) -> Vec<&str> {
         let named = self.terms().into_iter().filter_map(|term| term.variant.as_deref());
         named.collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
 
-    /// Judges it, with each figure read from the run that `run_of` gives.
+    /// Judges the gate. `run_of` gives the run to read each figure from.
     pub(super) fn outcome<'a>(&self, run_of: impl Fn(&Term) -> &'a Run) -> GateOutcome {
         let sides = |read: fn(&Term, &Run) -> Result<f64, String>| {
             [&self.left, &self.right].map(|side| side.value(&|term| read(term, run_of(term))))
@@ -122,7 +123,8 @@ pub struct Figure(Expression);
 
 impl Figure {
     pub fn parse(name: &str, catalog: &Catalog) -> Result<Figure, RuleError> {
-        // Standing alone, a name may hold any character, a space included.
+        // Try the whole text as one name first, since such a name may hold any character, even a
+        // space.
         let alone = catalog.term(name).map(|_| Syntax::Name(name));
         let expression = Expression::check(&alone.or_else(|_| syntax::figure(name))?, catalog)?;
         let terms = expression.terms();
@@ -142,7 +144,7 @@ impl Figure {
         self.0.unit
     }
 
-    /// The names of the latencies that it reads.
+    /// The names of the latencies that the figure reads.
     pub fn latencies(&self) -> impl Iterator<Item = &str> {
         self.0.terms().into_iter().filter_map(|term| match &term.source {
             Source::Latency(name, _) => Some(name.as_str()),

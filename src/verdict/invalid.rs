@@ -1,22 +1,25 @@
-//! Reasons why a run says nothing about the server: what was seen, and what to try.
+//! The reasons why a run can be invalid, which means that it says nothing about the server. Each
+//! message says what was seen and what to try.
 
 use indexmap::IndexMap;
 
 use crate::format::{count, duration};
 use crate::result::{ErrorKind, GateOutcome, Run, Verdict, Worker};
 
-/// Why a judged run's figures are no evidence.
+/// Why a judged run's figures cannot be used as evidence about the server.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
-    /// It fell behind, or ran out of a resource.
+    /// The generator fell behind, or ran out of a resource.
     Generator,
     /// Nothing ever connected.
     Unreached,
-    /// It was interrupted, never began, measured nothing, or met a mistake in the scenario.
+    /// The run was interrupted, never began, lost a worker, measured nothing, or met a mistake in
+    /// the scenario.
     Incomplete,
 }
 
-/// A run that is invalid only because its gates lie within the lag or the clocks' error has sound figures.
+/// None if the run's figures are usable. They are also usable if the run is invalid only because a
+/// gate is within the generator's lag or the clocks' uncertainty.
 pub fn flaw(run: &Run) -> Option<Flaw> {
     match run.verdict {
         Verdict::Pass | Verdict::Fail => None,
@@ -31,7 +34,7 @@ pub fn flaw(run: &Run) -> Option<Flaw> {
     }
 }
 
-/// Expects `run.gates` to have been judged.
+/// Why the run is invalid; empty if it is valid. `run.gates` must already have been judged.
 pub fn invalid_reasons(run: &Run) -> Vec<String> {
     let mut reasons = lost_workers(run);
     reasons.extend([out_of_resources(run), fell_behind(run)].into_iter().flatten());
@@ -51,13 +54,13 @@ pub fn lag_explains(gates: &[GateOutcome]) -> bool {
     failed.peek().is_some() && failed.all(|gate| gate.within_lag)
 }
 
-/// Whether a gate asks for more than the workers' clocks can tell, and no other has failed.
+/// Whether the workers' clocks are too uncertain to decide some gate, and no other gate has failed.
 pub fn clocks_decide(gates: &[GateOutcome]) -> bool {
     let has_failed = |gate: &GateOutcome| gate.holds == Some(false) && !gate.within_clocks;
     gates.iter().any(|gate| gate.within_clocks) && !gates.iter().any(has_failed)
 }
 
-/// A reason for each cause.
+/// One message for each cause, naming the workers that were lost to it.
 fn lost_workers(run: &Run) -> Vec<String> {
     let mut by_cause = IndexMap::<&str, Vec<&Worker>>::new();
     run.lost_workers().for_each(|(worker, why)| by_cause.entry(why).or_default().push(worker));
@@ -135,8 +138,9 @@ fn unreached(run: &Run) -> Option<String> {
     })
 }
 
-/// Errors are in the order in which they first came. A step that cannot be done after the server has
-/// failed may only lack what the server should have given, so it is the first error that counts.
+/// Only the run's first error can show a mistake in the scenario. A later step that cannot be done
+/// may just lack a value that the failing server should have sent. Error groups are stored in order
+/// of first occurrence.
 fn scenario_mistake(run: &Run) -> Option<String> {
     let first = run.errors.groups.first().filter(|it| it.kind == ErrorKind::Scenario)?;
     run.gates.iter().any(|gate| gate.holds == Some(false)).then(|| {
@@ -175,7 +179,8 @@ fn all_warmup(run: &Run) -> Option<String> {
     })
 }
 
-/// Users that reached the server and failed there did find something out, if a gate says so.
+/// A run that measured nothing is invalid, unless users started and a gate failed. They then did
+/// learn something: that the server failed them.
 fn nothing_measured(run: &Run) -> Option<String> {
     let samples: u64 = run.latency.values().map(|latency| latency.count).sum();
     let measured = samples + run.traffic.frames_in + run.traffic.frames_out + run.traffic.requests;

@@ -7,12 +7,12 @@ use super::{Catalog, Gate, defaults};
 use crate::format;
 use crate::result::{GateOutcome, Results, Run, Verdict};
 
-/// Fills in a run's `gates`, `invalid` and `verdict`. A run marked as interrupted stays so.
+/// Fills in a run's `gates`, `invalid` and `verdict`. An interrupted run keeps that verdict.
 pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
-    // The gate that stopped the run has failed, even if the last moments would have mended it.
+    // The gate that stopped the run counts as failed, even if it holds on the final figures.
     let outcome = |gate: &Gate| match (gate.outcome(|_| run), &run.stopped_by) {
         (at_the_end, Some(then)) if at_the_end.rule == then.rule => {
-            // How good the clocks were is known only now.
+            // The uncertainty of the clocks is known only at the end of the run.
             GateOutcome { within_clocks: at_the_end.within_clocks, ..then.clone() }
         }
         (at_the_end, _) => at_the_end,
@@ -29,7 +29,8 @@ pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
     }
 }
 
-/// The first gate that stops a run and fails on its figures so far. Having no value yet is no failure.
+/// The first `stop_unless` gate that fails on the figures so far. A gate that has no value yet does
+/// not fail.
 pub fn reason_to_stop(so_far: &Run, gates: &[Gate]) -> Option<GateOutcome> {
     let stopping = gates.iter().filter(|gate| gate.stops && gate.applies_to(so_far));
     let mut outcomes = stopping.map(|gate| gate.outcome(|_| so_far));
@@ -39,7 +40,7 @@ pub fn reason_to_stop(so_far: &Run, gates: &[Gate]) -> Option<GateOutcome> {
 }
 
 /// Fills in the gates across variants and the overall verdict, once every run has been judged.
-/// Results marked as interrupted stay so.
+/// Interrupted results keep that verdict.
 pub fn judge(results: &mut Results, gates: &[Gate]) {
     results.gates = across_variants(results, gates);
     if results.verdict != Verdict::Interrupted {
@@ -47,8 +48,8 @@ pub fn judge(results: &mut Results, gates: &[Gate]) {
     }
 }
 
-/// The worst of its runs and gates. A server that failed one run and is gone at the next has died
-/// under load, which is a failure.
+/// The worst verdict of the runs and the gates across variants. A server that failed one run and is
+/// unreachable in the next has died under load, so the verdict is `Fail` and not `Invalid`.
 pub fn overall(results: &Results) -> Verdict {
     let mut worst = None;
     for run in &results.runs {

@@ -1,4 +1,4 @@
-//! What to say of a name that a scenario has no figure for.
+//! Suggests a correction when a rule names a figure that the scenario does not have.
 
 use indexmap::IndexSet;
 
@@ -39,7 +39,8 @@ impl Catalog {
         let in_our_words = |(theirs, ours)| Some(format!("{}{ours}", name.strip_suffix(theirs)?));
         let name = &OTHERS_WORDS.into_iter().find_map(in_our_words).unwrap_or(name.to_owned());
         let mut plain: Vec<String> = self.terms().into_iter().map(|term| term.name).collect();
-        // A slip in the latency's name must not change which percentile was asked for.
+        // Offer the requested percentile of every latency, so that the suggestion corrects the
+        // latency's name and keeps the percentile.
         let percentile = name.rfind(".p").map(|at| &name[at + 1..]);
         if let Some(word) = percentile.filter(|word| Statistic::percentile(word).is_some()) {
             plain.extend(self.latencies.iter().map(|latency| format!("{latency}.{word}")));

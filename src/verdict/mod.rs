@@ -1,4 +1,5 @@
-//! Gates and verdicts: pure functions of results, partial ones too.
+//! Judges results: gates, verdicts and comparisons. Everything here is a pure function of results,
+//! which may be those of a run still in progress.
 
 mod answer;
 mod baseline;

@@ -1,16 +1,17 @@
 //! How many times larger a figure has become, from its value in each round.
 //!
-//! Noise on a shared machine multiplies, so the work is done on logarithms. It also comes in bursts
-//! that spoil whole rounds, so the mean is trimmed, and the interval is that of Tukey and
-//! McLaughlin for pairs and that of Yuen for separate runs.
+//! Noise on a shared machine multiplies times, so the calculation uses logarithms. Noise also comes
+//! in bursts that spoil whole rounds, so the mean is trimmed. The confidence interval is Tukey and
+//! McLaughlin's for paired rounds, and Yuen's for separate runs.
 
 use distrs::StudentsT;
 
 use crate::result::Distribution;
 
-/// Histograms keep three digits, so equal values are not known to be equal beyond that.
+/// The least uncertainty of a value. Histograms keep three digits, so values that look equal may
+/// differ by this share.
 const RESOLUTION: f64 = 0.001;
-/// Keeps an interval finite: e to this power is about a million.
+/// The largest log ratio, which keeps an interval finite: e to this power is about a million.
 const WIDEST: f64 = 14.0;
 
 #[derive(Clone, Copy)]
@@ -26,9 +27,9 @@ pub struct Estimator {
 /// A trimmed mean.
 struct Centre {
     mean: f64,
-    /// How many values it rests on.
+    /// How many values are left after trimming.
     kept: f64,
-    /// Of the mean. None for a single value.
+    /// The variance of the mean. None for a single value.
     variance: Option<f64>,
 }
 
@@ -58,7 +59,7 @@ impl Estimator {
         if old.is_empty() || new.is_empty() || all().any(|value| value < 0.0) {
             return None;
         }
-        // Zero has no logarithm, and stands as half of the smallest value that has one.
+        // Zero has no logarithm, so it is replaced by half of the smallest positive value.
         let floor = all().filter(|value| *value > 0.0).reduce(f64::min).unwrap_or(1.0) / 2.0;
         let logs = |values: &[f64]| values.iter().map(|it| it.max(floor).ln()).collect::<Vec<_>>();
         let (old, new) = (logs(old), logs(new));
@@ -81,9 +82,9 @@ impl Estimator {
     }
 }
 
-/// The median ratio of a new sample to an old one, which is the estimate of Hodges and Lehmann.
-/// Where noise delays about half of the samples, a median jumps between the delayed and the
-/// undelayed from round to round, and this does not.
+/// The median ratio of a new sample to an old one (the Hodges–Lehmann estimate). When noise delays
+/// about half of the samples, a plain median jumps between the delayed and the undelayed ones from
+/// round to round. This estimate stays steady.
 pub fn shift(old: &Distribution, new: &Distribution) -> f64 {
     const POINTS: u32 = 64;
     let [old, new] = [old, new].map(|latency| {
@@ -97,7 +98,8 @@ pub fn shift(old: &Distribution, new: &Distribution) -> f64 {
     *ratios.select_nth_unstable_by(middle, f64::total_cmp).1
 }
 
-/// Its variance and degrees of freedom. A lone round is taken to vary as the other side's do.
+/// The variance and degrees of freedom of the difference between the means. A side with only one
+/// round is assumed to vary as much as the other side.
 fn spread_of_difference(old: &Centre, new: &Centre) -> Option<(f64, f64)> {
     let lent = |variance: f64, kept: f64| (variance * (1.0 + kept), kept - 1.0);
     match (old.variance, new.variance) {

@@ -13,9 +13,9 @@ pub const UNITS: &str = "the units are us, ms, s, min, h, B, KB, KiB, MB, MiB, G
 
 #[derive(Clone, Debug)]
 pub enum Syntax<'a> {
-    /// In microseconds or bytes, if it has such a unit.
+    /// Times are converted to microseconds, and sizes to bytes.
     Number(f64, Unit),
-    /// As a fraction.
+    /// Stored as a fraction: 1% is 0.01.
     Percentage(f64),
     Name(&'a str),
     Operation(Box<Syntax<'a>>, char, Box<Syntax<'a>>),
@@ -33,7 +33,7 @@ pub enum Relation {
 
 impl Relation {
     pub fn holds(self, left: f64, right: f64) -> bool {
-        // 1.1 × 1000 is not quite 1100 in binary.
+        // Allow for rounding: in floating point, 1.1 × 1000 is not exactly 1100.
         let equal = (left - right).abs() <= left.abs() * 4.0 * f64::EPSILON;
         match self {
             Self::Below => !equal && left < right,
@@ -65,7 +65,7 @@ pub fn figure(text: &str) -> Result<Syntax<'_>, RuleError> {
     sum.parse(text).map_err(|error| unreadable(&text[error.offset()..]))
 }
 
-/// Reading and evaluating recurse, so the size of a rule bounds the stack.
+/// Parsing and evaluating are recursive, so limiting the operators prevents a stack overflow.
 fn check_size(text: &str) -> Result<(), RuleError> {
     match text.matches(['(', '+', '-', '*', '/']).count() {
         0..=100 => Ok(()),
@@ -122,7 +122,8 @@ fn operation<'a>(left: Syntax<'a>, operator: char, right: Syntax<'a>) -> Syntax<
     Syntax::Operation(Box::new(left), operator, Box::new(right))
 }
 
-/// Takes in all that is not ASCII, since many scripts write words with marks that are not letters.
+/// Whether a name may hold this character. Anything outside ASCII but white space is allowed, since
+/// many scripts write words with marks that are not letters.
 pub fn in_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || !(c.is_ascii() || c.is_whitespace())
 }

@@ -7,11 +7,12 @@ use crate::result::{
 
 #[derive(Clone, Debug)]
 pub struct Term {
-    /// Without the variant, and the same for every way to spell it.
+    /// The canonical name, without the variant, however the rule spelled it.
     pub name: String,
     pub variant: Option<String>,
     pub unit: Unit,
-    /// Whether it was written as in `p99_us`, so that a bare number beside it has that unit.
+    /// Whether the name was written with a unit, as in `p99_us`. A bare number beside it then has
+    /// that unit.
     pub names_its_unit: bool,
     pub source: Source,
 }
@@ -46,7 +47,7 @@ impl Statistic {
         if !digits.chars().all(|c| c.is_ascii_digit() || c == '.') {
             return None;
         }
-        // Shifting the point in the text gives exactly 0.999, which 99.9 / 100 does not.
+        // Moving the decimal point in the text gives exactly 0.999, which 99.9 / 100 does not.
         let nines = digits.starts_with("99") && !digits.contains('.');
         let quantile = if nines { format!("0.{digits}") } else { format!("{digits}e-2") };
         quantile.parse().ok().filter(|quantile| *quantile <= 1.0).map(Self::Quantile)
@@ -71,7 +72,7 @@ impl Term {
         Self { name, variant: None, unit, names_its_unit: false, source }
     }
 
-    /// The error says why the run has no such value.
+    /// Reads the figure from a run. An error says why the run has no such value.
     pub fn read(&self, run: &Run) -> Result<f64, String> {
         Ok(match &self.source {
             Source::Run(field) => field(run) as f64,
@@ -94,7 +95,7 @@ impl Term {
         })
     }
 
-    /// Whether it has a value while the run goes on.
+    /// Whether the figure has a value while the run is still in progress.
     pub fn is_known_so_far(&self) -> bool {
         match self.source {
             Source::Counter(..) | Source::Server(..) => false,
@@ -107,7 +108,7 @@ impl Term {
         }
     }
 
-    /// How far off it may be, for the clocks of the machines that it was measured between.
+    /// The largest error that the workers' clocks can cause in the figure.
     pub fn uncertainty(&self, run: &Run) -> f64 {
         match &self.source {
             Source::Latency(name, _) if run.is_between_users(name) => {
@@ -117,7 +118,7 @@ impl Term {
         }
     }
 
-    /// As `read`, but a latency loses the generator's lag at the same percentile.
+    /// Like `read`, but subtracts from a latency the generator's lag at the same percentile.
     pub fn read_without_lag(&self, run: &Run) -> Result<f64, String> {
         let value = self.read(run)?;
         Ok(match self.source {

@@ -1,4 +1,4 @@
-//! The statistics of a comparison, held by seeded simulations, and its rules.
+//! The statistics of a comparison, tested with seeded simulations, and its rules.
 
 use chatstorm::result::*;
 use chatstorm::verdict::{Method, compare, is_settled, judge_comparison};
@@ -77,7 +77,8 @@ fn a_server_is_not_worse_than_itself_on_a_noisy_machine() {
     assert_eq!([Answer::Worse, Answer::Better].map(|answer| times(&tries, answer)), [0, 0]);
 }
 
-/// With no tolerance to hide behind, only the sharing of the risk keeps this down.
+/// With a tolerance of 0, false alarms stay rare only because the risk is divided among figures and
+/// looks.
 #[test]
 fn many_figures_and_many_looks_stay_within_the_stated_risk() {
     for burst_chance in [0.0, 0.25] {

@@ -1,4 +1,4 @@
-//! What every report says, and that others' text stays text in each.
+//! Every report format states the key facts, and escapes text that came from users or servers.
 
 use std::process::Command;
 
@@ -242,7 +242,8 @@ fn has_same_markup(hostile: &Results, harmless: &Results) {
     }
     let ([page, markdown, _, xml], [plain_page, plain_markdown, _, plain_xml]) =
         (hostile, harmless);
-    // What is escaped, or stands in code, is inert. The live signs must be ours alone.
+    // Markup that is escaped or inside code has no effect. Any other markup must be the report's
+    // own.
     let live = |text: &str, inert: &str, sign: &str| {
         Regex::new(inert).unwrap().replace_all(text, "").matches(sign).count()
     };

@@ -5,7 +5,7 @@ use chatstorm::verdict::{Catalog, Gate, judge, judge_run};
 
 pub const MS: u64 = 1000;
 
-/// From pairs of a value and how often it occurred.
+/// A distribution made from pairs of a value and how often it occurred.
 pub fn latency(values: &[(u64, u64)]) -> Distribution {
     let mut samples = Samples::new(Precision::Run);
     values.iter().for_each(|&(us, times)| samples.record(us, times));

@@ -1,4 +1,4 @@
-//! Gates, verdicts and reports, on results made by hand.
+//! Gates, verdicts and reports, tested on results that are built in code.
 
 mod comparisons;
 mod formats;

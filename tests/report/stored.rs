@@ -6,7 +6,7 @@ use serde_json::Value;
 
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/report/format-1.json");
 
-/// Later releases may add fields, and may lose none.
+/// Asserts that `now` has every field of `stored`. Later releases may add fields, but not drop any.
 fn assert_holds(now: &Value, stored: &Value, path: &str) {
     match stored {
         Value::Object(fields) => fields

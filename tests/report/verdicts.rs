@@ -21,7 +21,7 @@ fn receiving(variant: &str, frames: u64) -> Run {
     run
 }
 
-/// The second worker's ticks were late by `us`; all else was on time.
+/// A run whose second thread's ticks were late by `us`. Everything else was on time.
 fn lagging(variant: &str, us: u64) -> Run {
     let mut run = sound(variant);
     let late = Lag { steps: latency(&[(1, 100_000)]), ticks: latency(&[(1, 60), (us, 40)]) };

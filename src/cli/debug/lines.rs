@@ -1,4 +1,4 @@
-//! An event as lines that are safe for a terminal, and that hold no secret.
+//! Formats a user's events as lines that are safe for a terminal and hold no secret.
 
 use std::sync::Mutex;
 
@@ -19,7 +19,8 @@ const ROUTINE: [&str; 5] =
     ["date", "connection", "keep-alive", "content-length", "transfer-encoding"];
 
 pub struct Lines {
-    /// Those of the plan, and those of any user so far: one user's may reach another.
+    /// The secrets to mask: the plan's, and those of every user so far, since one user's secret may
+    /// reach another. None with `--show-secrets`.
     secrets: Option<(Secrets, Mutex<IndexSet<String>>)>,
     whole: bool,
     name_width: usize,
@@ -93,7 +94,8 @@ impl Lines {
         lines.collect::<Vec<_>>().into_iter()
     }
 
-    /// Masked before it is cut, so that no half of a secret is left.
+    /// Masks secrets and then shortens the text. In the other order, half of a secret could be left
+    /// visible.
     fn fit(&self, text: &str) -> String {
         let mut shown = match &self.secrets {
             Some((known, seen)) => {
@@ -123,7 +125,8 @@ fn sent(request: Request) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
-/// Text in a binary payload stays text, so that a secret in it is found.
+/// Escapes only the bytes that are not UTF-8, so that a secret inside a binary payload can still be
+/// found and masked.
 fn readable(bytes: &[u8]) -> String {
     let chunks = bytes.utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()

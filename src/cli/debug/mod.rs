@@ -1,3 +1,5 @@
+//! `chatstorm debug`: runs a few users, and prints every step, frame and saved value.
+
 mod lines;
 
 use std::num::NonZeroU64;
@@ -38,7 +40,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// The first variant, at the first value of a sweep.
+    /// The suite, cut down to the first variant at the first value of a sweep.
     fn suite(&self) -> Result<Suite> {
         let mut suite = self.selection.suite()?;
         suite.stages.truncate(1);
@@ -88,7 +90,8 @@ pub fn main(args: Args) -> Result<u8> {
     Ok(signal.map_or(if is_sound { 0 } else { FAILED }, |signal| (SIGNALLED + signal) as u8))
 }
 
-/// Returns whether nothing went wrong. Gates are left out, since they are set for the whole load.
+/// Prints a summary, and returns whether the run had no faults. Gates are ignored, since their
+/// limits are meant for the full load.
 fn summarise(run: &Run) -> bool {
     let mut lines = vec![String::new(), format!("errors: {}", count(run.errors.total))];
     for (name, counts) in run.audits() {

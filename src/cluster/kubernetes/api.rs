@@ -30,7 +30,8 @@ impl Namespace {
     /// Reads the kubeconfig, and sends nothing.
     pub async fn open(settings: &Settings) -> Result<Self> {
         let options = KubeConfigOptions { context: settings.context.clone(), ..Default::default() };
-        // A kubeconfig that is there, and broken, must not send the run to another cluster.
+        // The pod's own credentials are used only if there is no kubeconfig. Falling back from a
+        // broken kubeconfig could send the run to another cluster.
         let has_kubeconfig = std::env::var_os("KUBECONFIG").is_some()
             || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
         let own_pod = (!has_kubeconfig && settings.context.is_none()).then(Config::incluster);
@@ -76,7 +77,8 @@ fn proxy(config: &Config) -> Result<Option<Uri>> {
     }
 }
 
-/// Other words for the errors that would quote a kubeconfig, or what its plugin printed.
+/// A replacement message for errors that would quote the kubeconfig or its plugin's output, which
+/// may hold credentials.
 fn without_credentials(error: &(dyn Error + 'static)) -> Option<String> {
     std::iter::successors(Some(error), |error| (*error).source()).find_map(|error| {
         if let Some(KubeconfigError::Parse(yaml)) = error.downcast_ref() {
@@ -96,7 +98,7 @@ fn without_credentials(error: &(dyn Error + 'static)) -> Option<String> {
     })
 }
 
-/// `what` completes "cannot …".
+/// Awaits a request, with a time limit. An error reads "cannot `what`: cause".
 pub async fn ask<T>(what: &str, request: impl Future<Output = kube::Result<T>>) -> Result<T> {
     let cause = match tokio::time::timeout(TIMEOUT, request).await {
         Ok(Ok(answer)) => return Ok(answer),

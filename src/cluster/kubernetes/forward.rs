@@ -14,7 +14,8 @@ use super::objects::REDIS_PORT;
 
 /// The port stays open until `tasks` is dropped.
 pub async fn forward(pods: Api<Pod>, pod: String, tasks: &mut JoinSet<()>) -> Result<SocketAddr> {
-    // A refusal shows here with its cause. Later it would look like a Redis that hangs up.
+    // Try once now, so that a refusal is reported with its cause. Later it would look as if Redis
+    // had closed the connection.
     open(&pods, &pod).await?;
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let address = listener.local_addr()?;

@@ -1,7 +1,8 @@
 //! The workers of one run, from submitting them to deleting them.
 //!
-//! The workers' Job owns all else, so it is made first, with no pods. If this process is killed,
-//! the Job ends when its workers give up or its deadline passes, and Kubernetes then deletes it.
+//! The workers' Job owns every other object, so it is created first, with no pods. If this process
+//! is killed, the Job ends when its workers give up or its deadline passes, and Kubernetes then
+//! deletes it.
 
 use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
@@ -21,7 +22,7 @@ use super::objects::{Objects, REDIS_PASSWORD, REDIS_PORT, REDIS_URL, RUN_ID, RUN
 use super::patch::{Role, merge};
 use super::trouble::{Diagnosis, Snapshot, Watch};
 
-/// How far ahead the Job's deadline is kept.
+/// The Job's deadline is kept this far in the future, and is moved every `RENEWAL`.
 const LEASE: Duration = Duration::from_secs(600);
 const RENEWAL: Duration = Duration::from_secs(60);
 /// How long an ended Job stays, if nobody deletes it.
@@ -31,7 +32,7 @@ const POLL: Duration = Duration::from_secs(1);
 pub struct Job {
     namespace: Namespace,
     objects: Objects,
-    /// Whether the API server may have the Job.
+    /// Whether the request to create the Job was sent, so that the Job may exist.
     is_sent: bool,
     trouble: watch::Sender<Option<String>>,
     tasks: JoinSet<()>,
@@ -41,7 +42,8 @@ impl Job {
     /// Reads the kubeconfig, and creates nothing. `title` goes into the objects' names.
     pub async fn new(settings: &Settings, title: &str) -> Result<Self> {
         let mut objects = Objects::new(settings, title);
-        // Two runs of one title must not change or delete each other's objects.
+        // A random suffix keeps two runs with the same title from changing or deleting each other's
+        // objects.
         objects.name += &format!("-{:08x}", rand::random::<u32>());
         Ok(Self {
             namespace: Namespace::open(settings).await?,
@@ -62,7 +64,7 @@ impl Job {
                  they can reach, or leave --redis out"
             );
         }
-        // Without the right to look, trouble would go unseen.
+        // Check now that we may list pods and read Jobs. Otherwise failing pods would go unnoticed.
         look(&self.namespace, &self.objects).await?;
 
         let env = [self.objects.secret_variable(REDIS_URL), variable(RUN_ID, run_id)];
@@ -92,7 +94,7 @@ impl Job {
         Ok(for_coordinator)
     }
 
-    /// Of the workers' Job.
+    /// The name of the workers' Job.
     pub fn name(&self) -> String {
         self.objects.name_of(Role::Worker)
     }
@@ -104,7 +106,7 @@ impl Job {
         found.ok().and_then(|it| it.clone()).expect("we hold the sender")
     }
 
-    /// Deletes the Job, upon which Kubernetes deletes its pods and the rest.
+    /// Deletes the Job. Kubernetes then deletes its pods and the other objects that it owns.
     pub async fn delete(mut self) -> Result<()> {
         self.tasks.abort_all();
         if !self.is_sent {
@@ -121,7 +123,8 @@ impl Job {
         apply(&self.namespace.secrets, &secret).await.map(drop)
     }
 
-    /// Workers reach it by its pod's address, which takes neither a Service nor DNS.
+    /// Starts a Redis pod for this run. Workers reach it by the pod's IP address, which needs
+    /// neither a Service nor DNS.
     async fn bring_redis(&mut self, owned: &Value) -> Result<Url> {
         let password = format!("{:032x}", rand::random::<u128>());
         self.keep_secret(owned, json!({ REDIS_PASSWORD: password })).await?;
@@ -179,7 +182,7 @@ async fn renew_lease(namespace: Namespace, job: String) {
     loop {
         tokio::time::sleep(RENEWAL).await;
         let deadline = json!({ "activeDeadlineSeconds": (start.elapsed() + LEASE).as_secs() });
-        // There are several more tries before it runs out.
+        // A failure is ignored, since there are several more tries before the deadline passes.
         let _ = change(&namespace, &job, "move the deadline", deadline).await;
     }
 }
@@ -210,7 +213,7 @@ async fn look(namespace: &Namespace, objects: &Objects) -> Result<Snapshot> {
     let is_running = counts.is_some_and(|(spec, status)| status.ready == spec.completions);
     let mut warnings = Vec::new();
     if !is_running {
-        // They only add to an explanation, so not being allowed to read them is no error.
+        // Events only improve an explanation, so not being allowed to read them is no error.
         let only_warnings = ListParams::default().fields("type=Warning");
         let events = ask("list events", namespace.events.list(&only_warnings)).await;
         warnings.extend(events.into_iter().flatten());

@@ -20,15 +20,16 @@ const RESULTS: &str = "/results";
 pub struct CoordinatorPod<'a> {
     /// The arguments of `chatstorm`, from `run` on, without `--workers`, `--on` and `--out`.
     pub arguments: &'a [String],
-    /// The files that it opens, each by the path that it opens it by.
+    /// The files that the run reads: each path, as the run will open it, with the contents.
     pub files: &'a [(String, Vec<u8>)],
-    /// The scenario's `env` values.
+    /// The names of the environment variables that the scenario reads.
     pub env_names: &'a [String],
-    /// The user has a Redis, whose URL goes in the Secret.
+    /// Whether the user supplies a Redis, whose URL then goes in the Secret.
     pub has_redis: bool,
 }
 
-/// The same input gives the same text. Secrets are named in it, and never given.
+/// The same input always gives the same text. The manifest refers to secrets by name, and never
+/// holds their values.
 pub fn manifest(
     settings: &Settings,
     title: &str,
@@ -36,7 +37,8 @@ pub fn manifest(
     run: &CoordinatorPod,
 ) -> Result<String> {
     let objects = Objects::new(settings, title);
-    // A NetworkPolicy cannot admit pods on the host's network, and is too weak for `env` values.
+    // Redis needs a password if a NetworkPolicy cannot protect it. A policy cannot admit pods on
+    // the host's network, and is too weak a guard for `env` values.
     let has_password = settings.host_network || !run.env_names.is_empty();
     let redis_at = |host: &str| {
         let mut env = vec![variable(RUN_ID, &objects.name)];
@@ -67,7 +69,7 @@ pub fn manifest(
 
 fn heading(objects: &Objects, env: &[Value]) -> String {
     let secret = env.iter().filter(|variable| variable.get("valueFrom").is_some());
-    // As JSON, so that no name can end the comment.
+    // The names are written as JSON, so that a line break in one cannot end the YAML comment.
     let keys = Value::from_iter(secret.map(|variable| variable["name"].clone()));
     let job = objects.name_of(Role::Coordinator);
     let mut heading = format!("# The result is the log and the exit code of the Job {job}.\n");
@@ -77,7 +79,8 @@ fn heading(objects: &Objects, env: &[Value]) -> String {
     heading
 }
 
-/// The run's files in a ConfigMap, each mounted where its path leads from the working folder.
+/// The run's files in a ConfigMap. Each is mounted so that its original path works from the working
+/// folder.
 struct Files {
     config_map: Value,
     working_folder: PathBuf,
@@ -86,7 +89,7 @@ struct Files {
 
 impl Files {
     fn new(objects: &Objects, files: &[(String, Vec<u8>)]) -> Result<Self> {
-        // Deep enough that no `..` leads out of it.
+        // Nest the working folder so deeply that no `..` in a path can lead above `/scenario`.
         let ups = |path: &str| path.split('/').filter(|part| *part == "..").count();
         let depth = files.iter().map(|(path, _)| ups(path)).max().unwrap_or(0);
         let working_folder = PathBuf::from(format!("/scenario{}", "/in".repeat(depth)));
@@ -125,7 +128,7 @@ fn resolved(path: &Path) -> PathBuf {
     })
 }
 
-/// Only what every YAML reader gives back byte for byte.
+/// The bytes as text, if every YAML parser would read that text back unchanged.
 fn as_text(bytes: &[u8]) -> Option<&str> {
     let is_odd = |letter: char| match letter {
         '\n' => false,
@@ -167,7 +170,8 @@ fn coordinator(
     objects.object("batch/v1", "Job", Some(Role::Coordinator), json!({ "spec": spec }))
 }
 
-/// In the coordinator's pod, Redis ends with the run: after the workers have read that it is over.
+/// Redis as a sidecar in the coordinator's pod, so that it ends with the run. It waits a little
+/// before it stops, so that the workers can read that the run is over.
 fn redis_sidecar(objects: &Objects, has_password: bool) -> Value {
     let mut redis = objects.redis_container(has_password);
     let lifecycle = json!({ "preStop": { "sleep": { "seconds": 3 } } });

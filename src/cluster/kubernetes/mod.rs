@@ -17,11 +17,11 @@ pub use patch::PodPatch;
 /// Where the pods go, and what they are made of.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Of the kubeconfig. None is its current one.
+    /// The kubeconfig's context. None means its current context.
     pub context: Option<String>,
-    /// None is the context's.
+    /// None means the context's namespace.
     pub namespace: Option<String>,
-    /// Its entry point is `chatstorm`.
+    /// The image for workers and the coordinator. Its entry point must be `chatstorm`.
     pub image: String,
     pub redis_image: String,
     /// What each worker requests, as Kubernetes quantities.
@@ -34,6 +34,6 @@ pub struct Settings {
     pub allow_exec: bool,
     /// How long pods may take to start, and wait for each other.
     pub max_wait: Duration,
-    /// For what the user should know meanwhile.
+    /// Shows the user a status message.
     pub tell: Option<fn(&str)>,
 }

@@ -11,16 +11,17 @@ pub const RUN_ID: &str = "CHATSTORM_RUN_ID";
 pub const REDIS_PORT: u16 = 6379;
 pub const RUN_LABEL: &str = "app.kubernetes.io/instance";
 pub const ROLE_LABEL: &str = "app.kubernetes.io/component";
-/// Not root, and the Dockerfile's.
+/// The non-root user id that the Dockerfile sets.
 pub const USER: u32 = 65532;
-/// With our prefix and suffixes, and an index, a name must fit a host name's 63 characters.
+/// The title is cut to this length, so that with our prefix, suffixes and a pod's index it fits the
+/// 63 characters of a host name.
 const LONGEST_TITLE: usize = 28;
 
 /// Makes the objects of one run.
 #[derive(Clone, Debug)]
 pub struct Objects {
     pub settings: Settings,
-    /// What every object's name starts with, and its label.
+    /// The prefix of every object's name, and the value of the label that marks the run's objects.
     pub name: String,
 }
 
@@ -44,7 +45,7 @@ impl Objects {
         labels
     }
 
-    /// Named for its role, or for the run if it has none.
+    /// An object that is named after its role, or after the run if it has no role.
     pub fn object(&self, version: &str, kind: &str, role: Option<Role>, body: Value) -> Value {
         let name = role.map_or_else(|| self.name.clone(), |role| self.name_of(role));
         let mut object = json!({ "apiVersion": version, "kind": kind, "metadata": {} });
@@ -55,7 +56,8 @@ impl Objects {
         object
     }
 
-    /// A pod that the "restricted" security standard admits, and that nothing restarts or moves.
+    /// A pod template that meets the "restricted" security standard, and whose pod is never
+    /// restarted or moved by an autoscaler.
     pub fn template(&self, role: Role, spec: Value) -> Value {
         let mut template = json!({
             "metadata": {
@@ -96,7 +98,8 @@ impl Objects {
         let Settings { cpu, memory, host_network, allow_exec, .. } = &self.settings;
         let mut args = vec!["worker".to_owned(), self.max_wait_argument()];
         args.extend(allow_exec.then(|| "--allow-exec".to_owned()));
-        // No CPU limit: throttling would pause a worker, and the pause would pass for latency.
+        // There is no CPU limit, because throttling would pause a worker, and the pause would be
+        // measured as latency.
         let resources = json!({ "requests": { "cpu": cpu, "memory": memory } });
         let worker = json!({ "args": args, "env": env, "resources": resources });
         let mut pod = json!({
@@ -158,7 +161,8 @@ pub fn variable(name: &str, value: &str) -> Value {
     json!({ "name": name, "value": unexpanded(value) })
 }
 
-/// In arguments and variables, the kubelet expands `$(NAME)` and turns `$$` into `$`.
+/// Escapes `$`, because in arguments and variables the kubelet expands `$(NAME)` and turns `$$`
+/// into `$`.
 pub fn unexpanded(text: &str) -> String {
     text.replace('$', "$$")
 }

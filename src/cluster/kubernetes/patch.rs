@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// Part of a pod template for all pods, and one for each kind of pod.
+/// Partial pod templates: one for all pods, and one for each role.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PodPatch {
@@ -29,7 +29,7 @@ pub enum Role {
 }
 
 impl Role {
-    /// Of its container, in its label, and in a patch.
+    /// The role's name, which is also its container's name, its label and its key in a patch.
     pub fn name(self) -> &'static str {
         match self {
             Self::Worker => "worker",
@@ -41,7 +41,7 @@ impl Role {
 
 impl PodPatch {
     pub fn parse(yaml: &str) -> Result<Self> {
-        // As kubectl would have it, `true` is a boolean; but a label such as `y` stays text.
+        // `true` is a boolean, as in kubectl, but a label value such as `y` stays text.
         let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
         serde_saphyr::from_str_with_options(yaml, options).map_err(|error| anyhow!("{error}"))
     }
@@ -59,7 +59,8 @@ impl PodPatch {
     }
 }
 
-/// Maps merge by key, where null removes one. Lists of named things merge by name.
+/// Merges `patch` into `target`. Maps merge by key, and null removes a key. Lists whose items all
+/// have a `name` merge by name. Anything else is replaced.
 pub fn merge(target: &mut Value, patch: Value) {
     let is_named = |item: &Value| item["name"].is_string();
     match (target, patch) {

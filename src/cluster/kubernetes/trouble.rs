@@ -1,4 +1,4 @@
-//! What keeps a run's pods from running, in words.
+//! Works out why a run's pods are not running, and explains it to the user.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -8,9 +8,10 @@ use k8s_openapi::api::core::v1::{ContainerState, Event, Pod};
 use kube::ResourceExt;
 
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
-/// The kubelet and the Job controller try again within this time, which mends a passing fault.
+/// The kubelet and the Job controller retry within this time, so a transient fault is gone by then.
 const RETRIED: Duration = Duration::from_secs(20);
-/// By this much we give up before the coordinator would, which cannot tell the cause.
+/// We give up this much sooner than the coordinator, because its own timeout error cannot name the
+/// cause.
 const HEAD_START: Duration = Duration::from_secs(5);
 
 /// The run's objects at one moment.
@@ -23,12 +24,12 @@ pub struct Snapshot {
 
 #[derive(Debug, PartialEq)]
 pub enum Diagnosis {
-    /// A pod is slow to start, and may yet. It comes once at most.
+    /// A pod is slow to start, but may still do so. This is reported at most once.
     Delay(String),
     Trouble(String),
 }
 
-/// How likely something is to mend by itself.
+/// How a symptom might go away without the user's help, which decides how long to wait.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Recovery {
     None,
@@ -43,7 +44,7 @@ struct Symptom {
     recovery: Recovery,
 }
 
-/// Remembers since when each sign has shown.
+/// Tracks how long each symptom has lasted.
 #[derive(Default)]
 pub struct Watch {
     max_wait: Duration,
@@ -146,7 +147,7 @@ fn of_pod(pod: &Pod, snapshot: &Snapshot) -> Option<Symptom> {
 
 fn of_container(state: &ContainerState, image: &str) -> Option<(String, Recovery)> {
     if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
-        // The message is the end of its log.
+        // The termination message is the end of the container's log.
         let log = ended.message.as_deref().unwrap_or_default().trim().lines();
         let last_words = log.max_by_key(|line| line.starts_with("error"));
         let text = match (ended.reason.as_deref(), last_words) {
@@ -197,7 +198,8 @@ mod tests {
         snapshot(Some(json!({ "phase": phase, "containerStatuses": statuses })), json!([]))
     }
 
-    /// What these sights give and when, at one a second with the last one staying.
+    /// Feeds a `Watch` one snapshot a second, repeating the last, and yields each diagnosis with
+    /// its second.
     fn diagnoses(snapshots: &[Snapshot]) -> impl Iterator<Item = (u64, Diagnosis)> {
         let (mut watch, start) = (Watch::new(Duration::from_secs(600)), Instant::now());
         (0..1000).filter_map(move |second| {

@@ -1,4 +1,4 @@
-//! Axes with round, labelled ticks. Every one has a width, whatever the data.
+//! Axes with round, labelled ticks. An axis never has zero width, whatever the data.
 
 use std::ops::Range;
 
@@ -15,10 +15,10 @@ pub struct Axis {
 }
 
 impl Axis {
-    /// Takes in 0 and every value.
+    /// A linear axis that includes 0 and every value.
     pub fn linear(values: impl Iterator<Item = f64>, label: impl Fn(f64) -> String) -> Self {
         let (low, high) = bounds(values.chain([0.0]));
-        // A decaying average ends on a number too small to divide into steps.
+        // A decaying average can end on a number too small to divide into steps.
         let (low, high) = if high - low > 1e-12 { (low, high) } else { (0.0, 1.0) };
         let step = round_up(high / 5.0 - low / 5.0);
         let (first, last) = ((low / step).floor() as i32, (high / step).ceil() as i32);
@@ -43,7 +43,7 @@ impl Axis {
         Self { range: start..end, logarithmic: true, ticks }
     }
 
-    /// A log axis where the values span much, and else a linear one.
+    /// A log axis if the values cover a wide range, or else a linear one.
     pub fn fitting(values: &[f64], unit: Unit) -> Self {
         let values = values.iter().copied();
         match bounds(values.clone()) {
@@ -79,7 +79,7 @@ impl Axis {
         (scaled(value.max(start).min(end)) - scaled(start)) / (scaled(end) - scaled(start))
     }
 
-    /// Drops the ticks that lie closer than `gap`, a share of the axis, to the one before.
+    /// Drops each tick that is closer than `gap` to the previous one. `gap` is a share of the axis.
     pub fn thinned(mut self, gap: f64) -> Self {
         let mut ticks = std::mem::take(&mut self.ticks);
         ticks.dedup_by(|(next, _), (kept, _)| (self.share(*next) - self.share(*kept)).abs() < gap);

@@ -10,10 +10,10 @@ use crate::report::text::counted;
 use crate::result::{Distribution, Unit};
 
 const ROWS: usize = 32;
-/// Shades of one colour, so that it takes no colour vision to read.
+/// Shades of one colour, so that the map can be read without colour vision.
 const SHADES: usize = 6;
 
-/// One for each variant, all on the same axes.
+/// A heat map for each variant, all with the same axes.
 pub(super) fn maps(name: &str, columns: &[&Column], time: &Axis, flags: &[Flag]) -> Vec<Chart> {
     let sampled = |column: &Column| -> Vec<(f64, f64, Distribution)> {
         let width = column.run.timeline.interval_us as f64;

@@ -77,7 +77,8 @@ fn edge(time: &Axis, bin: f64) -> f64 {
     time.range.start * (time.range.end / time.range.start).powf(bin / BINS as f64)
 }
 
-/// The steps from the first bin that holds a sample to the last, closed at the axis.
+/// The histogram's outline, from the first bin that has a sample to the last. It drops to the axis
+/// at both ends.
 fn outline(shares: &[f64; BINS], time: &Axis) -> Vec<(f64, f64)> {
     let edge = |bin: usize| edge(time, bin as f64);
     let first = shares.iter().position(|share| *share > 0.0).unwrap_or(0);
@@ -122,7 +123,7 @@ fn percentiles(name: &str, sampled: &[(Key, &Distribution)], time: &Axis) -> Opt
         .chart(format!("{name}: percentiles"), "Latency on a log axis; the marker is the maximum")
 }
 
-/// Of 100 samples, p99 is the second largest, so the largest stands beyond it, at p99.5.
+/// Of 100 samples, the p99 is the second largest, so the largest is drawn beyond it, at p99.5.
 fn nines_of_maximum(count: u64) -> f64 {
     (2.0 * count as f64).log10()
 }

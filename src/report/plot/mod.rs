@@ -23,9 +23,10 @@ pub use self::style::STYLES;
 use self::style::Style;
 use super::column::Column;
 
-/// Twice the size at which it is shown, since plotters rounds to whole units.
+/// The drawing's size. It is twice the size at which it is shown, since plotters rounds to whole
+/// units.
 const SIZE: (u32, u32) = (1080, 500);
-/// The part of it that lies inside the axes.
+/// The part of the drawing that lies inside the axes.
 const AREA: Area = Area { x: 146..1014, y: 34..448 };
 
 struct Area {
@@ -37,7 +38,8 @@ struct Area {
 pub struct Chart {
     pub title: String,
     pub caption: String,
-    /// The only markup in the page's data: plotters has escaped the text in it.
+    /// The only value that the page inserts without escaping. plotters has already escaped the text
+    /// in it.
     pub svg: String,
     pub legend: Vec<Key>,
     pub readings: Vec<Reading>,
@@ -59,7 +61,8 @@ type Points = Vec<(f64, f64)>;
 
 struct Line {
     key: Key,
-    /// Nothing is drawn between two stretches. A stretch of one point is a marker.
+    /// Each stretch is a connected run of points, with a gap before the next. A stretch of one
+    /// point is drawn as a marker.
     stretches: Vec<Points>,
     shaded: bool,
 }

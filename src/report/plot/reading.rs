@@ -1,11 +1,11 @@
-//! The values that a chart shows under the pointer. The style sheet does it, with no script.
+//! The values that a chart shows under the pointer. CSS alone shows them, with no script.
 
 use serde::Serialize;
 
 use super::axis::Axis;
 use super::{AREA, Line, SIZE};
 
-/// Points closer than this share of the axis are read together.
+/// Points closer than this share of the axis are shown in one reading.
 const NEAR: f64 = 1.0 / 150.0;
 
 /// A strip of the chart, placed in percent of its width.
@@ -19,7 +19,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// From one share of the axis to another.
+    /// The strip between two positions along the axis, each from 0 to 1.
     pub(super) fn new(from: f64, to: f64, lines: Vec<String>) -> Self {
         let percent = |share: f64| {
             let x = f64::from(AREA.x.start) + share * f64::from(AREA.x.end - AREA.x.start);
@@ -30,7 +30,7 @@ impl Reading {
     }
 }
 
-/// A strip round each place where a line has a point.
+/// Makes a strip around each position where any line has a point.
 pub(super) fn readings(
     lines: &[Line],
     x: &Axis,

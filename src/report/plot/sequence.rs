@@ -1,4 +1,4 @@
-//! Values in a row: a figure round by round, or result by result.
+//! Charts of a figure over a sequence: round by round, or result by result.
 
 use indexmap::IndexMap;
 
@@ -10,7 +10,8 @@ use crate::result::Unit;
 /// Above this many places, markers would hide the curves.
 const MOST_MARKED: usize = 40;
 
-/// Each curve has a value, or none, for each of `places`. A flag stands before each of `flagged`.
+/// Each curve has a value, or None, for each of `places`. A vertical line is drawn before each
+/// index in `flagged`.
 pub fn chart(
     title: &str,
     caption: &str,

@@ -5,7 +5,8 @@ use serde::Serialize;
 
 #[derive(Serialize)]
 pub struct Style {
-    /// What plotters draws with. The style sheet finds a line by it, to add dashes and dark mode.
+    /// The colour that plotters draws with. The style sheet selects a line by this colour, to add
+    /// dashes and dark mode.
     light: [u8; 3],
     dark: [u8; 3],
     dashes: &'static str,

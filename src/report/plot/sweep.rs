@@ -33,7 +33,8 @@ pub fn chart(headline: &Headline, param: &str, columns: &[Column]) -> Option<Cha
     Plot { x, y, lines, flags: &[], readings }.chart(headline.label.clone(), caption)
 }
 
-/// Numbers stand at their size, on a log axis if they span much. Other values stand evenly.
+/// Numeric values are placed to scale, on a log axis if their range is wide. Other values are
+/// spaced evenly.
 fn places(values: &IndexSet<&str>) -> (Vec<f64>, Axis) {
     let number = |value: &&str| value.parse().ok().filter(|number: &f64| number.is_finite());
     let numbers: Option<Vec<f64>> = values.iter().map(number).collect();

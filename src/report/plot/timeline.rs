@@ -23,7 +23,7 @@ const RATES: [Rate; 7] = [
     ("Connections dropped", Unit::Count, |it| it.drops),
 ];
 
-/// What a number above the charts stands for.
+/// The key to a numbered mark above the charts.
 #[derive(Serialize)]
 pub struct MarkKey {
     text: String,
@@ -92,7 +92,7 @@ impl<'a> Timelines<'a> {
         heat::maps(name, self.columns, &self.time, &self.flags)
     }
 
-    /// Throughput of each kind that there was any of, and the users.
+    /// Charts of the number of users, and of each kind of throughput that was not zero.
     pub fn load(&self) -> Vec<Chart> {
         let rates = RATES.iter().map(|&(title, unit, field)| {
             (title, "Per second", unit, self.lines(|column| vec![per_second(column, field)]))
@@ -129,7 +129,7 @@ impl<'a> Timelines<'a> {
         charts
     }
 
-    /// One variant's series by label, as many of the highest as there are styles.
+    /// One variant's series, split by label. Only the highest are drawn, one for each line style.
     fn parts(&self, name: &str, column: &Column, series: &Series) -> Option<Chart> {
         let peak = |points: &[Point]| bounds(points.iter().map(|point| point.1)).1;
         let mut parts: Vec<_> = series.parts.iter().collect();
@@ -181,7 +181,7 @@ fn per_second(column: &Column, field: fn(&Interval) -> u64) -> Points {
             |duration_us: u64| duration_us.saturating_sub(width.saturating_mul(index)).min(width);
         let spent_us: u64 = column.rounds.iter().map(|round| spent(round.duration_us)).sum();
         match sums.last_mut() {
-            // A sliver at the end would show as a spike.
+            // A very short last interval would show as a spike.
             Some((_, n, us)) if spent_us < width / 2 => {
                 (*n, *us) = (*n + field(interval), *us + spent_us)
             }

@@ -7,7 +7,7 @@ use crate::report::text::shortened;
 
 #[derive(Serialize)]
 pub struct Example {
-    /// "Lost (delivery) in “each”".
+    /// For example, "Lost (delivery) in “each”".
     pub title: String,
     pub story: String,
     pub frame: Option<String>,

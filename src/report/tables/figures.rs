@@ -1,4 +1,4 @@
-//! What was measured.
+//! The tables of measurements: latencies, audits, traffic, the server's metrics and errors.
 
 use super::{Cell, Table, Tone, row};
 use crate::format::{bytes, duration, quantity};

@@ -13,12 +13,12 @@ pub struct Judged<'a> {
     pub outcome: &'a GateOutcome,
     /// The variant, value of the sweep and round.
     pub place: String,
-    /// Whether what it was judged on is whole and valid.
+    /// Whether the runs that the gate was judged on are complete and valid.
     pub trusted: bool,
     column: Option<&'a Column<'a>>,
 }
 
-/// None where a comparison alone gives the verdict.
+/// Every judged gate. Empty if a comparison alone gives the verdict.
 pub fn all<'a>(results: &'a Results, columns: &'a [Column]) -> Vec<Judged<'a>> {
     if results.comparison.as_ref().is_some_and(|it| !it.with_gates) {
         return Vec::new();
@@ -48,7 +48,7 @@ impl Judged<'_> {
     }
 }
 
-/// "failed: 310 ms against 250 ms".
+/// The outcome in words, such as "failed: 310 ms against 250 ms".
 pub fn story(outcome: &GateOutcome) -> String {
     let both = (outcome.value.is_some() && outcome.limit.is_some())
         .then(|| sides(outcome).join(" against "));

@@ -28,7 +28,7 @@ pub enum Tone {
 pub struct Cell {
     pub text: String,
     pub tone: Tone,
-    /// The variant whose line is drawn beside the text.
+    /// The style of the chart line to draw beside the text, if the cell names a variant.
     pub style: Option<usize>,
 }
 
@@ -71,7 +71,7 @@ impl From<&Column<'_>> for Cell {
 pub struct Table {
     pub title: &'static str,
     pub head: Vec<String>,
-    /// The first so many columns hold words; the rest hold numbers, and are set to the right.
+    /// How many leading columns hold words. The rest hold numbers, and are aligned to the right.
     pub text_columns: usize,
     pub rows: Vec<Vec<Cell>>,
 }
@@ -82,7 +82,8 @@ impl Table {
         Self { title, head, text_columns: words.len(), rows: Vec::new() }
     }
 
-    /// Brings together the rows that start alike, and does not name a lone variant.
+    /// Groups the rows by their first cell, and drops the variant column if there is only one
+    /// variant.
     fn tidied(mut self, columns: &[Column]) -> Self {
         self.rows = grouped(self.rows, |row| row[0].text.clone()).concat();
         self.without_lone_variant(columns)

@@ -1,4 +1,4 @@
-//! How the run was made, and how the generator bore it.
+//! The tables of the run's settings, and of the generator's own lag and resource use.
 
 use indexmap::IndexSet;
 
@@ -84,7 +84,8 @@ pub fn circumstances(results: &Results, columns: &[Column]) -> Table {
     table
 }
 
-/// One value if all agree; else each value, with the variants that had it if `whose`.
+/// The value, if all columns agree. Otherwise each distinct value, followed by the variants that
+/// had it if `whose` is set.
 fn per_variant(columns: &[Column], value: impl Fn(&Run) -> String, whose: bool) -> String {
     let alike = grouped(columns, |column| value(&column.run));
     let shown = |columns: &Vec<&Column>| {

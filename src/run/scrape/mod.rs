@@ -22,7 +22,8 @@ use crate::transport::{Address, Dialer, Network};
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// As many as Prometheus follows.
 const MAX_REDIRECTS: usize = 10;
-/// OpenMetrics is read, but not asked for: some libraries then give their counters other names.
+/// OpenMetrics pages can be parsed, but we do not ask for them, because some libraries give their
+/// counters other names in that format.
 const FORMATS: HeaderValue = HeaderValue::from_static("text/plain;version=0.0.4,*/*;q=0.1");
 
 pub struct Scraper {
@@ -32,7 +33,7 @@ pub struct Scraper {
     dialer: Dialer,
     pool: Pool,
     attempts: u64,
-    /// How many failed, and why the first did.
+    /// How many scrapes failed, and why the first one did.
     failures: Option<(u64, String)>,
 }
 
@@ -61,7 +62,8 @@ impl Scraper {
         }
     }
 
-    /// With no clock yet, it reads where things stand as the run begins.
+    /// Scrapes every endpoint once. Before the run there is no clock, and the reading is taken as
+    /// the values at time 0.
     pub async fn read(&mut self, clock: Option<Clock>) {
         let fetches = self.addresses.iter().map(|address| self.fetch(address));
         let mut pages = Vec::new();
@@ -107,7 +109,7 @@ impl Scraper {
             let url = address.url.join(&String::from_utf8_lossy(location.as_bytes())).ok();
             let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
             address.url = url.ok_or("a redirect is not to an HTTP URL")?;
-            // The user and password go to their own origin, and to no other.
+            // Send the URL's credentials only to the origin that they were given for.
             if address.url.origin() == first.url.origin() {
                 let _ = address.url.set_username(first.url.username());
                 let _ = address.url.set_password(first.url.password());

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use prometheus_parse::{Sample, Scrape};
 use regex::Regex;
 
-/// A parsed sample takes some 500 bytes.
+/// Bounds the memory for one page, since a parsed sample takes about 500 bytes.
 pub const MAX_SAMPLES: usize = 100_000;
 
 pub struct Page {
@@ -17,8 +17,8 @@ pub struct Page {
 
 impl Page {
     pub fn read(text: &str, metrics: &[&str]) -> Result<Self, String> {
-        // A sample up to its value. The library would drop one with an exemplar, or with a
-        // timestamp in seconds.
+        // Matches a sample's line up to the end of its value. The rest is cut off, because the
+        // library drops a line that has an exemplar or a timestamp in seconds.
         static SAMPLE: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"^[^ \t{]+[ \t]*(?:\{(?:[^"}]|"(?:[^"\\]|\\.)*")*\})?[ \t]*[^ \t]+"#)
                 .expect("valid")
@@ -41,17 +41,20 @@ impl Page {
                 wanted.push(SAMPLE.find(line).map_or(line, |sample| sample.as_str()));
             }
         }
-        // Given no types, the library takes a histogram's lines as samples like any other.
+        // The `# TYPE` lines are withheld, so that the library parses a histogram's lines as plain
+        // samples.
         let lines = wanted.iter().map(|line| Ok(line.to_string()));
         let samples = Scrape::parse(lines).map_err(|error| error.to_string())?.samples;
-        // A sum that left the line out would be wrong. Prometheus fails such a scrape too.
+        // A sum without the unreadable line would be wrong, so the scrape fails, as it does in
+        // Prometheus.
         if samples.len() < wanted.len() {
             return Err("a line of a chosen metric is not in Prometheus's format".into());
         }
         Ok(Self { samples, types })
     }
 
-    /// Its `# TYPE` decides, and its name only where the page gives it no type.
+    /// Whether the metric is a Prometheus counter. Its `# TYPE` line decides; if there is none, the
+    /// ending of its name does.
     pub fn is_counter(&self, metric: &str) -> bool {
         let type_of = |family: &str| self.types.get(family).map(String::as_str);
         let (family, suffix) = metric.rsplit_once('_').unwrap_or_default();

@@ -13,16 +13,18 @@ use crate::scenario::plan::Selector;
 
 const MAX_POINTS: usize = 256;
 const MAX_PARTS: usize = 32;
-/// A larger value stands for "no limit", and sums of it would not be numbers that JSON can hold.
+/// Readings above this are ignored. Servers use them to mean "no limit", and their sums could
+/// overflow to infinity, which JSON cannot store.
 const LARGEST: f64 = u64::MAX as f64;
-/// A rate over less time than this is mostly the rounding of the counter.
+/// A rate over a shorter time than this is dominated by the counter's rounding.
 const SHORTEST_RATE_US: u64 = 50_000;
 
-/// Joins neighbouring readings as the run grows: a gauge by its peak, and a rate by its mean.
+/// A curve with a bounded number of points. As the run grows, neighbouring readings are merged: a
+/// gauge keeps their peak, and a rate their mean.
 #[derive(Default)]
 struct Curve {
     points: Vec<Point>,
-    /// Each point stands for two to this power of readings, and the last for `in_last`.
+    /// Each point covers 2^`halvings` readings, except the last, which covers `in_last` so far.
     halvings: u32,
     in_last: u32,
 }
@@ -49,9 +51,9 @@ impl Curve {
     }
 }
 
-/// The last value of each of a counter's label sets at one endpoint, by a hash of the labels.
-/// When `recent` is full it takes the place of `older`, so a set is forgotten only after
-/// [`MAX_SAMPLES`] others have been seen since it last was.
+/// The last value of each of a counter's label sets at one endpoint, keyed by a hash of the labels.
+/// When `recent` is full it replaces `older`, so a label set is forgotten only after at least
+/// [`MAX_SAMPLES`] others have been seen since it last appeared.
 #[derive(Default)]
 struct LastValues {
     recent: HashMap<u64, f64>,
@@ -60,7 +62,7 @@ struct LastValues {
 }
 
 impl LastValues {
-    /// Call it between pages.
+    /// Replaces `older` if `recent` is full. Call this between pages, never within one.
     fn make_room(&mut self) {
         if self.recent.len() >= MAX_SAMPLES {
             self.has_forgotten |= !self.older.is_empty();
@@ -80,7 +82,7 @@ impl LastValues {
 pub struct Track {
     selector: Selector,
     is_counter: bool,
-    /// By endpoint.
+    /// A counter's previous values at each endpoint.
     before: HashMap<usize, LastValues>,
     /// When each endpoint was last read.
     read_us: HashMap<usize, u64>,
@@ -124,7 +126,7 @@ impl Track {
         (selected && value.abs() <= LARGEST).then_some(value)
     }
 
-    /// Takes the pages of the endpoints that answered at one time.
+    /// Adds one reading, from the pages of the endpoints that answered the scrape at `at_us`.
     pub fn add(&mut self, at_us: u64, pages: &[(usize, Page)]) {
         let mut now = IndexMap::<String, f64>::new();
         for (endpoint, page) in pages {
@@ -138,7 +140,8 @@ impl Track {
             for sample in &page.samples {
                 let Some(mut value) = self.value_of(sample) else { continue };
                 if self.is_counter {
-                    // One that has just appeared, or has fallen as its process restarted, began at 0.
+                    // A counter that has just appeared, or that has fallen because its process
+                    // restarted, is counted from 0.
                     let before = self.before.entry(*endpoint).or_default().replace(sample, value);
                     let before = before.filter(|before| *before <= value);
                     let Some(since_us) = since_us else { continue };
@@ -174,7 +177,8 @@ impl Track {
         })
     }
 
-    /// `mask` is for the labels, which may be a server's own URLs.
+    /// Returns the series with its name. `mask` hides secrets in the labels, which may hold the
+    /// server's URLs.
     pub fn finish(mut self, mask: impl Fn(&str) -> String) -> (String, Series) {
         let read_for_us = self.read_us.values().copied().max().unwrap_or(0).max(1);
         let mean = match self.series.total {
