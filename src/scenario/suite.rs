@@ -58,7 +58,7 @@ pub struct Choices {
 pub struct Suite {
     pub name: String,
     pub about: String,
-    /// A checksum of what its users do.
+    /// A checksum of what the scenario's users do.
     pub load: String,
     pub inputs: Inputs,
     pub headlines: Vec<Headline>,
@@ -70,7 +70,8 @@ pub struct Suite {
 #[derive(Debug)]
 pub struct Stage {
     pub plans: Vec<Arc<Plan>>,
-    /// The gates as they read with no variant's params, for judging across variants.
+    /// The gates with only the default params filled in, and no variant's. These are used to judge
+    /// across variants.
     pub gates: Vec<Gate>,
 }
 
@@ -80,7 +81,7 @@ impl Suite {
     }
 }
 
-/// Its name and what it is about.
+/// Returns the scenario's `name` and `about`.
 pub fn describe(root: &Node, label: &str) -> Checked<(String, String)> {
     let top = Fields::of(root, &KEYS)?;
     let text = |key| Some(top.get(key).filter(|node| !node.is_null())?.scalar()?.trim().to_owned());
@@ -143,7 +144,8 @@ pub fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suit
             // A gate that will be skipped must not replace a default one.
             plan.gates.retain(|gate| gate.variants().into_iter().all(is_chosen));
             plan.catalog.variants = catalog.variants.clone();
-            // Masked values would all look alike, and so be merged as rounds of one.
+            // Number the masked values. Otherwise they would look alike, and their runs would be
+            // merged as rounds of one value.
             if let Some(shown) = point.as_ref().and_then(|(param, _)| plan.params.get_mut(param))
                 && let Some(masked) =
                     shown.as_str().filter(|it| it.contains(MASK) && points.len() > 1)
@@ -188,7 +190,7 @@ fn variants<'a>(top: Fields<'a>, choices: &Choices) -> Checked<Vec<(&'a str, &'a
     }
 }
 
-/// The command line's, or else the scenario's own unless `--set` pins that param.
+/// The sweep from the command line, or else the scenario's own, unless `--set` fixes its param.
 fn sweep(top: Fields, choices: &Choices) -> Checked<Option<(String, Vec<String>)>> {
     let example = "`sweep: { rooms: [10, 100, 1000] }`";
     let own = match entries(top, "sweep", example)? {

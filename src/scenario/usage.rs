@@ -1,5 +1,5 @@
-//! What a scenario's load is made from, so that runs are compared only if it was the same, and a
-//! param that changes nothing is refused.
+//! Works out which params, variables and files a scenario's load uses. With that, runs are compared
+//! only if their load was the same, and a param that changes nothing is refused.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,7 @@ use crate::secrets::is_secret_name;
 /// The top-level keys that say what users do, and which of it is measured.
 const LOAD: [&str; 3] = ["groups", "protocol", "warmup"];
 
-/// Comments, layout, gates and the target may change without changing it.
+/// A checksum of the `LOAD` keys. Comments, layout, gates and the target do not affect it.
 pub fn checksum(top: Fields) -> String {
     fn add(sum: &mut Crc, node: &Node) {
         match &node.shape {
@@ -70,7 +70,7 @@ pub fn refuse_idle_params(top: Fields, choices: &Choices, suite: &Suite) -> Chec
     if let Some((param, _)) = choices.set.iter().find(|(param, _)| Some(param) == swept) {
         return refuse(format!("`{param}` is varied, so --set has no effect on it"), "keep one");
     }
-    // Code may read any param.
+    // A Goose group's code may read any param, so none is known to be unused.
     if suite.plans().flat_map(|plan| &plan.groups).any(|group| group.driver.is_some()) {
         return Ok(());
     }
@@ -102,7 +102,8 @@ pub fn refuse_idle_params(top: Fields, choices: &Choices, suite: &Suite) -> Chec
     // The scenario's own sweep is switched off by setting its param.
     let own = top.get("sweep").and_then(|node| node.map("").ok()?.first());
     let is_own = |param: &String| own.is_some_and(|own| *own.key == **param);
-    // A param that nothing uses may label the result, as a commit does. An amount is no label.
+    // An unused param may label the result, for example with a commit id. A count, duration or rate
+    // is not taken for a label, and is refused.
     let is_amount = |text: &str| {
         let value = text.into();
         units::count(&value).is_ok()
@@ -136,8 +137,8 @@ pub fn refuse_idle_params(top: Fields, choices: &Choices, suite: &Suite) -> Chec
     }
 }
 
-/// The texts under these top-level keys, and those of the params that they lead to. Only entries
-/// whose key is `followed` are looked into.
+/// The texts under these top-level keys, and the texts of the params that they use, directly or
+/// not. An entry is searched only if `followed` accepts its key.
 fn texts_used<'a>(top: Fields<'a>, keys: &[&str], followed: fn(&str) -> bool) -> Vec<&'a str> {
     fn collect<'a>(node: &'a Node, followed: fn(&str) -> bool, into: &mut Vec<&'a str>) {
         match &node.shape {
@@ -168,7 +169,8 @@ fn texts_used<'a>(top: Fields<'a>, keys: &[&str], followed: fn(&str) -> bool) ->
     texts
 }
 
-/// All that could be a name. Conditions need no braces, so the whole text is searched.
+/// Every word that could be a name. Conditions use names without `{{ }}`, so the whole text is
+/// searched.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty())
 }
