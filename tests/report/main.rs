@@ -1,6 +1,7 @@
 //! Gates, verdicts and reports, tested on results that are built in code.
 
 mod comparisons;
+mod documented;
 mod formats;
 mod made;
 mod pages;
