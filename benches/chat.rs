@@ -3,9 +3,9 @@
 use std::hint::black_box;
 
 use chatstorm::reference::chat::db::{self, Db};
-use chatstorm::reference::chat::event::Cursor;
+use chatstorm::reference::chat::event::{Cursor, Liked};
 use chatstorm::reference::chat::fixture::Shape;
-use chatstorm::reference::chat::likes::{self, Envelope, Liked};
+use chatstorm::reference::chat::likes::{self, Envelope};
 use chatstorm::reference::chat::room_list::{self, Parts, RoomList};
 use chatstorm::reference::chat::unread;
 use chatstorm::reference::settings::Settings;

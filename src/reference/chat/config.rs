@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
-use super::cluster::Member;
 use super::fixture::Shape;
 use super::redis_link::Address;
 use super::{likes, polls, room_list, search, unread, uploads};
@@ -34,6 +33,25 @@ pub struct Config {
     pub member: Option<Member>,
     /// The settings as they were given, for a supervisor to hand on.
     pub given: Vec<(String, String)>,
+}
+
+/// What a supervisor tells a node that it starts as a child process.
+#[derive(Clone)]
+pub struct Member {
+    /// The supervisor's private port.
+    pub supervisor: u16,
+    pub index: usize,
+    pub folder: PathBuf,
+}
+
+impl Member {
+    pub fn settings(&self) -> [(String, String); 3] {
+        [
+            ("member_supervisor".into(), self.supervisor.to_string()),
+            ("member_index".into(), self.index.to_string()),
+            ("member_folder".into(), self.folder.display().to_string()),
+        ]
+    }
 }
 
 impl Config {

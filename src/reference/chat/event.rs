@@ -5,12 +5,10 @@ use std::str::FromStr;
 
 use anyhow::Context;
 use axum::extract::ws::Utf8Bytes;
+use rusqlite::Row;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::likes::Liked;
-use super::messages::Message;
-use super::polls::Tally;
-use super::{MessageId, RoomId, UserId};
+use super::{MessageId, PollId, RoomId, UserId};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
@@ -34,6 +32,38 @@ impl Event {
             | Self::Left { room, .. } => room,
         }
     }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Message {
+    pub id: MessageId,
+    pub room: RoomId,
+    pub user: UserId,
+    pub text: String,
+}
+
+impl TryFrom<&Row<'_>> for Message {
+    type Error = rusqlite::Error;
+
+    fn try_from(row: &Row) -> rusqlite::Result<Self> {
+        let (id, room, user, text) = row.try_into()?;
+        Ok(Self { id, room, user, text })
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tally {
+    pub room: RoomId,
+    pub poll: PollId,
+    pub total: u32,
+    pub counts: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Liked {
+    pub room: RoomId,
+    pub message: MessageId,
+    pub count: u32,
 }
 
 /// An event's place in the backplane, written as Redis writes a stream id.

@@ -4,36 +4,19 @@ use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{self, get};
 use axum::{Json, Router};
-use rusqlite::{Connection, Row};
-use serde::{Deserialize, Serialize};
+use rusqlite::Connection;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::access::require_member;
 use super::db::Queries;
-use super::event::Event;
-use super::rooms::require_member;
+use super::event::{Event, Message};
 use super::user::User;
 use super::{Answer, Chat, MessageId, RoomId, Shared, UserId, now_ms, unread};
 use crate::reference::refusal::Refusal;
 
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 const HISTORY_PAGE: u32 = 50;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Message {
-    pub id: MessageId,
-    pub room: RoomId,
-    pub user: UserId,
-    pub text: String,
-}
-
-impl TryFrom<&Row<'_>> for Message {
-    type Error = rusqlite::Error;
-
-    fn try_from(row: &Row) -> rusqlite::Result<Self> {
-        let (id, room, user, text) = row.try_into()?;
-        Ok(Self { id, room, user, text })
-    }
-}
 
 pub fn routes() -> Router<Shared> {
     Router::new()

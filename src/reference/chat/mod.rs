@@ -1,5 +1,6 @@
 //! A company's chat: rooms, posts, polls, likes, unread badges, a room list, search and uploads.
 
+mod access;
 mod backplane;
 mod cluster;
 mod config;
@@ -41,6 +42,7 @@ use room_list::RoomList;
 pub type UserId = u32;
 pub type RoomId = u32;
 pub type MessageId = u32;
+pub type PollId = u32;
 
 type Answer<T> = Result<T, Refusal>;
 type Shared = Arc<Chat>;
@@ -66,7 +68,8 @@ impl Chat {
         let db = Db::open(&folder.join(db::FILE))?;
         let redis = config.redis.clone().map(Link::new);
         let parts = room_list::Parts { mariadb: config.mariadb.clone(), redis: redis.clone() };
-        let open_search = |design| search::Search::open(design, &config, folder);
+        let open_search =
+            |design| search::Search::open(design, &config.shape, config.search_refresh, folder);
         Ok(Arc::new(Self {
             backplane: Backplane::new(redis, &namespace),
             room_list: RoomList::new(config.room_list, db.clone(), parts, &namespace),
@@ -109,7 +112,9 @@ impl Chat {
 impl Service for Config {
     fn run(self: Box<Self>, host: Host) -> Result<()> {
         if let Some(member) = self.member.clone() {
-            let serve = async { member.serve(&Chat::open(*self, &member.folder)?, host).await };
+            let serve = async {
+                cluster::serve_member(&member, &Chat::open(*self, &member.folder)?, host).await
+            };
             return node::event_loop()?.block_on(serve);
         }
         let folder = tempfile::Builder::new().prefix("chatstorm-").rand_bytes(10).tempdir();

@@ -8,6 +8,7 @@ use rusqlite::Connection;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::access::require_user;
 use super::db::Queries;
 use super::event::Event;
 use super::user::User;
@@ -27,17 +28,6 @@ pub fn of(db: &Connection, user: UserId) -> Answer<Vec<RoomId>> {
     require_user(db, user)?;
     let rooms = db.all("SELECT room FROM members WHERE user = ? ORDER BY room", [user])?;
     Ok(rooms.into_iter().map(|(room,)| room).collect())
-}
-
-pub fn require_user(db: &Connection, user: UserId) -> Answer<()> {
-    let found: Option<(u8,)> = db.first("SELECT 1 FROM users WHERE id = ?", [user])?;
-    found.map(drop).ok_or_else(|| Refusal::not_found(format!("no user {user}; raise `users`")))
-}
-
-pub fn require_member(db: &Connection, user: UserId, room: RoomId) -> Answer<()> {
-    let sql = "SELECT 1 FROM members WHERE user = ? AND room = ?";
-    let found: Option<(u8,)> = db.first(sql, [user, room])?;
-    found.map(drop).ok_or_else(|| Refusal::forbidden(format!("user {user} is not in room {room}")))
 }
 
 /// A newcomer starts with nothing unread. Joining twice changes nothing.

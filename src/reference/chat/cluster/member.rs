@@ -1,7 +1,6 @@
 //! A node that a supervisor started.
 
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
 
 use anyhow::Result;
 use axum::body::Body;
@@ -12,53 +11,34 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
 
+use crate::reference::chat::config::Member;
 use crate::reference::chat::{Shared, node, unavailable};
 use crate::reference::host::{self, Host};
 use crate::reference::metrics::LoopLag;
 
-#[derive(Clone)]
-pub struct Member {
-    /// The supervisor's private port.
-    pub supervisor: u16,
-    pub index: usize,
-    pub folder: PathBuf,
-}
-
-impl Member {
-    pub fn settings(&self) -> [(String, String); 3] {
-        [
-            ("member_supervisor".into(), self.supervisor.to_string()),
-            ("member_index".into(), self.index.to_string()),
-            ("member_folder".into(), self.folder.display().to_string()),
-        ]
-    }
-
-    /// Serves the API on the shared port, and announces a private one that has its own metrics.
-    pub(in crate::reference::chat) async fn serve(
-        &self,
-        chat: &Shared,
-        host: Host<'_>,
-    ) -> Result<()> {
-        let Self { supervisor, index, .. } = *self;
-        let relay = move |method: Method, uri: Uri| async move {
-            let target = format!("{}?via={index}", uri.path());
-            request(supervisor, method, &target).await.map_err(unavailable)
-        };
-        let lag = LoopLag::default();
-        let api = node::start(chat, &lag)
-            .route("/metrics", get(relay))
-            .route("/admin/{action}", post(relay));
-        let labelled =
-            Registry::with_labels([("node".into(), index.to_string().into())].into_iter());
-        let metrics = node::metrics(chat, labelled, &lag);
-        let public = host::listen(host::bind_shared(host.port)?)?;
-        let private = host::listen(host::bind(0)?)?;
-        let address = private.local_addr()?;
-        let serve_both = async {
-            tokio::try_join!(host::accept(public, api), host::accept(private, metrics)).map(drop)
-        };
-        host.announce(address, serve_both).await
-    }
+/// Serves the API on the shared port, and announces a private one that has its own metrics.
+pub(in crate::reference::chat) async fn serve_member(
+    member: &Member,
+    chat: &Shared,
+    host: Host<'_>,
+) -> Result<()> {
+    let Member { supervisor, index, .. } = *member;
+    let relay = move |method: Method, uri: Uri| async move {
+        let target = format!("{}?via={index}", uri.path());
+        request(supervisor, method, &target).await.map_err(unavailable)
+    };
+    let lag = LoopLag::default();
+    let api =
+        node::start(chat, &lag).route("/metrics", get(relay)).route("/admin/{action}", post(relay));
+    let labelled = Registry::with_labels([("node".into(), index.to_string().into())].into_iter());
+    let metrics = node::metrics(chat, labelled, &lag);
+    let public = host::listen(host::bind_shared(host.port)?)?;
+    let private = host::listen(host::bind(0)?)?;
+    let address = private.local_addr()?;
+    let serve_both = async {
+        tokio::try_join!(host::accept(public, api), host::accept(private, metrics)).map(drop)
+    };
+    host.announce(address, serve_both).await
 }
 
 /// One bodiless request to another process of the cluster.

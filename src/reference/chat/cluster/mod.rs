@@ -20,12 +20,13 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
+use super::config::Member;
 use super::{Answer, Config};
 use crate::reference::child::OwnedChild;
 use crate::reference::host::{self, Host};
 use crate::reference::metrics::OPEN_METRICS;
 use crate::reference::refusal::Refusal;
-pub use member::Member;
+pub(super) use member::serve_member;
 pub use sentinels::Sentinels;
 
 struct Cluster {

@@ -11,11 +11,11 @@ use axum::routing::post;
 use axum::{Json, Router};
 use prometheus_client::metrics::counter::Counter;
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
+use super::access::require_member;
 use super::db::Queries;
-use super::event::{self, Cursor, Event, Render};
-use super::rooms::require_member;
+use super::event::{self, Cursor, Event, Liked, Render};
 use super::user::User;
 use super::{Answer, Chat, MessageId, RoomId, Shared, UserId, messages};
 
@@ -28,13 +28,6 @@ pub enum Design {
 
 pub const DESIGNS: &[(&str, Design)] =
     &[("length", Design::Length), ("ids", Design::Ids), ("ids-once", Design::IdsOnce)];
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Liked {
-    pub room: RoomId,
-    pub message: MessageId,
-    pub count: u32,
-}
 
 /// A frame, but for its `likes`.
 pub struct Envelope {

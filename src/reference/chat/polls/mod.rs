@@ -7,13 +7,14 @@ use axum::extract::{Path, State};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use rusqlite::Connection;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::access::require_member;
 use super::db::Queries;
-use super::rooms::require_member;
+use super::event::Tally;
 use super::user::User;
-use super::{Answer, RoomId, Shared, UserId};
+use super::{Answer, PollId, RoomId, Shared, UserId};
 use crate::reference::refusal::Refusal;
 pub use batched::Timers;
 
@@ -26,16 +27,6 @@ pub enum Design {
 pub const DESIGNS: &[(&str, Design)] = &[("batched", Design::Batched), ("each", Design::Each)];
 
 const MAX_OPTIONS: usize = 20;
-
-pub type PollId = u32;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Tally {
-    pub room: RoomId,
-    pub poll: PollId,
-    pub total: u32,
-    pub counts: Vec<u32>,
-}
 
 pub fn routes() -> Router<Shared> {
     Router::new().route("/rooms/{room}/polls", post(create)).route("/polls/{poll}", get(show))

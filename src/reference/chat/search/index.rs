@@ -7,47 +7,20 @@ use indicatif::ProgressBar;
 use rusqlite::Connection;
 use tantivy::collector::{Count, TopDocs};
 use tantivy::directory::MmapDirectory;
-use tantivy::query::{BooleanQuery, EmptyQuery, PhraseQuery, Query, TermQuery, TermSetQuery};
-use tantivy::schema::{FAST, Field, INDEXED, IndexRecordOption, Schema, TEXT};
+use tantivy::query::{BooleanQuery, TermSetQuery};
+use tantivy::schema::{FAST, INDEXED, Schema, TEXT};
 use tantivy::tokenizer::{PreTokenizedString, Token};
 use tantivy::{Index, IndexReader, IndexWriter, Order, ReloadPolicy, TantivyDocument, Term};
 
+use super::keywords::Fields;
 use super::{Design, Keyword, words, words_or_trigrams};
 use crate::reference::chat::db::Queries;
-use crate::reference::chat::messages::Message;
+use crate::reference::chat::event::Message;
 use crate::reference::chat::{MessageId, RoomId};
 use crate::reference::fixture::progress;
 
 const HITS: usize = 20;
 const WRITER_MEMORY: usize = 100 << 20;
-
-#[derive(Clone, Copy)]
-pub struct Fields {
-    id: Field,
-    room: Field,
-    pub words: Field,
-    pub trigrams: Field,
-}
-
-/// Cuts lower-case text into the terms of a field.
-pub type Split = fn(&str) -> Vec<&str>;
-
-/// Matches where every keyword, in one of its spellings, is a run of the field's terms.
-pub fn all_keywords(keywords: &[Keyword], field: Field, split: Split) -> Box<dyn Query> {
-    let phrase = |spelling: &String| -> Box<dyn Query> {
-        let term = |text| Term::from_field_text(field, text);
-        let mut terms: Vec<Term> = split(spelling).into_iter().map(term).collect();
-        match terms.len() {
-            0 => Box::new(EmptyQuery),
-            1 => Box::new(TermQuery::new(terms.remove(0), IndexRecordOption::Basic)),
-            _ => Box::new(PhraseQuery::new(terms)),
-        }
-    };
-    let any_spelling = |keyword: &Keyword| -> Box<dyn Query> {
-        Box::new(BooleanQuery::union(keyword.iter().map(phrase).collect()))
-    };
-    Box::new(BooleanQuery::intersection(keywords.iter().map(any_spelling).collect()))
-}
 
 #[derive(Clone)]
 pub struct Reader {

@@ -1,12 +1,14 @@
 //! Search of a user's own rooms, newest first and unscored.
 
 mod index;
+mod keywords;
 mod words;
 mod words_or_trigrams;
 
 use std::path::Path;
 use std::sync::{Mutex, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::extract::{Query, State};
@@ -17,9 +19,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::db::{self, Queries};
-use super::messages::Message;
+use super::event::Message;
+use super::fixture::Shape;
 use super::user::User;
-use super::{Answer, Config, Shared, rooms};
+use super::{Answer, Shared, rooms};
 use crate::reference::fixture;
 use crate::reference::refusal::Refusal;
 use index::{Indexer, Reader};
@@ -54,8 +57,8 @@ struct IndexerThread {
 
 impl Search {
     /// Copies the fixture's index into `folder`, and keeps it in step with the database there.
-    pub fn open(design: Design, config: &Config, folder: &Path) -> Result<Self> {
-        let company = config.shape.folder()?;
+    pub fn open(design: Design, shape: &Shape, refresh: Duration, folder: &Path) -> Result<Self> {
+        let company = shape.folder()?;
         let sources = [
             include_str!("index.rs"),
             include_str!("words.rs"),
@@ -71,7 +74,7 @@ impl Search {
         fixture::copy(&built, &own_copy)?;
         let mut indexer = Indexer::open(design, &own_copy)?;
         let reader = indexer.reader();
-        let (db, refresh) = (db::connect(&folder.join(db::FILE))?, config.search_refresh);
+        let db = db::connect(&folder.join(db::FILE))?;
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             while stopped.recv_timeout(refresh) == Err(mpsc::RecvTimeoutError::Timeout) {

@@ -6,7 +6,7 @@ use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 use tantivy::query::Query;
 
 use super::Keyword;
-use super::index::{Fields, all_keywords};
+use super::keywords::{Fields, all_keywords};
 
 static SEGMENTER: LazyLock<WordSegmenterBorrowed> =
     LazyLock::new(|| WordSegmenter::new_dictionary(Default::default()));

@@ -3,7 +3,7 @@
 
 use tantivy::query::{BooleanQuery, Query};
 
-use super::index::{Fields, all_keywords};
+use super::keywords::{Fields, all_keywords};
 use super::{Keyword, words};
 
 const GRAM: usize = 3;

@@ -16,8 +16,8 @@ use prometheus_client::metrics::counter::Counter;
 use rusqlite::{Connection, Result};
 use serde_json::{Value, json};
 
+use super::access::require_user;
 use super::db::{Db, Queries};
-use super::rooms::require_user;
 use super::user::User;
 use super::{Answer, MessageId, RoomId, Shared, UserId};
 

@@ -7,8 +7,9 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::reference::chat::event::Message;
 use crate::reference::chat::fixture::tests::company;
-use crate::reference::chat::messages::{self, Message};
+use crate::reference::chat::messages;
 use crate::reference::chat::{db, rooms};
 
 const USERS: u32 = 4;

@@ -24,8 +24,8 @@ use rusqlite::Connection;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::access::require_user;
 use super::db::Queries;
-use super::rooms::require_user;
 use super::user::User;
 use super::{Answer, Shared, UserId};
 use crate::reference::refusal::Refusal;
