@@ -3,7 +3,7 @@
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::events::BodyDecoder;
+use super::body_decoder::BodyDecoder;
 use super::{Address, Stream, io_failure};
 use crate::failure::{Failure, excerpt};
 use crate::result::ErrorKind;
@@ -137,6 +137,19 @@ fn parse(bytes: &[u8]) -> Result<Option<Answer>, httparse::Error> {
         headers: answer.headers.iter().filter_map(pair).collect(),
         early_bytes: bytes[head_length..].to_vec(),
     }))
+}
+
+impl BodyDecoder {
+    /// The decoder for the body that follows this head.
+    pub fn after(answer: &Answer) -> Self {
+        if answer.header(header::TRANSFER_ENCODING).eq_ignore_ascii_case("chunked") {
+            return Self::NEW_LINE;
+        }
+        answer
+            .header(header::CONTENT_LENGTH)
+            .parse()
+            .map_or(Self::UntilClose, |left| Self::Sized { left })
+    }
 }
 
 impl Answer {

@@ -1,6 +1,7 @@
 //! Bytes and when they arrived: TCP, TLS, WebSocket and HTTP.
 
 mod address;
+mod body_decoder;
 mod dial;
 pub mod events;
 mod head;
