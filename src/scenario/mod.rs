@@ -1,6 +1,7 @@
 //! From a scenario file to checked plans. Nothing here touches the network.
 
 mod bundled;
+mod choices;
 mod compile;
 pub mod data;
 mod error;
@@ -10,6 +11,7 @@ mod import;
 mod params;
 pub mod plan;
 mod portable;
+mod recipe;
 mod schema;
 pub mod shorten;
 pub mod step;
@@ -18,18 +20,20 @@ pub mod template;
 mod text_file;
 pub mod units;
 mod usage;
+mod value;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};
 
 pub use bundled::{bundle, bundled};
+pub use choices::Choices;
 pub use error::ScenarioError;
 use error::{Checked, Position};
 pub use import::import;
 pub use plan::Plan;
 pub use portable::Portable;
 pub use schema::schema;
-pub use suite::{Choices, Stage, Suite};
+pub use suite::{Stage, Suite};
 
 /// The kind of a stamp that names no other.
 pub const DELIVERY: &str = "delivery";

@@ -6,7 +6,8 @@ use minijinja::Value;
 use url::Url;
 
 use super::data::Table;
-use super::portable::Recipe;
+use super::recipe::Recipe;
+pub use super::step::LatencyId;
 use super::step::{Headers, Step, Steps};
 use crate::frame::Pattern;
 use crate::protocol::ProtocolSpec;
@@ -14,9 +15,6 @@ use crate::result::{Params, Unit};
 pub use crate::secrets::Secrets;
 use crate::transport::Network;
 use crate::verdict::{Catalog, Gate};
-
-/// An index into [`Plan::latencies`].
-pub type LatencyId = usize;
 
 #[derive(Debug)]
 pub struct Plan {

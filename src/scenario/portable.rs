@@ -1,38 +1,16 @@
 //! A plan in a form that another machine can make the same plan from, with none of our files.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::error::Checked;
+use super::recipe::{Given, Recipe};
 use super::{Choices, Plan, Scenario, Suite, data};
-use crate::result::Params;
 use crate::transport::Network;
-
-/// What a plan was made from.
-#[derive(Debug, Default)]
-pub struct Recipe {
-    pub(super) scenario: Arc<Scenario>,
-    pub(super) set: Vec<(String, String)>,
-    /// The swept param, with this plan's value.
-    pub(super) point: Option<(String, String)>,
-    /// The data files of every variant.
-    pub files: Vec<PathBuf>,
-    pub(super) varied: Params,
-}
-
-/// All that planning reads from outside the scenario, in place of this machine's own.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Given {
-    pub(super) files: HashMap<PathBuf, String>,
-    pub(super) env: IndexMap<String, String>,
-    pub(super) varied: Params,
-}
 
 /// It holds secrets.
 #[derive(Serialize, Deserialize)]

@@ -8,12 +8,13 @@ use hyper::header::HeaderName;
 use minijinja::Value;
 use regex::bytes::Regex;
 
-use super::plan::LatencyId;
 use super::template::{Setting, Template};
 use crate::audit::{Order, Source as Audited};
 use crate::frame::{Decode, JsonPath, Pattern};
 use crate::protocol::Options;
 
+/// An index into [`Plan::latencies`](super::Plan::latencies).
+pub type LatencyId = usize;
 pub type Steps = Arc<[Step]>;
 pub type Headers = Vec<(HeaderName, Template)>;
 /// Which of a user's connections, by the order in which the group names them.

@@ -3,19 +3,17 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use url::Url;
-
+use super::choices::Choices;
 use super::compile::{self, Tables};
 use super::error::{Checked, Position};
 use super::fields::Fields;
 use super::params::{self, Settled};
-use super::portable::{Given, Recipe};
+use super::recipe::Recipe;
 use super::template::{Env, Names, NoUser};
 use super::yaml::{Entry, Node};
 use super::{Plan, Scenario, usage};
 use crate::result::{Headline, Inputs};
 use crate::secrets::MASK;
-use crate::transport::Network;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};
 
 pub const KEYS: [&str; 15] = [
@@ -36,23 +34,6 @@ pub const KEYS: [&str; 15] = [
     "scrape",
 ];
 const DEFAULT_VARIANT: &str = "default";
-
-/// What the command line chose.
-#[derive(Clone, Debug, Default)]
-pub struct Choices {
-    pub target: Option<Url>,
-    /// Beside `target`.
-    pub more_targets: Vec<Url>,
-    /// In a comparison, the other side.
-    pub rival: Option<Url>,
-    pub network: Arc<Network>,
-    /// Empty means all.
-    pub variants: Vec<String>,
-    pub set: Vec<(String, String)>,
-    pub sweep: Option<(String, Vec<String>)>,
-    /// On a worker.
-    pub given: Option<Arc<Given>>,
-}
 
 #[derive(Debug)]
 pub struct Suite {

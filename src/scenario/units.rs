@@ -6,7 +6,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use regex::Regex;
 
-use super::template::{text_of, to_json};
+use super::value::{self, text_of, to_json};
 use super::yaml::is_ambiguous_number;
 use crate::frame::Pattern;
 
@@ -52,7 +52,7 @@ pub fn flag(value: &Value) -> Result<bool, &'static str> {
 pub fn text(value: &Value) -> Result<String, &'static str> {
     match value.kind() {
         ValueKind::String | ValueKind::Number | ValueKind::Bool => Ok(text_of(value).into_owned()),
-        _ if super::template::integer(&text_of(value)).is_some() => Ok(value.to_string()),
+        _ if value::integer(&text_of(value)).is_some() => Ok(value.to_string()),
         _ => Err("text"),
     }
 }

@@ -7,8 +7,8 @@ use granit_parser::{Event, Marker, Parser, ScalarStyle, Span};
 use minijinja::Value;
 
 use super::error::{Checked, Position, ScenarioError};
-use super::template::integer;
 use super::text_file;
+use super::value::integer;
 
 pub const MAX_DEPTH: usize = 64;
 /// Values and bytes of text, with every alias expanded.

@@ -5,28 +5,27 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::cells::{Cells, each_cell};
+use super::env::{Env, each_variable};
 use super::looks::typed_credentials;
 use super::masker::{Masker, Source};
-use super::names::{SHORTEST, is_secret_name, looks_random};
+use super::names::{SHORTEST, looks_random};
 use super::{Private, process, results};
 use crate::result::Run;
-use crate::scenario::data::Table;
-use crate::scenario::template::Env;
 
 #[derive(Clone, Debug, Default)]
 pub struct Secrets {
     pub(crate) env: Arc<Env>,
     /// The credentials in params, steps and targets.
-    pub(super) values: Vec<String>,
-    pub(super) tables: Vec<Arc<Table>>,
+    values: Vec<String>,
+    tables: Vec<Arc<dyn Cells>>,
 }
 
 impl Secrets {
     /// From now on they are also masked in all that this process prints or stores.
-    pub fn new(env: &Arc<Env>, values: Vec<String>, tables: Vec<Arc<Table>>) -> Self {
-        let secrets = Self { env: env.clone(), values, tables };
-        process::add_settings(&secrets);
-        secrets
+    pub fn new(env: &Arc<Env>, values: Vec<String>, tables: Vec<Arc<dyn Cells>>) -> Self {
+        process::add_settings(env, &values, &tables);
+        Self { env: env.clone(), values, tables }
     }
 
     /// Masks what the scenario and the command line hold: `env` values, secret params, passwords.
@@ -80,20 +79,6 @@ impl Secrets {
         each_variable(&self.env, &mut offer);
         self.values.iter().for_each(|value| offer(Private::credential(value)));
     }
-}
-
-pub(super) fn each_variable(env: &Env, each: &mut dyn FnMut(Private)) {
-    for (name, text) in &env.read_so_far() {
-        each(Private { text, is_credential: is_secret_name(name) });
-        typed_credentials(text).for_each(|inner| each(Private::credential(inner)));
-    }
-}
-
-/// The cells of the columns that are named like a secret, or of the others.
-pub(super) fn each_cell(table: &Table, is_credential: bool, each: &mut dyn FnMut(Private)) {
-    let cells = table.cells_under(|column| is_secret_name(column) == is_credential);
-    let cells = cells.map(|text| Private { text, is_credential });
-    cells.filter(|cell| cell.is_worth_masking()).for_each(each);
 }
 
 /// What may be a credential in a target: its password, or else its user, and the parts of its

@@ -6,6 +6,8 @@
 //! - [`Secrets::mask_run`] masks a whole run as the engine finishes it.
 //! - [`mask_results`] and [`mask_printed`] mask what is about to be stored or printed.
 
+mod cells;
+mod env;
 mod index;
 mod known;
 mod looks;
@@ -16,6 +18,8 @@ mod process;
 mod readings;
 mod results;
 
+pub use self::cells::Cells;
+pub use self::env::Env;
 pub use self::known::{Secrets, in_url};
 pub use self::looks::{blank_credentials, typed_credentials};
 use self::masker::{Masker, Source};

@@ -4,7 +4,6 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::names::{SHORTEST, is_secret_name};
-use crate::scenario::template::text_of;
 
 /// No more are taken from one value, which may be a whole reply.
 const MAX_TEXTS: usize = 65_536;
@@ -66,9 +65,18 @@ fn gather(value: &Value, is_credential: bool, allowed: &mut usize, found: &mut V
             }
         }
         ValueKind::String | ValueKind::Number | ValueKind::Plain => {
-            let private = Private { text: &text_of(value), is_credential };
+            let private = Private { text: &as_sent(value), is_credential };
             found.extend(private.is_worth_masking().then(|| private.packed()));
         }
         _ => {}
+    }
+}
+
+/// Spells a string or a number as a template sends it, since that is what a server may repeat.
+fn as_sent(value: &Value) -> String {
+    match value.as_i64() {
+        _ if !value.is_number() => value.to_string(),
+        Some(whole) => whole.to_string(),
+        None => serde_json::to_string(value).unwrap_or_default(),
     }
 }

@@ -5,19 +5,18 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Weak};
 
 use indexmap::IndexSet;
 
-use super::known::{Secrets, each_cell, each_variable};
+use super::cells::{Cells, each_cell};
+use super::env::{Env, each_variable};
 use super::masker::{Masker, Source};
 use super::names::SHORTEST;
 use super::{Private, results};
 use crate::result::Results;
-use crate::scenario::data::Table;
-use crate::scenario::template::Env;
 
 #[derive(Default)]
 struct Known {
     environments: Vec<Arc<Env>>,
     values: IndexSet<String>,
-    tables: Vec<Weak<Table>>,
+    tables: Vec<Weak<dyn Cells>>,
     /// The credentials that the users of the latest run saved.
     saved: Vec<String>,
 }
@@ -27,7 +26,7 @@ fn known() -> MutexGuard<'static, Known> {
     KNOWN.lock().unwrap_or_else(|poisoned| poisoned.into_inner())
 }
 
-pub(super) fn add_settings(Secrets { env, values, tables }: &Secrets) {
+pub(super) fn add_settings(env: &Arc<Env>, values: &[String], tables: &[Arc<dyn Cells>]) {
     let known = &mut *known();
     // One that nothing else holds is of a plan that is gone.
     known.environments.retain(|old| !Arc::ptr_eq(old, env) && Arc::strong_count(old) > 1);

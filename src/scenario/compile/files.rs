@@ -10,7 +10,7 @@ use super::Compiler;
 use crate::scenario::data::{Columns, Table, text_of_file};
 use crate::scenario::error::Checked;
 use crate::scenario::fields::Fields;
-use crate::scenario::portable::Given;
+use crate::scenario::recipe::Given;
 use crate::scenario::step::Body;
 use crate::scenario::template::NoUser;
 use crate::scenario::units;

@@ -160,7 +160,7 @@ fn compile(
     compiler.check_destinations(top, choices, (&target, &more_targets), &groups)?;
 
     let values = credentials(top, params, target.url().into_iter().chain(&more_targets));
-    let tables = groups.iter().filter_map(|group| group.table.clone()).collect();
+    let tables = groups.iter().filter_map(|group| Some(group.table.clone()? as _)).collect();
     let secrets = Secrets::new(env, values, tables);
 
     let names = |measured: &[Measured]| measured.iter().map(|one| one.name.clone()).collect();

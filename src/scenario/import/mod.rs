@@ -6,11 +6,9 @@
 mod har;
 mod names;
 mod replies;
-mod requests;
 mod script;
 mod select;
-mod socketio;
-mod sockets;
+mod structured;
 mod text;
 mod timeline;
 mod values;

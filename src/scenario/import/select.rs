@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use regex::Regex;
 use url::{Host, Url};
 
+use super::LeftOut;
 use super::har::Entry;
-use super::{LeftOut, socketio};
 
 pub struct Kept<'a> {
     pub entry: &'a Entry<'a>,
@@ -48,7 +48,7 @@ fn why_not(entry: &Entry, url: &Url) -> Option<&'static str> {
     let method = entry.request.method.to_ascii_lowercase();
     let unanswered = entry.response.status.is_some_and(|status| status <= 0);
     Some(match () {
-        () if entry.is_websocket() || socketio::is_session(url) => return None,
+        () if entry.is_websocket() || is_socketio(url) => return None,
         () if is_static(entry, url) => "static files",
         () if entry.from_cache.is_some() => "requests that the browser's cache answered",
         () if !["get", "post", "put", "patch", "delete"].contains(&&*method) => {
@@ -109,4 +109,12 @@ pub fn own<'a>(entries: &'a [Entry], hosts: &[String], left_out: &mut LeftOut) -
         is_own
     });
     kept
+}
+
+pub fn query(url: &Url, name: &str) -> Option<String> {
+    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
+pub fn is_socketio(url: &Url) -> bool {
+    query(url, "EIO").is_some_and(|version| version == "4")
 }

@@ -5,41 +5,15 @@ use serde_json::Value;
 use super::LeftOut;
 use super::names::looks_like;
 use super::script::Script;
+use super::structured::MAX_KEY_BYTES;
 use super::text::escape;
 use super::timeline::Timeline;
 use crate::format::is_hidden;
 use crate::scenario::{self, yaml};
 
-/// The levels that a step's value may have, below those of the scenario around it.
-const MAX_DEPTH: usize = yaml::MAX_DEPTH - 12;
-/// YAML allows a key 1,024 characters, and one of these may take ten.
-pub const MAX_KEY_BYTES: usize = 100;
-/// More could be too many values for one scenario, and is kept as text.
-const MAX_STRUCTURED_BYTES: usize = 256 << 10;
 /// Room for the params, and for edits.
 const SPARE_BYTES: usize = 1 << 20;
 const INDENT: &str = "      ";
-
-/// JSON that the scenario can hold as a mapping or a list, and send as it was.
-pub fn structured(text: &str) -> Option<Value> {
-    let json = (text.len() <= MAX_STRUCTURED_BYTES).then(|| serde_json::from_str(text).ok())?;
-    json.filter(|json: &Value| (json.is_object() || json.is_array()) && is_faithful(json, 0))
-}
-
-fn is_faithful(value: &Value, depth: usize) -> bool {
-    let inner = |value| depth < MAX_DEPTH && is_faithful(value, depth + 1);
-    match value {
-        Value::Array(items) => items.iter().all(inner),
-        Value::Object(fields) => {
-            fields.iter().all(|(key, it)| key.len() <= MAX_KEY_BYTES && inner(it))
-        }
-        // A whole number past 64 bits has lost digits.
-        Value::Number(number) => {
-            !number.is_f64() || number.as_f64().is_some_and(|it| it.abs() < 1e18)
-        }
-        _ => true,
-    }
-}
 
 fn scalar(text: &str, out: &mut String) {
     if looks_like!(r"^[A-Za-z/$_][A-Za-z0-9_./$-]*( [A-Za-z0-9]+)*$|^[0-9.]+m?s$", text)

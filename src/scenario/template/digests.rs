@@ -7,7 +7,7 @@ use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER};
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Value};
 
-use super::functions::refuse;
+use super::arguments::refuse;
 use super::text_of;
 
 /// Decoded bytes as they are, and anything else as it reads in text.

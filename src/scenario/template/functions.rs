@@ -1,16 +1,15 @@
 //! The functions that templates can call, and their view of the environment.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::LazyLock;
 
-use indexmap::IndexMap;
-use minijinja::value::{Kwargs, Object};
-use minijinja::{Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
+use minijinja::value::Kwargs;
+use minijinja::{Environment, Error, State, UndefinedBehavior, Value};
 use percent_encoding::percent_encode;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_distr::{Pareto, Zipf};
 
+use super::arguments::{read, refuse};
 use super::expression::SCOPE;
 use super::{digests, identifiers, integer, jwt, text_of};
 use crate::scenario::{DELIVERY, units};
@@ -58,14 +57,6 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     });
     environment
 });
-
-pub(super) fn refuse(why: impl ToString) -> Error {
-    Error::new(ErrorKind::InvalidOperation, why.to_string())
-}
-
-pub(super) fn read<T>(value: &Value, reader: units::Reader<T>) -> Result<T, Error> {
-    reader(value).map_err(|wanted| refuse(format!("`{}` is not {wanted}", text_of(value))))
-}
 
 /// Jinja's own would round an integer of over 127 bits.
 fn int(
@@ -147,48 +138,4 @@ fn text(size: &Value) -> Result<String, Error> {
 
 fn seconds(duration: &Value) -> Result<f64, Error> {
     Ok(read(duration, units::duration)? as f64 / 1e6)
-}
-
-/// `env`. It remembers what was read, so that those values can be masked.
-#[derive(Debug, Default)]
-pub struct Env {
-    /// Another machine's variables, in place of this one's.
-    given: Option<IndexMap<String, String>>,
-    read: Mutex<IndexMap<String, String>>,
-    /// Whether a step reads it otherwise than as `env.NAME`, so that only the run will tell what.
-    pub is_open_ended: AtomicBool,
-}
-
-const KEY: &str = "key ";
-
-impl Env {
-    pub fn new(given: Option<IndexMap<String, String>>) -> Self {
-        Self { given, ..Self::default() }
-    }
-
-    /// Has a signing key masked like a variable, wherever it came from.
-    pub(super) fn remember_key(&self, key: &str) {
-        self.read.lock().expect("never poisoned").insert(format!("{KEY}{key}"), key.to_owned());
-    }
-
-    pub fn read_so_far(&self) -> IndexMap<String, String> {
-        self.read.lock().expect("never poisoned").clone()
-    }
-
-    /// Those that have been read, without the keys.
-    pub fn variables(&self) -> IndexMap<String, String> {
-        self.read_so_far().into_iter().filter(|(name, _)| !name.starts_with(KEY)).collect()
-    }
-}
-
-impl Object for Env {
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let name = key.as_str()?;
-        let value = match &self.given {
-            Some(given) => given.get(name)?.clone(),
-            None => std::env::var(name).ok()?,
-        };
-        self.read.lock().expect("never poisoned").insert(name.to_owned(), value.clone());
-        Some(value.into())
-    }
 }

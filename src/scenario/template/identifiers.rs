@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use minijinja::{Error, Value};
 
-use super::functions::{read, refuse};
+use super::arguments::{read, refuse};
 use super::text_of;
 use crate::scenario::units;
 

@@ -13,8 +13,8 @@ use minijinja::{Error, Value};
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
+use super::arguments::refuse;
 use super::expression::holds_undefined;
-use super::functions::refuse;
 use super::{digests, identifiers, json_text, text_of};
 
 enum PrivateKey {

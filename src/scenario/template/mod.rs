@@ -1,14 +1,13 @@
 //! Templates: values with Jinja expressions in `{{ }}`, parsed once and rendered per user.
 
+mod arguments;
 mod calls;
 mod digests;
 mod expression;
 mod functions;
 mod identifiers;
-mod json;
 mod jwt;
 mod keys;
-mod packed;
 mod parse;
 
 use std::borrow::Cow;
@@ -18,13 +17,12 @@ use minijinja::value::ValueKind;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 pub use expression::{Expression, Input, NoUser, Scope};
-pub use functions::Env;
-use json::{Json, NOT_TEXT, json_text};
-pub use json::{from_json, integer, to_json};
-pub use packed::Packed;
 pub use parse::Names;
 
 use super::units::Reader;
+use super::value::{Json, NOT_TEXT, json_text};
+pub use super::value::{Packed, from_json, integer, text_of, to_json};
+pub use crate::secrets::Env;
 use crate::secrets::URL_UNSAFE;
 
 /// Why a template could not be rendered.
@@ -44,15 +42,6 @@ pub enum Template {
 pub enum Part {
     Literal(String),
     Value(Template),
-}
-
-/// A value as it reads inside text: `true`, `5` for `5.0`, and JSON for a list or a mapping.
-pub fn text_of(value: &Value) -> Cow<'_, str> {
-    match (value.as_str(), value.as_i64()) {
-        (Some(text), _) => text.into(),
-        (_, Some(whole)) if value.is_number() => whole.to_string().into(),
-        _ => json_text(value).unwrap_or_else(|_| to_json(value).to_string()).into(),
-    }
 }
 
 /// Like [`text_of`], for what is sent: bytes are refused, since no text would be the same bytes.

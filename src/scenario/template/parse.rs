@@ -9,13 +9,13 @@ use minijinja::value::Object;
 use regex::Regex;
 
 use super::expression::{Expression, Input, NoUser, explain};
-use super::functions::{ENVIRONMENT, Env, VARYING};
+use super::functions::{ENVIRONMENT, VARYING};
 use super::{Part, Template, calls, keys};
 use crate::scenario::DELIVERY;
 use crate::scenario::data::Table;
 use crate::scenario::error::{Checked, Position, ScenarioError};
 use crate::scenario::yaml::{self, Node, Shape};
-use crate::secrets;
+use crate::secrets::{self, Env};
 
 /// Each nests the expression one deeper, and the compiler recurses.
 const MAX_OPERATORS: usize = 500;

@@ -188,3 +188,11 @@ fn a_token_that_cannot_be_signed_says_why() {
         assert!(error.contains(words), "{expression}: {error}");
     }
 }
+
+#[test]
+fn masking_looks_for_a_value_as_a_template_spells_it() {
+    for json in [r#""a \"b\"""#, "-12", "5.0", "0.25", "1e300", &"9".repeat(30), &"9".repeat(50)] {
+        let value = from_json(json).unwrap();
+        assert_eq!(crate::secrets::values_in(&value, true), [text_of(&value)]);
+    }
+}

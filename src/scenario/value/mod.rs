@@ -1,5 +1,8 @@
 //! Values to and from JSON, with every digit of an integer kept.
 
+mod packed;
+
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
@@ -9,8 +12,7 @@ use minijinja::value::{DynObject, Object, ValueKind};
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::Rendered;
-use super::packed::Packed;
+pub use self::packed::Packed;
 use crate::frame::json::{self, MAX_DEPTH};
 
 pub const NOT_TEXT: &str = "these bytes are not text; spell them with `| hex` or `| b64encode`";
@@ -51,7 +53,7 @@ pub fn from_json(text: &str) -> Option<Value> {
 }
 
 /// Reads valid JSON that is nested no more than `depth` deep.
-pub(super) fn read(text: &str, depth: usize) -> Option<Value> {
+fn read(text: &str, depth: usize) -> Option<Value> {
     if !text.starts_with(['[', '{']) {
         return integer(text).or_else(|| serde_json::from_str(text).ok());
     }
@@ -89,8 +91,17 @@ impl Serialize for Json {
     }
 }
 
-pub fn json_text(value: &Value) -> Rendered<String> {
+pub fn json_text(value: &Value) -> Result<String, String> {
     serde_json::to_string(&Json(value.clone())).map_err(|error| error.to_string())
+}
+
+/// A value as it reads inside text: `true`, `5` for `5.0`, and JSON for a list or a mapping.
+pub fn text_of(value: &Value) -> Cow<'_, str> {
+    match (value.as_str(), value.as_i64()) {
+        (Some(text), _) => text.into(),
+        (_, Some(whole)) if value.is_number() => whole.to_string().into(),
+        _ => json_text(value).unwrap_or_else(|_| to_json(value).to_string()).into(),
+    }
 }
 
 /// As a tree, in which an integer of over 64 bits can only be a string of its digits.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ObjectRepr};
 
-use super::json::read;
+use super::read;
 use crate::frame::JsonPath;
 use crate::frame::json::{self, MAX_DEPTH};
 

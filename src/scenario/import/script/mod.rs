@@ -1,13 +1,16 @@
 //! The recording's events as steps, with the pauses between them.
 
+mod requests;
+mod sockets;
+
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 use url::Url;
 
+use self::sockets::{Kind, Seat};
 use super::replies::Reply;
-use super::sockets::{Kind, Seat};
 use super::timeline::{SocketId, Timeline, What};
 use super::values::Values;
 

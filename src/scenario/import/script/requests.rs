@@ -5,14 +5,14 @@ use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
 use url::{Url, form_urlencoded};
 
-use super::har::{Entry, Request};
-use super::names::{self, looks_like};
-use super::replies::set_cookies;
-use super::script::{Role, Script, duration};
-use super::select::Kept;
-use super::text::{Text, escape};
-use super::timeline::origin;
-use super::write::{MAX_KEY_BYTES, structured};
+use super::{Role, Script, duration};
+use crate::scenario::import::har::{Entry, Request};
+use crate::scenario::import::names::{self, looks_like};
+use crate::scenario::import::replies::set_cookies;
+use crate::scenario::import::select::Kept;
+use crate::scenario::import::structured::{MAX_KEY_BYTES, structured};
+use crate::scenario::import::text::{Text, escape};
+use crate::scenario::import::timeline::origin;
 
 /// A recorded reply that took longer gets a timeout of its own.
 const SLOW_MS: f64 = 5000.0;

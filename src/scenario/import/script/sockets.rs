@@ -2,12 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::names::{self, looks_like};
-use super::script::{Role, Script};
-use super::socketio::OWN_QUERY;
-use super::text::escape;
-use super::timeline::SocketId;
-use super::write::structured;
+use super::{Role, Script};
+use crate::scenario::import::names::{self, looks_like};
+use crate::scenario::import::structured::structured;
+use crate::scenario::import::text::escape;
+use crate::scenario::import::timeline::OWN_QUERY;
+use crate::scenario::import::timeline::SocketId;
 
 /// As many as a user may have.
 const MAX_SEATS: usize = 256;

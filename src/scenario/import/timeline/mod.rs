@@ -1,13 +1,16 @@
 //! Requests, connections and frames in one order of time.
 
+mod socketio;
+
 use std::borrow::Cow;
 
 use indexmap::IndexMap;
 use url::{Position, Url};
 
+pub use self::socketio::OWN_QUERY;
+use super::LeftOut;
 use super::har::{BINARY, Entry, Message, TEXT};
-use super::select::Kept;
-use super::{LeftOut, socketio};
+use super::select::{Kept, is_socketio};
 
 /// An index into [`Timeline::sockets`].
 pub type SocketId = usize;
@@ -76,8 +79,7 @@ impl Entry<'_> {
 
 impl<'a> Timeline<'a> {
     pub fn of(kept: Vec<Kept<'a>>, left_out: &mut LeftOut) -> Self {
-        let (sessions, rest): (Vec<_>, _) =
-            kept.into_iter().partition(|it| socketio::is_session(&it.url));
+        let (sessions, rest): (Vec<_>, _) = kept.into_iter().partition(|it| is_socketio(&it.url));
         let mut timeline = Self::default();
         socketio::add(&mut timeline, &sessions, left_out);
         timeline.is_socketio = !timeline.sockets.is_empty();

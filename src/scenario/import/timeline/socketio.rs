@@ -5,26 +5,17 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Map, Value};
-use url::Url;
 
-use super::LeftOut;
-use super::har::BINARY;
-use super::select::Kept;
-use super::timeline::{Timeline, What};
-use super::write::structured;
+use super::{Timeline, What};
 use crate::frame::json;
 use crate::protocol::socketio_offset;
+use crate::scenario::import::LeftOut;
+use crate::scenario::import::har::BINARY;
+use crate::scenario::import::select::{Kept, query};
+use crate::scenario::import::structured::structured;
 
 /// What the protocol adds to a URL by itself.
 pub const OWN_QUERY: [&str; 5] = ["EIO", "transport", "sid", "t", "b64"];
-
-fn query(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
-}
-
-pub fn is_session(url: &Url) -> bool {
-    query(url, "EIO").is_some_and(|version| version == "4")
-}
 
 /// Its time, whether it was sent, and its text.
 type Packet = (f64, bool, String);

@@ -1,0 +1,31 @@
+//! The inputs of a plan, kept so that a worker can make the same plan again.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::Scenario;
+use crate::result::Params;
+
+/// What a plan was made from.
+#[derive(Debug, Default)]
+pub struct Recipe {
+    pub(super) scenario: Arc<Scenario>,
+    pub(super) set: Vec<(String, String)>,
+    /// The swept param, with this plan's value.
+    pub(super) point: Option<(String, String)>,
+    /// The data files of every variant.
+    pub files: Vec<PathBuf>,
+    pub(super) varied: Params,
+}
+
+/// All that planning reads from outside the scenario, in place of this machine's own.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Given {
+    pub(super) files: HashMap<PathBuf, String>,
+    pub(super) env: IndexMap<String, String>,
+    pub(super) varied: Params,
+}
