@@ -37,8 +37,8 @@ impl Failure {
     }
 }
 
-/// The start of what a server sent, for a message. It is masked later, and then cut again. The dots
-/// tell masking that a secret may have been cut here.
+/// The start of what a server sent, for use in an error message. The message is later masked and
+/// shortened further. The ellipsis tells the masker that a secret may have been cut off here.
 pub fn excerpt(bytes: &[u8]) -> String {
     const MAX_BYTES: usize = 8192;
     let start = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES)]);

@@ -1,4 +1,4 @@
-//! Numbers and values as people read them.
+//! Formats numbers and values for people to read.
 
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ pub fn duration(us: u64) -> String {
     }
 }
 
-/// Exact, with thousands set apart: "1,000,000".
+/// An exact count with thousands separators: "1,000,000".
 pub fn count(n: u64) -> String {
     match n {
         0..1000 => n.to_string(),
@@ -31,7 +31,7 @@ pub fn bytes(n: u64) -> String {
     scaled(n as f64, &["B", "KB", "MB", "GB", "TB"])
 }
 
-/// Whole from 100 up, and three significant digits below.
+/// Rounds to a whole number from 100 up, and to three significant digits below that.
 pub fn number(value: f64) -> String {
     if value < 0.0 {
         return format!("-{}", number(-value));
@@ -68,7 +68,8 @@ pub fn place(variant: &str, sweep: Option<&str>, params: &Params) -> String {
     swept(sweep, params).map_or(variant.to_owned(), |at| format!("{variant} at {at}"))
 }
 
-/// Whether it could move a cursor, reorder a line or break a document.
+/// Whether a character is unsafe to print, because it could move the cursor, reorder a line or
+/// break a document.
 pub fn is_hidden(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

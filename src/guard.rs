@@ -7,7 +7,9 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
-/// Reads orders until its stdin closes, as it does however we end, and carries out the last.
+/// The guard's shell script. It reads orders until its stdin closes, which happens however this
+/// process ends. Each order is a process group and a grace period in tenths of a second, and only
+/// the last is carried out.
 const SCRIPT: &str = r#"
 while read -r id wait; do group=$id tenths=$wait; done
 while [ "${tenths:-0}" -gt 0 ] && kill -s 0 -- "-$group"; do sleep 0.1; tenths=$((tenths - 1)); done
@@ -15,7 +17,8 @@ while [ "${tenths:-0}" -gt 0 ] && kill -s 0 -- "-$group"; do sleep 0.1; tenths=$
 [ -z "$1" ] || rm -rf -- "$1"
 "#;
 
-/// It acts when it is dropped. On a system with no shell it does nothing.
+/// A shell process that does the clean-up once this value is dropped. On a system with no shell it
+/// does nothing.
 pub struct Guard {
     shell: Option<Child>,
     group: Option<u32>,
@@ -25,18 +28,19 @@ impl Guard {
     pub fn new(folder: Option<&Path>) -> Self {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", SCRIPT, "chatstorm-guard"]).args(folder);
-        // In its own group, it is spared whatever kills ours.
+        // The shell gets its own process group, so that a signal to our group does not kill it.
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         Self { shell: shell.spawn().ok(), group: None }
     }
 
-    /// `leader` leads a process group, which gets `grace` to end by itself.
+    /// Guards the process group that `leader` leads. At clean-up, the group gets `grace` to end by
+    /// itself before it is killed.
     pub async fn watch(&mut self, leader: &Child, grace: Duration) {
         self.group = leader.id();
         self.order(grace).await;
     }
 
-    /// Allows no grace, and waits until it has acted.
+    /// Cleans up at once, with no grace period, and waits until that is done.
     pub async fn act_now(mut self) {
         self.order(Duration::ZERO).await;
         if let Some(shell) = &mut self.shell {
@@ -44,7 +48,7 @@ impl Guard {
         }
     }
 
-    /// Leaves alone whatever the group still holds.
+    /// Stops guarding the group, so that its remaining processes are left running.
     pub async fn release(mut self) {
         self.group = None;
         self.order(Duration::ZERO).await;
@@ -53,7 +57,7 @@ impl Guard {
     async fn order(&mut self, grace: Duration) {
         let words = self.group.map(|group| format!("{group} {}", grace.as_millis() / 100));
         if let Some(orders) = self.shell.as_mut().and_then(|shell| shell.stdin.as_mut()) {
-            // This fails only if somebody has killed it.
+            // This fails only if somebody has killed the shell.
             let _ = orders.write_all((words.unwrap_or_default() + "\n").as_bytes()).await;
         }
     }

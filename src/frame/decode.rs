@@ -13,21 +13,21 @@ use super::json;
 use crate::failure::Failure;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b, 0x08];
-/// Bounds what a compression bomb can cost.
+/// Limits the memory that a decompression bomb can take.
 const MAX_INFLATED_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Decode {
     Base64,
-    /// As bytes, or in base64, which is how gzip travels inside text.
+    /// Gzip, either as raw bytes or in base64, which is how it travels inside text.
     Gzip,
 }
 
 impl Decode {
-    /// As a scenario spells them.
+    /// Each variant with its name in scenarios.
     pub const NAMED: [(&str, Self); 2] = [("base64", Self::Base64), ("gzip", Self::Gzip)];
 
-    /// A quick look at whether `bytes` could hold a stamp under any of them.
+    /// A quick check of whether `bytes` could hold a stamp in any of these encodings.
     pub fn may_be_in(bytes: &[u8]) -> bool {
         const STAMP_IN_BASE64: usize = 64;
         let mut runs =
@@ -36,7 +36,7 @@ impl Decode {
     }
 }
 
-/// Unwraps the payloads of one frame, which share one allowance.
+/// Decodes the payloads of one frame, with one limit on their total decompressed size.
 pub struct Unwrapper {
     decode: Decode,
     allowed_bytes: Cell<u64>,
@@ -47,7 +47,7 @@ impl Unwrapper {
         Self { decode, allowed_bytes: Cell::new(MAX_INFLATED_BYTES + 1) }
     }
 
-    /// Whether all that it was given could be looked at.
+    /// Fails if the size limit was reached, so that some payload was not fully decoded.
     pub fn outcome(&self) -> Result<(), Failure> {
         match self.allowed_bytes.get() {
             0 => Err(Failure::protocol("a frame's gzip inflates to over 16 MiB")),
@@ -99,7 +99,7 @@ impl Unwrapper {
     }
 }
 
-/// Every string of valid JSON, but for the keys.
+/// Every string in a valid JSON text, except the keys.
 fn string_values(mut rest: &str) -> impl Iterator<Item = Cow<'_, str>> {
     let next = move || {
         let from_quote = &rest[rest.find('"')?..];
@@ -110,7 +110,7 @@ fn string_values(mut rest: &str) -> impl Iterator<Item = Cow<'_, str>> {
     std::iter::from_fn(next).flatten()
 }
 
-/// Either alphabet, padded or not, wrapped or not.
+/// Decodes base64 in either alphabet, with or without padding and line breaks.
 fn base64(bytes: &[u8]) -> Option<Vec<u8>> {
     static ANY: std::sync::LazyLock<data_encoding::Encoding> = std::sync::LazyLock::new(|| {
         let mut spec = BASE64_NOPAD.specification();

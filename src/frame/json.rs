@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-/// How far down anything that recurses will go.
+/// The deepest nesting that recursive functions will follow.
 pub const MAX_DEPTH: usize = 128;
 
 #[derive(Deserialize)]
@@ -39,7 +39,8 @@ pub fn field<'a>(json: &'a str, name: &str) -> Option<&'a str> {
         }
     }
 
-    // Asking first saves building serde's error for every frame that is not an object.
+    // Checking first avoids the cost of building serde's error for every frame that is not an
+    // object.
     if !json.trim_start().starts_with('{') {
         return None;
     }
@@ -61,7 +62,7 @@ pub fn first_value(text: &str) -> Option<&str> {
 pub fn children(json: &str) -> impl Iterator<Item = (Option<&str>, &str)> {
     let has_keys = json.starts_with('{');
     let mut rest = if has_keys || json.starts_with('[') { json } else { "" };
-    // What is left always starts with a bracket, a comma or a colon.
+    // At this point `rest` always starts with a bracket, a comma or a colon.
     let mut next = move || {
         let after = rest.strip_prefix(['[', '{', ',', ':'])?.trim_ascii_start();
         let value = first_value(Some(after).filter(|it| !it.starts_with([']', '}']))?)?;
@@ -128,7 +129,8 @@ fn compare_within(left: &str, right: &str, depth: usize) -> Option<Ordering> {
     is_equal.then_some(Ordering::Equal)
 }
 
-/// Whole numbers are compared by their digits: long ids differ where their floats do not.
+/// Compares integers by their digits, because two long ids can differ and still round to the same
+/// float.
 fn compare_numbers(left: &str, right: &str) -> Option<Ordering> {
     let rough = left.parse::<f64>().ok()?.partial_cmp(&right.parse().ok()?)?;
     if rough.is_ne() || !is_integer(left) || !is_integer(right) || left.len() < 3 {
@@ -156,7 +158,7 @@ pub fn after_string(json: &str) -> Option<&str> {
     }
 }
 
-/// A whole number, also as `7.0` or `"7"`, or an array's length.
+/// Reads a count: a whole number, which may be written as `7.0` or `"7"`, or an array's length.
 pub fn count(json: &str) -> Option<i64> {
     if json.starts_with('[') {
         return serde_json::from_str::<Vec<IgnoredAny>>(json).ok().map(|items| items.len() as i64);

@@ -17,14 +17,14 @@ pub use pattern::Pattern;
 pub struct Content<'a> {
     /// The event's name, in a protocol that has them.
     pub event: Option<Cow<'a, str>>,
-    /// May turn out not to be JSON.
+    /// The payload. It is not checked, so it may not be valid JSON.
     pub json: Cow<'a, str>,
 }
 
-/// Takes a protocol's wrapping off. It runs only when a step looks at a frame's fields.
+/// Removes a protocol's wrapping. It runs only when a step looks at a frame's fields.
 pub type Unwrap = for<'a> fn(&'a str) -> Option<Content<'a>>;
 
-/// The same, for a wrapping that is not text.
+/// Like [`Unwrap`], for a binary wrapping.
 pub type UnwrapBytes = for<'a> fn(&'a [u8]) -> Option<Content<'a>>;
 
 #[derive(Clone, Copy)]
@@ -35,16 +35,17 @@ enum Wrapping {
 
 pub struct Frame<'a> {
     pub bytes: &'a [u8],
-    /// It answers a step, so no `expect` takes it, and it is no echo of what that step sent.
+    /// Whether the frame is the reply to a step. If so, no `expect` takes it, and it does not count
+    /// as an echo of what the step sent.
     pub is_acknowledgement: bool,
     wrapping: Wrapping,
-    /// For a line of another frame, that frame's event.
+    /// If this frame is one line of a batch, the event name of the whole batch.
     event: Option<&'a str>,
     content: OnceCell<Option<Content<'a>>>,
 }
 
 impl<'a> Frame<'a> {
-    /// No text has this byte. A protocol puts it between a frame's text and its attachments.
+    /// Separates a frame's text from its binary attachments. This byte never occurs in UTF-8.
     pub const END_OF_TEXT: u8 = 0xff;
 
     #[inline]

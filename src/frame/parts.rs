@@ -1,4 +1,4 @@
-//! The parts of a text that holds several messages in its lists.
+//! Splits a text that holds several messages, such as a JSON list, into its separate values.
 
 use std::hash::BuildHasher;
 
@@ -9,7 +9,8 @@ use super::json;
 /// Anything nested deeper is one part.
 const MAX_DEPTH: usize = 32;
 
-/// A JSON path without its list indices. Two parts of one shape are items of the same list.
+/// A hash of a JSON path without its list indices. Two values with the same shape come from items
+/// of the same list.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shape(u64);
 

@@ -26,7 +26,7 @@ impl Pattern {
                         event.is_some_and(|event| wanted == event) || has(json, name, wanted)
                     })
                 };
-                // An event with no data has no line, but it still has a name.
+                // An event with no data has no lines, but a pattern can still match its name.
                 json::lines(&content.json).any(has_all) || has_all("")
             }),
         }
@@ -47,12 +47,13 @@ fn fits(json: &str, wanted: &Value) -> bool {
             let next_fits = |wanted| found.next().is_some_and(|(_, item)| fits(item, wanted));
             json.starts_with('[') && wanted.iter().all(next_fits) && found.next().is_none()
         }
-        // A pattern holds an integer of over 64 bits as its digits.
+        // A pattern stores an integer of over 64 bits as a string of its digits.
         Value::String(wanted) if json == wanted => {
             json::is_integer(json) && json.parse::<Number>().ok().is_none_or(|it| it.is_f64())
         }
         Value::String(wanted) => json::text(json).is_some_and(|found| found == *wanted),
-        // Whole numbers are compared as such: 64-bit ids differ where their floats do not.
+        // Integers are compared exactly, because two 64-bit ids can differ and still round to the
+        // same float.
         Value::Number(wanted) => json.parse::<Number>().is_ok_and(|found| {
             let has_fraction = wanted.is_f64() || !json::is_integer(json);
             found == *wanted || has_fraction && found.as_f64() == wanted.as_f64()

@@ -39,7 +39,8 @@ pub fn prepare() {
 
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        // Each fails only where the program has set its own, which serves as well.
+        // Each call fails only if the program has set its own handler or logger, which works just
+        // as well.
         let _ = ctrlc::set_handler(|| {});
         let _ = log::set_logger(&Silence);
     });
@@ -73,7 +74,8 @@ impl Attacks {
     /// Stops any attack that an interrupted run has left going, and adds what only Goose knows.
     pub async fn finish(self, run: &mut Run, plan: &Plan) -> Result<()> {
         for attack in self.0 {
-            // Each attack clears the switch as it starts and ends, so once may not be enough.
+            // An attack resets the kill switch when it starts and ends, so triggering it once may
+            // not be enough.
             for _ in 0..200 {
                 if attack.is_finished() {
                     break;
@@ -84,7 +86,7 @@ impl Attacks {
             if !run.notes.iter().any(|note| note == NOTE) {
                 run.notes.push(NOTE.to_owned());
             }
-            // One that is stuck in a request is left to end with the process.
+            // An attack that is stuck in a request is left to end with the process.
             if !attack.is_finished() {
                 continue;
             }

@@ -23,15 +23,15 @@ pub(super) struct Inner {
     pub remote: Remote,
     pub group: Arc<Group>,
     pub index: u64,
-    /// Whether an action has failed in this transaction, and so has been counted.
+    /// Whether an action has failed in this transaction. Its error has then been counted already.
     pub has_failed: AtomicBool,
 }
 
 impl Chat {
-    /// That of the user whose transaction is running.
+    /// Returns the handle of the user whose transaction is running.
     ///
     /// # Panics
-    /// Outside a transaction of a scenario that was registered with a [`Test`](super::Test).
+    /// Panics outside a transaction of a scenario that was registered with a [`Test`](super::Test).
     pub fn current() -> Self {
         CURRENT.with(Self::clone)
     }

@@ -1,8 +1,8 @@
 //! Scenarios that need code, written with [Goose](https://book.goose.rs).
 //!
-//! Given a [`Test`], [`main_with`](crate::cli::main_with) lends a binary of your own the whole
-//! command line, with its scenario among the bundled ones. A transaction reaches its user's audited chat connection
-//! through [`Chat`].
+//! Pass a [`Test`] to [`main_with`](crate::cli::main_with), and your own binary gets the whole
+//! chatstorm command line, with your scenario among the bundled ones. A transaction reaches its
+//! user's audited chat connection through [`Chat`].
 
 mod attack;
 mod chat;
@@ -31,7 +31,7 @@ pub mod prelude {
 type Configure = Box<dyn Fn(GooseAttack) -> Result<GooseAttack, GooseError> + Send + Sync>;
 type Inspect = Box<dyn Fn(&GooseMetrics) + Send + Sync>;
 
-/// That of the running binary, if it is not chatstorm's own.
+/// The test that a user's binary has registered. It is unset in chatstorm's own binary.
 static OWN: OnceLock<Test> = OnceLock::new();
 
 pub struct Test {
@@ -45,7 +45,8 @@ pub struct Test {
 }
 
 impl Test {
-    /// `name` is what `run` and `list` call it. It has the params `users`, `ramp` and `duration`.
+    /// Creates a test that `run` and `list` know as `name`. It has the params `users`, `ramp` and
+    /// `duration`.
     pub fn new(name: &str) -> Self {
         Self {
             name: name.to_owned(),
@@ -58,7 +59,8 @@ impl Test {
         }
     }
 
-    /// With a scenario file of its own, in which a group's `goose` key names the Goose scenarios.
+    /// Creates a test from a scenario file's text, in which a group's `goose` key names the Goose
+    /// scenarios.
     pub fn with_yaml(name: &str, yaml: &str) -> Self {
         Self { yaml: Some(yaml.to_owned()), ..Self::new(name) }
     }
@@ -68,20 +70,23 @@ impl Test {
         self
     }
 
-    /// A gate, for a test with no scenario file. It may use `http`, and each [`Self::latency`].
+    /// Adds a gate to a test that has no scenario file. The rule may use `http`, and any name given
+    /// to [`Self::latency`].
     pub fn gate(mut self, rule: &str) -> Self {
         assert!(self.yaml.is_none(), "this test has a scenario file: put its gates there");
         self.gates.push(rule.to_owned());
         self
     }
 
-    /// The name of a Goose request, so that gates, which are checked before the run, may use it.
+    /// Declares the name of a Goose request so that gates may use it. This is needed because gates
+    /// are checked before the run.
     pub fn latency(mut self, name: &str) -> Self {
         self.latencies.push(name.to_owned());
         self
     }
 
-    /// For `test_start`, a scheduler, a client builder or a default. It is called for each run.
+    /// Sets a function that adjusts the `GooseAttack` of each run: for `test_start`, a scheduler, a
+    /// client builder or a default.
     pub fn configure(
         self,
         configure: impl Fn(GooseAttack) -> Result<GooseAttack, GooseError> + Send + Sync + 'static,
@@ -89,12 +94,12 @@ impl Test {
         Self { configure: Some(Box::new(configure)), ..self }
     }
 
-    /// Is given Goose's own metrics after each attack.
+    /// Sets a function that is given Goose's own metrics after each attack.
     pub fn inspect(self, inspect: impl Fn(&GooseMetrics) + Send + Sync + 'static) -> Self {
         Self { inspect: Some(Box::new(inspect)), ..self }
     }
 
-    /// Makes its scenarios known to the command line.
+    /// Makes this test's scenarios known to the command line.
     pub(crate) fn register(self) {
         crate::scenario::bundle(
             &self.name,
@@ -131,7 +136,7 @@ fn find(names: &[String]) -> Result<Vec<Scenario>> {
     names.iter().map(find).collect()
 }
 
-/// Whether this program has every Goose scenario that the plan names.
+/// Fails unless this program has every Goose scenario that the plan names.
 pub fn check(plan: &Plan) -> Result<()> {
     plan.groups
         .iter()

@@ -1,4 +1,4 @@
-//! What a Goose request is called in a result, and its errors without its secrets.
+//! Names Goose requests in a result, and masks the secrets in their errors.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,7 @@ use crate::secrets::{self, is_secret_name, looks_random};
 use crate::verdict::RESERVED;
 
 pub struct Names {
-    /// Those that the scenario lists under `latencies`.
+    /// The request names that the scenario lists under `latencies`.
     pub declared: Vec<String>,
     /// All of the plan's latencies.
     pub latencies: Vec<String>,
@@ -38,7 +38,7 @@ impl Names {
         }
     }
 
-    /// Whether its samples would be mixed with, or taken for, those of something else.
+    /// Whether another figure has this name, so that the two would be mixed up.
     fn is_taken(&self, name: &str) -> bool {
         let kind =
             ["_first", "_last"].iter().find_map(|end| name.strip_suffix(end)).unwrap_or(name);
@@ -46,8 +46,9 @@ impl Names {
     }
 }
 
-/// Goose calls a request that has no name by its path, in which any part may be a token. One
-/// plain word, as in `get_named("/item", "item")`, is taken for a name.
+/// Whether the request has no name of its own. Goose then uses its path as the name, and any part
+/// of a path may be a token. One plain word, as in `get_named("/item", "item")`, counts as a real
+/// name.
 fn is_unnamed(request: &GooseRequestMetric) -> bool {
     let name = &*request.name;
     if !name.contains(['/', '?']) && !looks_random(name.as_bytes()) {
@@ -60,7 +61,8 @@ fn is_unnamed(request: &GooseRequestMetric) -> bool {
         || name.contains("://")
 }
 
-/// Goose's words for an error quote the path or the URL, and the code's own may quote a reply.
+/// Masks an error message. Goose's messages quote the path or the URL, and those of the user's code
+/// may quote a reply.
 pub fn mask(words: &str, requests: &[GooseRequestMetric]) -> String {
     static PATH: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"(https?://[^/ ]+/)[^ )"]+"#).expect("valid"));

@@ -41,8 +41,8 @@ async fn serve_a_room(user: &mut GooseUser) -> TransactionResult {
     Ok(())
 }
 
-/// The last few new rooms, the longest waiting first. The list starts with the new rooms, latest
-/// post first, so these are on the page where they run out.
+/// Returns the last few new rooms, the longest waiting first. The list starts with the new rooms,
+/// latest post first, so these are on the last page that has any.
 async fn longest_waiting(user: &mut GooseUser) -> Result<Vec<u64>, Box<TransactionError>> {
     let mut waiting = Vec::new();
     for page in 0.. {
@@ -74,7 +74,7 @@ async fn open_room(user: &mut GooseUser, room: u64) -> TransactionResult {
     Ok(())
 }
 
-/// Returns false if the room was no longer at `from`.
+/// Changes a room's status. Returns false if its status was no longer `from`.
 async fn move_room(
     user: &mut GooseUser,
     room: u64,

@@ -1,5 +1,5 @@
-//! Hears each request of a transaction. Goose's own totals would not do: they have no timeline, and
-//! they time failed requests along with the rest, so that fast errors improve a percentile.
+//! Records each request of a Goose transaction. Goose's own totals are not enough: they have no
+//! timeline, and they include failed requests, so fast errors would improve a percentile.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
@@ -20,12 +20,13 @@ use crate::failure::Failure;
 use crate::result::{ErrorKind, Precision, Samples};
 use crate::transport::io_failure;
 
-/// Code may put an id in a request's name. Those past this many count only under `http`.
+/// The most request names that get their own latency, since code may put an id in a name. Further
+/// names count only under `http`.
 const MAX_NAMES: usize = 50;
 
 /// What one attack's transactions share.
 pub struct Tap {
-    /// By Goose's user index, with whether each has finished its group's `steps`.
+    /// The users by Goose's index, each with whether it has finished its group's `steps`.
     pub users: Vec<(Chat, tokio::sync::OnceCell<()>)>,
     pub names: Names,
     /// The targets, among which the users are spread.
@@ -53,7 +54,8 @@ impl Tap {
         }
         set_up.get_or_init(async || drop(chat.0.remote.run(Arc::from([]), ().into()).await)).await;
         if chat.0.remote.is_gone() {
-            // Its steps have failed, so it sends no more load; Goose has no way to end one user.
+            // This user's steps failed, so it must send no more load. Goose cannot stop a single
+            // user, so it idles.
             tokio::time::sleep(Duration::from_millis(100)).await;
             return Ok(());
         }
@@ -79,7 +81,8 @@ impl Tap {
             }
         }
         for metric in metrics.drain() {
-            // What `set_success` and `set_failure` said of an earlier request.
+            // Apply the corrections that `set_success` and `set_failure` made to an earlier
+            // request.
             if let GooseMetric::Request(update) = &metric {
                 let identity = |request: &GooseRequestMetric| {
                     (request.elapsed, request.response_time_micros())
@@ -139,7 +142,7 @@ impl Tap {
     }
 }
 
-/// Goose keeps only an error's words.
+/// Classifies a failed request by its error message, which is all that Goose keeps.
 fn failure(request: &GooseRequestMetric) -> Failure {
     let words = &request.error;
     let shortages =

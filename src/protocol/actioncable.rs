@@ -18,21 +18,23 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 
 /// How often Rails pings.
 const HEARTBEAT_US: u64 = 3_000_000;
-/// A shorter text could well be in another user's message too.
+/// Only a text this long can confirm an action. A shorter one could be in another user's message
+/// too.
 const TELLING_BYTES: usize = 32;
 
 struct ActionCable {
-    /// The latest last.
+    /// In the order in which they were made.
     subscriptions: Vec<Subscription>,
     heartbeat: Heartbeat,
     is_welcome: bool,
     unconfirmed: Option<Box<Action>>,
 }
 
-/// The last action, while Rails may not have got to it.
+/// The last action sent, kept while Rails may not have run it yet.
 struct Action {
     until_us: u64,
-    /// Its longest text. A message that repeats this shows that the action has run.
+    /// The longest string in the action's data. A message that repeats it shows that the action has
+    /// run.
     text: Option<String>,
 }
 
@@ -56,7 +58,7 @@ fn longest_text(value: &Value) -> &str {
 struct Subscription {
     channel: Box<str>,
     identifier: Box<str>,
-    /// The request that waits for its confirmation.
+    /// The id of the request that is waiting for this subscription to be confirmed.
     awaited: Option<u64>,
 }
 
@@ -78,14 +80,14 @@ fn unwrap(text: &str) -> Option<Content<'_>> {
     Some(Content { event: None, json: json::field(text, "message")?.into() })
 }
 
-/// Whether it starts as Rails and AnyCable start a channel's message.
+/// A fast check: whether the text starts the way that Rails and AnyCable start a channel's message.
 #[inline]
 fn is_plainly_a_message(text: &str) -> bool {
     let after = text.strip_prefix(r#"{"identifier":"#).and_then(json::after_string);
     after.is_some_and(|rest| rest.starts_with(r#","message":"#))
 }
 
-/// `data`'s fields, after one of our own.
+/// Builds a JSON object from the field `first`, if given, followed by the fields of `data`.
 fn fields(first: Option<(&str, &str)>, data: Option<Payload>) -> Result<String, Failure> {
     let mut all: Map<_, _> =
         first.map(|(key, value)| (key.into(), value.into())).into_iter().collect();
@@ -145,7 +147,7 @@ impl ActionCable {
 
     fn subscribe(&mut self, channel: &str, identifier: String, id: u64, link: &mut dyn Link) {
         let known = self.subscriptions.iter().find(|it| *it.identifier == identifier);
-        // Rails does not answer a second subscription.
+        // Rails does not answer a repeated subscription, so acknowledge it here.
         if known.is_some_and(|it| it.awaited.is_none()) {
             return link.acknowledged(id, Ok(&Frame::bare(b"")));
         }
@@ -210,7 +212,8 @@ impl Protocol for ActionCable {
         Ok(Sent::AsAsked)
     }
 
-    /// Rails queues each action for a worker thread, which ignores it if the socket has closed.
+    /// Waits for the last action, because Rails queues actions for a thread that ignores them if
+    /// the socket has closed.
     fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         self.unconfirmed.as_ref().map(|action| action.until_us).filter(|us| link.now_us() < *us)
     }

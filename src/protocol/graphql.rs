@@ -16,21 +16,22 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
     open,
 };
 
-/// Starts the id of a subscription, whose results are no answer to a step.
+/// The prefix of a subscription's id. It separates a subscription's results from the replies that
+/// steps wait for.
 const STREAM: &str = "s";
 
 struct GraphQl {
-    /// `connection_init`, until it is sent.
+    /// The `connection_init` message, until it is sent.
     greeting: Option<Box<str>>,
     subscriptions: Vec<Subscription>,
     heartbeat: Heartbeat,
 }
 
 struct Subscription {
-    /// The [`id_of`] its query and variables.
+    /// The [`id_of`] of the subscription's query and variables.
     key: u64,
     id: u64,
-    /// Whether a result has had errors, which then explain its end.
+    /// Whether a result has had errors. If so, they already explain why the subscription ends.
     has_failed: bool,
 }
 
@@ -49,7 +50,8 @@ fn unwrap(text: &str) -> Option<Content<'_>> {
     Some(Content { event: None, json: json::field(text, "payload")?.into() })
 }
 
-/// Whether it starts as most servers start a subscription's result, and has no errors.
+/// A fast check: whether the text starts the way that most servers start a subscription's result,
+/// and has no errors.
 #[inline]
 fn is_plainly_a_result(text: &str) -> bool {
     let id = text.strip_prefix(r#"{"id":"s"#).or(text.strip_prefix(r#"{"type":"next","id":"s"#));

@@ -4,7 +4,8 @@ use crate::failure::Failure;
 use crate::result::ErrorKind;
 
 const NEVER: u64 = u64::MAX;
-/// A short `heartbeat` is there to add load, and must not make a busy server look dead.
+/// The shortest timeout. A scenario may set a short `heartbeat` to add load, and that must not make
+/// a busy server look dead.
 const LEAST_PATIENCE_US: u64 = 5_000_000;
 
 pub struct Heartbeat {
@@ -12,7 +13,8 @@ pub struct Heartbeat {
     next_us: u64,
     patience_us: u64,
     give_up_us: u64,
-    /// Whether silence counts from our own heartbeat, and not from what we last heard.
+    /// Whether the timeout runs from the heartbeat that we sent, and not from the last message
+    /// received.
     asks: bool,
 }
 
@@ -25,18 +27,19 @@ impl Heartbeat {
         asks: false,
     };
 
-    /// The server answers each of ours, before the next is due.
+    /// A heartbeat that the server must answer, each time before the next is due.
     pub fn asking(every_us: u64) -> Self {
         Self { every_us, patience_us: every_us.max(LEAST_PATIENCE_US), asks: true, ..Self::NONE }
     }
 
-    /// Each side sends its own, or none.
+    /// Heartbeats that each side sends independently. None turns off our heartbeat, or the timeout
+    /// for the server's.
     pub fn two_way(every_us: Option<u64>, patience_us: Option<u64>) -> Self {
         let [every_us, patience_us] = [every_us, patience_us].map(|us| us.unwrap_or(NEVER));
         Self { every_us, patience_us, ..Self::NONE }
     }
 
-    /// How long to wait for a server that says something this often.
+    /// The timeout for a server that sends something at this interval.
     pub fn patience_for(interval_us: u64) -> u64 {
         interval_us.saturating_mul(2).max(LEAST_PATIENCE_US)
     }
@@ -56,7 +59,8 @@ impl Heartbeat {
         Some(self.next_us.min(self.give_up_us)).filter(|us| *us != NEVER)
     }
 
-    /// At the deadline: either the server is gone, or the caller now sends a heartbeat.
+    /// Call this at the deadline. It fails if the server has timed out, and otherwise the caller
+    /// must send a heartbeat.
     pub fn beat(&mut self, now_us: u64) -> Result<(), Failure> {
         if now_us >= self.give_up_us {
             let what = if self.asks { "did not answer a heartbeat" } else { "was silent" };

@@ -1,4 +1,5 @@
-//! Chat protocols, each a state machine with no I/O. Adding one is a file and a line in the table.
+//! Chat protocols, each a state machine with no I/O. To add one, write its file and list it in
+//! [`PROTOCOLS`].
 
 mod actioncable;
 mod graphql;
@@ -42,16 +43,16 @@ pub static PROTOCOLS: &[ProtocolSpec] = &[
     yjs::SPEC,
 ];
 
-/// How long after its last message a user stays, where the server drops what it has not yet handled
-/// when the user leaves, and nothing says when it has.
+/// How long a user stays connected after its last message, on servers that drop unhandled messages
+/// when a client leaves and never say when they have handled them.
 const LINGER_US: u64 = 1_000_000;
 
 #[derive(Debug)]
 pub struct ProtocolSpec {
     pub name: &'static str,
-    /// The steps and the options that it has, of those that not every protocol has.
+    /// The steps and options that this protocol supports, among those that not every protocol does.
     pub abilities: &'static [&'static str],
-    /// Makes the state for one connection, and adds what it needs to the upgrade.
+    /// Creates the state for one connection, and adds the protocol's needs to the opening request.
     pub open: fn(&mut Opening) -> Result<Box<dyn Protocol>, Failure>,
 }
 
@@ -72,11 +73,11 @@ impl<'a> Packet<'a> {
     }
 }
 
-/// What a step has rendered.
+/// The data that a step sends, once its template has been rendered.
 #[derive(Clone, Copy, Debug)]
 pub enum Payload<'a> {
     Text(&'a str),
-    /// Anything but a string.
+    /// The JSON of any value other than a string.
     Json(&'a str),
     Bytes(&'a [u8]),
 }
@@ -97,7 +98,7 @@ impl<'a> Payload<'a> {
     }
 }
 
-/// What a step asks to send. A protocol is only asked for what its abilities name.
+/// What a step asks to send. A protocol gets only the requests that its `abilities` list.
 #[derive(Clone, Copy, Debug)]
 pub enum Request<'a> {
     Frame(Payload<'a>),
@@ -112,7 +113,7 @@ pub enum Request<'a> {
         data: Option<Payload<'a>>,
         qos: u8,
     },
-    /// With the `data` that it was subscribed with.
+    /// `data` is the same as in the subscription.
     Unsubscribe {
         topic: &'a str,
         data: Option<Payload<'a>>,
@@ -124,25 +125,25 @@ pub enum Request<'a> {
     },
 }
 
-/// Tells one request of a connection from the others.
+/// Identifies one request on a connection.
 #[derive(Clone, Copy, Debug)]
 pub struct Ticket {
-    /// From 1.
+    /// Ids count from 1.
     pub id: u64,
     /// Whether the step waits for an acknowledgement.
     pub wants_ack: bool,
 }
 
-/// What may come of a request.
+/// Which answers the server may give to a request that was sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sent {
-    /// An acknowledgement, if the ticket wants one, and otherwise nothing.
+    /// An acknowledgement comes if the ticket wants one, and otherwise nothing comes.
     AsAsked,
-    /// A refusal under this id, though nothing need come if all is well.
+    /// A refusal may come under this id, but success may be silent.
     Refusable(u64),
-    /// An acknowledgement or a refusal, whether or not the ticket wants one.
+    /// An acknowledgement or a refusal always comes, whether or not the ticket wants one.
     AlwaysAnswered,
-    /// The acknowledgement that the ticket wants, unless this server sends none.
+    /// The ticket wants an acknowledgement, but this server may not send any.
     PerhapsAnswered,
 }
 
@@ -150,15 +151,17 @@ pub enum Sent {
 pub trait Link {
     fn now_us(&self) -> u64;
     fn write(&mut self, packet: Packet);
-    /// The protocol's own handshake is done, so `connect` is.
+    /// Reports that the protocol's own handshake is done, which completes the `connect` step.
     fn ready(&mut self);
     fn frame(&mut self, frame: &Frame);
-    /// The server answered the request with this id. A refusal is an error whether or not a step
-    /// waits for it, and under [`UNASKED`] it is one of the connection.
+    /// Reports the server's answer to the request with this id. A refusal is an error even if no
+    /// step waits for it. With the id [`UNASKED`], the error belongs to the connection.
     fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>);
-    /// A channel has ended, and may have taken what was on its way to it, as a drop does.
+    /// Reports that a channel has ended. As after a dropped connection, the messages in flight may
+    /// never have arrived, so they count as unconfirmed.
     fn doubt_what_was_sent(&mut self) {}
-    /// What [`Protocol::leave`] waits for has come. Before that call, this does nothing.
+    /// Reports that what [`Protocol::leave`] waits for has arrived. This does nothing if `leave`
+    /// has not been called.
     fn hang_up(&mut self) {}
     /// Gives a packet to each of the connections that share this socket.
     fn pass_on(&mut self, _packet: Packet) {}
@@ -166,18 +169,19 @@ pub trait Link {
 
 /// A protocol in two layers, so that several connections can share one socket.
 pub struct Halves {
-    /// Runs the socket, and passes its packets on.
+    /// The layer that runs the socket, and passes its packets on to the connections.
     pub socket: Box<dyn Protocol>,
-    /// One connection's part. It is started when the socket is ready, and has no deadlines.
+    /// The layer for one connection. It is started when the socket is ready, and has no deadlines.
     pub guest: Box<dyn Protocol>,
 }
 
-/// The id of no request.
+/// The id for an error that answers no request.
 pub const UNASKED: u64 = 0;
 
-/// An error from `receive` or `wake` ends the connection.
+/// One connection's protocol state. An error from `receive` or `wake` ends the connection.
 pub trait Protocol {
-    /// The next HTTP request that must come before connecting, given the reply to the last.
+    /// Returns the next HTTP request to make before connecting, given the reply to the previous
+    /// one, or None when ready.
     fn prepare(
         &mut self,
         _opening: &mut Opening,
@@ -186,12 +190,13 @@ pub trait Protocol {
         Ok(None)
     }
 
-    /// Takes it apart, in a protocol whose namespaces share a socket. Only the halves are used then.
+    /// Splits a protocol whose namespaces share a socket into its two layers. Only the layers are
+    /// used afterwards.
     fn split(&mut self) -> Option<Halves> {
         None
     }
 
-    /// The transport is open.
+    /// Called once the transport is open.
     fn start(&mut self, _link: &mut dyn Link) {}
 
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure>;
@@ -203,7 +208,7 @@ pub trait Protocol {
         link: &mut dyn Link,
     ) -> Result<Sent, Failure>;
 
-    /// When it next needs `wake`.
+    /// When [`Self::wake`] must next be called.
     fn deadline_us(&self) -> Option<u64> {
         None
     }
@@ -212,19 +217,19 @@ pub trait Protocol {
         Ok(())
     }
 
-    /// The user is about to close the connection. Returns a time if the transport must stay open
-    /// until then, and is called again at that time or after [`Link::hang_up`].
+    /// Called when the user is about to close the connection. Returns a time if the transport must
+    /// stay open until then. It is then called again at that time, or after [`Link::hang_up`].
     fn leave(&mut self, _link: &mut dyn Link) -> Option<u64> {
         None
     }
 
-    /// The connection has dropped: what the next one needs to go on from here.
+    /// Called after a drop. Returns what the next connection needs in order to resume.
     fn remember(&mut self) -> Option<Memory> {
         None
     }
 }
 
-/// An id that a later request can work out again, so that none has to be kept.
+/// Derives an id from a value, so that a later request can derive the same id without storing it.
 pub fn id_of(what: impl Hash) -> u64 {
     FxBuildHasher.hash_one(what)
 }
@@ -234,7 +239,8 @@ fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// One argument stands for itself, and several for their list, as `data` and `args` send them.
+/// Returns a single argument by itself and several as a JSON list, matching how `data` and `args`
+/// send them.
 fn one_or_all<'a>(arguments: &[&'a str]) -> Cow<'a, str> {
     match arguments {
         [only] => (*only).into(),
@@ -246,7 +252,7 @@ fn text_field<'a>(json: &'a str, name: &str) -> Option<Cow<'a, str>> {
     json::field(json, name).and_then(json::text)
 }
 
-/// What happened, followed by the server's own words.
+/// A failure whose message is `what`, followed by an excerpt of the server's own words.
 #[cold]
 fn saying(kind: ErrorKind, what: &str, words: impl AsRef<[u8]>) -> Failure {
     match excerpt(words.as_ref()).trim() {
@@ -267,7 +273,7 @@ fn ended(words: impl AsRef<[u8]>) -> Failure {
     saying(ErrorKind::Closed, "the server ended the session", words)
 }
 
-/// The connection goes on without it.
+/// The failure for one channel that the server ended while the connection stays open.
 fn channel_ended(how: &str, words: impl AsRef<[u8]>) -> Failure {
     saying(ErrorKind::Closed, &format!("the server {how}"), words)
 }

@@ -1,4 +1,5 @@
-//! The NATS client protocol. It acknowledges nothing, but answers a PING only after all before it.
+//! The NATS client protocol. It has no acknowledgements, but the server answers a PING only after
+//! handling everything before it, so a PING serves as one.
 
 use std::collections::VecDeque;
 
@@ -22,11 +23,12 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 const HEARTBEAT_US: u64 = 120_000_000;
 
 struct Nats {
-    /// CONNECT, until the server's INFO has come.
+    /// The CONNECT command, held until the server's INFO arrives.
     greeting: Option<Box<str>>,
     is_ready: bool,
     partial: Partial,
-    /// For each PING that is out: the request that it follows, and that request's [`key`].
+    /// For each unanswered PING: the id of the request that it acknowledges, and that request's
+    /// [`key`].
     pings: VecDeque<(u64, u64)>,
     heartbeat: Heartbeat,
 }
@@ -49,7 +51,8 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     }))
 }
 
-/// An error names what was done and the subject, but not the request. No ticket has such an id.
+/// An id for matching an error to a request, since NATS errors name only the verb and the subject.
+/// The top bit keeps it apart from the ids of tickets.
 fn key(verb: &str, subject: &str) -> u64 {
     id_of((verb, subject)) | 1 << 63
 }
@@ -115,7 +118,8 @@ impl Nats {
         Ok(())
     }
 
-    /// The server keeps the connection after the errors of a subject, and closes it after the rest.
+    /// Handles `-ERR`. The server keeps the connection open after an error about a subject, and
+    /// closes it after any other.
     fn error(&mut self, words: &str, link: &mut dyn Link) -> Result<(), Failure> {
         let denied = words.strip_prefix("Permissions Violation for ").and_then(|rest| {
             let (verb, rest) = rest.split_once(" to \"")?;
@@ -154,7 +158,8 @@ impl Protocol for Nats {
         link: &mut dyn Link,
     ) -> Result<Sent, Failure> {
         let (topic, key, mut bytes) = match request {
-            // The server ignores a second subscription under one id, so nothing comes twice.
+            // The id is derived from the subject. The server ignores a repeated id, so subscribing
+            // twice delivers nothing twice.
             Request::Subscribe { topic, .. } => {
                 let key = key("Subscription", topic);
                 (topic, key, format!("SUB {topic} {}\r\n", key as u32).into_bytes())

@@ -16,16 +16,16 @@ pub type Memory = Rc<dyn Any>;
 pub struct Opening {
     pub url: Url,
     pub subprotocols: Vec<String>,
-    /// The protocol's own. The scenario's headers go over them.
+    /// The headers that the protocol adds. The scenario's headers override them.
     pub headers: Vec<(HeaderName, String)>,
     pub carrier: Carrier,
     pub auth: Option<Value>,
-    /// A protocol that has namespaces always leaves one here.
+    /// A protocol that has namespaces always sets this.
     pub namespace: Option<String>,
-    /// Set by the protocol where the URL's path may name a namespace, as in `io("http://host/admin")`,
-    /// or else the place where the server listens.
+    /// Set by the protocol if the URL's path is ambiguous: it may be where the server listens, or a
+    /// namespace as in `io("http://host/admin")`.
     pub path_may_be_namespace: bool,
-    /// Has the protocol read such a path as a namespace.
+    /// Tells the protocol to treat an ambiguous path as a namespace.
     pub takes_path_as_namespace: bool,
     pub options: Options,
     /// Whether the user reconnects, so that it is worth keeping a [`Memory`].
@@ -36,7 +36,7 @@ pub struct Opening {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Carrier {
     WebSocket,
-    /// The endless reply to a GET.
+    /// Server-sent events: a GET whose reply never ends.
     EventStream,
 }
 
@@ -45,7 +45,7 @@ pub enum Carrier {
 pub struct Options {
     pub max_frame_bytes: u64,
     pub heartbeat_us: Option<u64>,
-    /// How long to wait for the head of an event stream before going on without it.
+    /// How long to wait for an event stream's headers before going on without them.
     pub ready_us: Option<u64>,
     pub is_mqtt_5: bool,
     pub polling: bool,
@@ -89,7 +89,7 @@ impl Opening {
         }
     }
 
-    /// Where the protocol's servers usually are, for a URL that names no path.
+    /// Sets the path to the protocol's usual one, if the URL has none.
     pub(super) fn default_path(&mut self, path: &str) {
         if self.url.path() == "/" {
             self.url.set_path(path);
@@ -108,7 +108,7 @@ impl Opening {
         }
     }
 
-    /// `auth`, which is empty where none was given.
+    /// Takes the fields of `auth`. There are none if the step has no `auth`.
     pub(super) fn auth_fields(&mut self) -> Result<Map<String, Value>, Failure> {
         match self.auth.take() {
             None => Ok(Map::new()),
@@ -117,13 +117,13 @@ impl Opening {
         }
     }
 
-    /// `auth`, with each value as text.
+    /// Takes the fields of `auth`, with each value as text.
     pub(super) fn auth_texts(&mut self) -> Result<Vec<(String, String)>, Failure> {
         let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         Ok(self.auth_fields()?.into_iter().map(|(key, value)| (key, text(value))).collect())
     }
 
-    /// `auth`'s value for each of `keys`, where it may have no others.
+    /// Takes the value of each of `keys` from `auth`. Any other key is an error.
     pub(super) fn auth_only<const N: usize>(
         &mut self,
         keys: [&str; N],

@@ -1,8 +1,8 @@
-//! Packets that span or share the transport's messages.
+//! Reassembles protocol packets, which may be split across the transport's messages or share one.
 
 use crate::failure::Failure;
 
-/// Up to here, looking at a packet again for each new piece costs little.
+/// An incomplete packet up to this size is cheap enough to parse again whenever more bytes arrive.
 const SHORT_BYTES: usize = 1024;
 
 /// The start of a packet whose rest has not come yet. Between packets it holds no memory.
@@ -17,12 +17,15 @@ impl Partial {
         Self { held: Vec::new(), max_bytes }
     }
 
-    /// `first_packet` deals with the packet that its bytes start with and returns its length, or
-    /// None if it is not all there. This takes and returns `self` so that it can borrow the rest
-    /// of the protocol.
+    /// Adds bytes, and handles every packet that is now complete.
     ///
-    /// A long packet is looked at again only when `may_end` finds an end in its new bytes, which it
-    /// gets with the byte before them. Otherwise one that trickles in would cost its square.
+    /// `first_packet` handles the packet at the start of its argument and returns its length, or
+    /// None if it is incomplete. `self` is taken and returned so that `first_packet` can borrow the
+    /// rest of the protocol.
+    ///
+    /// A long packet is parsed again only if `may_end` finds a possible end in the new bytes, which
+    /// it gets together with the one byte before them. Otherwise a packet that arrives in small
+    /// pieces would take quadratic time.
     #[inline]
     pub fn feed(
         mut self,
@@ -56,7 +59,7 @@ impl Partial {
 mod tests {
     use super::*;
 
-    /// Feeds it lines, and counts the looks.
+    /// Feeds bytes whose packets are lines, and counts the attempts to parse one.
     fn feed(partial: Partial, bytes: &[u8], looks: &mut usize) -> Result<Partial, Failure> {
         let line = |bytes: &[u8]| {
             *looks += 1;

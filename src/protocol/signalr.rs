@@ -20,7 +20,8 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 
 const END: u8 = 0x1e;
 const HEARTBEAT_US: u64 = 15_000_000;
-/// The server's own pace is not ours to set, so a shorter `heartbeat` leaves this alone.
+/// The shortest timeout for a silent server. A shorter `heartbeat` does not lower it, because the
+/// server pings at its own pace.
 const PATIENCE_US: u64 = 30_000_000;
 const MAX_NEGOTIATIONS: u8 = 10;
 
@@ -57,7 +58,8 @@ fn write(record: &str, link: &mut dyn Link) {
     link.write(Packet::Text(&format!("{record}\x1e")));
 }
 
-/// Returns whether the server sent us on to negotiate with another, as Azure's service has it do.
+/// Applies the reply to `negotiate`. Returns true if it redirects us to negotiate with another
+/// server, as Azure's service does.
 fn negotiated(opening: &mut Opening, reply: &str) -> Result<bool, Failure> {
     if let Some(error) = text_field(reply, "error") {
         return Err(login_refused(&*error));
@@ -93,7 +95,8 @@ impl SignalR {
     ) -> Result<Option<usize>, Failure> {
         let Some(length) = memchr::memchr(END, bytes) else { return Ok(None) };
         let record = &bytes[..length];
-        // An id, which asks for a result, would come before the target.
+        // This fast path takes only calls that want no result: an `invocationId` would come before
+        // `target`.
         if record.starts_with(br#"{"type":1,"target":"#) {
             link.frame(&Frame::wrapped(record, unwrap));
         } else {
@@ -176,7 +179,8 @@ impl Protocol for SignalR {
         Ok(())
     }
 
-    /// Every call has an id, as the client's `invoke` gives it: a hub reports no error without one.
+    /// Every call gets an id, like the official client's `invoke`, because a hub reports no error
+    /// for a call without one.
     fn send(
         &mut self,
         request: Request,

@@ -20,7 +20,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 struct Sse {
     partial: Partial,
-    /// Kept only for a user who reconnects.
+    /// The id of the last event. It is kept only for a user who reconnects.
     last_id: Option<Vec<u8>>,
     heartbeat: Heartbeat,
 }
@@ -71,8 +71,9 @@ fn unwrap(text: &str) -> Option<Content<'_>> {
 }
 
 impl Sse {
-    /// An event is lines up to an empty one. Where a CRLF is cut in two after that, its LF is an
-    /// event with nothing in it.
+    /// Handles the first event, which is all lines up to an empty one, and returns its length. If
+    /// the final CRLF is split between two reads, its LF is later read as an empty event, which is
+    /// harmless.
     #[inline]
     fn first_event(&mut self, bytes: &[u8], link: &mut dyn Link) -> Option<usize> {
         let event = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);

@@ -24,13 +24,14 @@ const GOODBYE_US: u64 = 2_000_000;
 const MAX_COMMAND_BYTES: usize = "CONNECTED\r".len();
 
 struct Stomp {
-    /// CONNECT, until it is sent.
+    /// The CONNECT frame, until it is sent.
     greeting: Option<Box<str>>,
     partial: Partial,
-    /// What we offered, until the server has answered.
+    /// The heartbeat interval that we offered, until the server has answered CONNECT.
     offered_ms: Option<u64>,
     heartbeat: Heartbeat,
-    /// False while the server may be Spring's own broker, which sends none but for DISCONNECT.
+    /// False while the server may be Spring's simple broker, which sends a receipt only for
+    /// DISCONNECT.
     sends_receipts: bool,
     has_said_goodbye: bool,
 }
@@ -70,7 +71,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     }))
 }
 
-/// The first line without its end, and the rest.
+/// Splits off the first line, without its line ending.
 #[inline]
 fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let at = memchr(b'\n', bytes)?;
@@ -152,7 +153,7 @@ impl Stomp {
                 let patience_us = agreed_us(sends).map(Heartbeat::patience_for);
                 self.heartbeat = Heartbeat::two_way(agreed_us(wants), patience_us);
                 self.heartbeat.start(link.now_us());
-                // Spring's names neither itself nor the session.
+                // Spring's simple broker is recognised by sending neither of these headers.
                 self.sends_receipts =
                     header(head, "server:").or(header(head, "session:")).is_some();
                 link.ready();
@@ -163,9 +164,10 @@ impl Stomp {
                 let id = header(head, "receipt-id:").and_then(|id| id.parse().ok());
                 link.acknowledged(id.unwrap_or_default(), Ok(&Frame::bare(body)));
             }
-            // RabbitMQ says so of a message that crossed our UNSUBSCRIBE, and keeps the connection.
+            // RabbitMQ sends this error for a message that crossed our UNSUBSCRIBE, and keeps the
+            // connection open.
             b"ERROR" if header(head, "message:") == Some("Subscription not found") => {}
-            // Old versions of Spring answer every DISCONNECT so.
+            // Old versions of Spring answer every DISCONNECT with this error.
             b"ERROR"
                 if self.has_said_goodbye && header(head, "message:") == Some("Session closed.") =>
             {
@@ -241,8 +243,8 @@ impl Protocol for Stomp {
         Ok(())
     }
 
-    /// The receipt says that the server has handled all that came before. Spring answers a
-    /// DISCONNECT that asks for none with an error.
+    /// Sends DISCONNECT and waits for its receipt, which shows that the server has handled
+    /// everything before it. Spring answers a DISCONNECT that asks for no receipt with an error.
     fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         if std::mem::replace(&mut self.has_said_goodbye, true) {
             return None;

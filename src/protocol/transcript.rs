@@ -1,4 +1,5 @@
-//! A protocol on a link that writes down what is done with it.
+//! A test harness that runs a protocol on a fake link, and records everything that the protocol
+//! does.
 
 use super::{Link, Opening, Packet, Protocol, ProtocolSpec, Request, Ticket};
 use crate::failure::Failure;
@@ -26,7 +27,7 @@ impl Session {
         Self { protocol, opening, link, requests: 0 }
     }
 
-    /// Checks that a stream of packets comes out the same wherever messages cut it.
+    /// Checks that a stream of packets gives the same result however it is split into messages.
     pub fn in_any_pieces(spec: &ProtocolSpec, stream: &[u8], expected: &[&str]) {
         for size in 1..=stream.len() {
             let mut session = Self::open(spec, |_| {});
@@ -60,7 +61,7 @@ impl Session {
         self.protocol.leave(&mut self.link)
     }
 
-    /// Lets time pass until the protocol's deadline, and returns that.
+    /// Advances the clock to the protocol's deadline, wakes the protocol, and returns that time.
     pub fn wait(&mut self) -> u64 {
         self.link.now_us = self.protocol.deadline_us().unwrap();
         let outcome = self.protocol.wake(&mut self.link);

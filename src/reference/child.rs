@@ -4,12 +4,12 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::{Child, Command};
 
-/// Killed when dropped.
+/// A child process that is killed when this is dropped.
 pub struct OwnedChild(pub Child);
 
 impl OwnedChild {
-    /// On Linux the child is also killed when the calling *thread* ends, however that happens, so
-    /// call this from one that lasts.
+    /// On Linux the child is also killed when the calling *thread* ends for any reason, so call
+    /// this from a long-lived thread.
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         #[cfg(target_os = "linux")]
         {

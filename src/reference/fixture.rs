@@ -17,8 +17,9 @@ pub fn cache_folder() -> Result<PathBuf> {
     Ok(home.cache_dir().join("chatstorm"))
 }
 
-/// The folder that `generate` filled for this `description`, now or in an earlier run. Treat it as
-/// read-only. The description must cover all that shapes the data, the generator's source included.
+/// Returns the folder that `generate` filled for this `description`, now or in an earlier run.
+/// Treat it as read-only. The description is the cache key, so it must cover everything that shapes
+/// the data, including the generator's source.
 pub fn cached(
     name: &str,
     description: &impl Hash,
@@ -44,7 +45,8 @@ fn cached_in(
         .with_context(|| format!("cannot write to {}; set CHATSTORM_CACHE", cache.display()))?;
     lock.lock()?;
     if !folder.is_dir() {
-        // Only a finished data set gets the real name, so a killed run leaves nothing to trust.
+        // Generate under a temporary name, so that a killed run cannot leave half a data set in the
+        // cache.
         let partial = folder.with_extension("partial");
         if partial.exists() {
             fs::remove_dir_all(&partial)?;
@@ -67,7 +69,7 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// A bar on stderr, if that is a terminal. It clears itself when dropped.
+/// A progress bar on stderr, shown only if that is a terminal. It clears itself when dropped.
 pub fn progress(doing: &'static str, steps: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {eta}");
     ProgressBar::new(steps)

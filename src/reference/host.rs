@@ -1,4 +1,5 @@
-//! Where a service runs: its port on loopback, and who hears that it is up or tells it to stop.
+//! What a service needs to run: a port on loopback, a callback for when it is ready, and a shutdown
+//! signal.
 
 use std::net::{Ipv4Addr, SocketAddr};
 
@@ -8,11 +9,11 @@ use axum::serve::ListenerExt;
 use futures_util::future::BoxFuture;
 use tokio::net::{TcpListener, TcpSocket};
 
-/// Enough for a reconnect storm. The kernel lowers it to `somaxconn`.
+/// The listen backlog, large enough for a reconnect storm. The kernel caps it at `somaxconn`.
 const BACKLOG: u32 = 65_535;
 
 pub struct Host<'a> {
-    /// 0 picks a free one.
+    /// 0 picks a free port.
     pub port: u16,
     pub(super) ready: Box<dyn FnOnce(&str) + 'a>,
     pub(super) shutdown: BoxFuture<'static, ()>,
@@ -25,7 +26,8 @@ impl Host<'_> {
         self.announce(listener.local_addr()?, accept(listener, router)).await
     }
 
-    /// Says that `address` takes traffic, then runs `work` until it ends or shutdown comes.
+    /// Reports that the service is ready at `address`, then runs `work` until it ends or shutdown
+    /// is signalled.
     pub async fn announce(
         self,
         address: SocketAddr,
@@ -39,18 +41,19 @@ impl Host<'_> {
     }
 }
 
-/// Takes a port of 127.0.0.1.
+/// Binds a port on 127.0.0.1.
 pub fn bind(port: u16) -> Result<TcpSocket> {
     bind_socket(TcpSocket::new_v4()?, port)
 }
 
-/// Takes a port to share, unless a stranger has it: one who shares too would get our connections.
+/// Like [`bind_shared`], but fails if the port is in use. Otherwise another program that shares the
+/// port would get some of our connections.
 pub fn bind_first_shared(port: u16) -> Result<TcpSocket> {
     drop(bind(port)?);
     bind_shared(port)
 }
 
-/// Takes a port that others may take too. Linux deals its connections out among those that listen.
+/// Binds a port that other sockets may bind too. Linux spreads connections among those that listen.
 pub fn bind_shared(port: u16) -> Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
     socket.set_reuseport(true)?;
@@ -73,7 +76,7 @@ pub fn listen(socket: TcpSocket) -> Result<TcpListener> {
 pub async fn accept(listener: TcpListener, router: Router) -> Result<()> {
     // Setting the option fails only on a connection that is already gone.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    // Handed a bare router, axum would rebuild its routes for every connection.
+    // Given a bare router, axum would rebuild its routes for every connection.
     Ok(axum::serve(listener, router.with_state(()).into_make_service()).await?)
 }
 

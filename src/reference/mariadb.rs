@@ -1,4 +1,4 @@
-//! Tables of a service's own on someone's MariaDB server.
+//! Finds room for a service's tables on the user's MariaDB server, without touching other data.
 
 use anyhow::{Context, Result, bail};
 use mysql_async::prelude::Queryable;
@@ -7,23 +7,26 @@ use mysql_async::{Conn, Opts, OptsBuilder};
 pub const ROWS_PER_INSERT: usize = 1000;
 const MOST_NAMES: usize = 9;
 
-/// It has the table's name in it, since a copy that someone made of the table keeps the comment.
+/// The comment that marks a table as ours. It includes the table's name, so that a user's copy of
+/// the table, which keeps the comment, is not dropped.
 fn mark(table: &str) -> String {
     format!("chatstorm made {table}, and drops it at its next start")
 }
 
-/// What ends the `CREATE TABLE` of each table in an [`empty_database`].
+/// The options that must end the `CREATE TABLE` of each table in an [`empty_database`].
 pub fn table_options(table: &str) -> String {
     format!("CHARACTER SET utf8mb4 COMMENT '{}'", mark(table))
 }
 
-/// The way into the first of the databases `stem`, `stem_2` and so on that holds no table but those
-/// of an earlier start, which are dropped. Nothing else is, and a database that the URL names is
-/// left alone.
+/// Returns the options for connecting to an empty database.
+///
+/// It tries `stem`, `stem_2` and so on, takes the first that holds only tables from an earlier
+/// start, and drops those tables. Nothing else is dropped, and a database named in the URL is left
+/// alone.
 pub async fn empty_database(url: &url::Url, stem: &'static str) -> Result<Opts> {
     let given = Opts::from_url(url.as_str()).context("the MariaDB URL is not understood")?;
     let place = format!("{}:{}", given.ip_or_hostname(), given.tcp_port());
-    // The client would otherwise leave TCP for the server's Unix socket.
+    // Without `prefer_socket(false)`, the client would switch from TCP to the server's Unix socket.
     let options = OptsBuilder::from_opts(given).prefer_socket(false).db_name(None::<String>);
     let connected = Conn::new(options.clone()).await;
     let mut server = connected.with_context(|| format!("cannot log in to MariaDB at {place}"))?;

@@ -21,7 +21,8 @@ use tokio::time::{Instant, sleep_until};
 pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 const LAG_TICK: Duration = Duration::from_millis(10);
-/// Longer than a scrape interval, so that no stall falls between two scrapes.
+/// How long a lag sample is kept. This is longer than a scrape interval, so that no stall is missed
+/// between two scrapes.
 const LAG_WINDOW: Duration = Duration::from_secs(1);
 
 /// Serves `registry` at `/metrics`, with the process's own figures added.
@@ -36,7 +37,7 @@ pub fn router(mut registry: Registry, lag: LoopLag) -> Router {
     Router::new().route("/metrics", get(scrape))
 }
 
-/// How late the timers of the watched event loops have lately fired.
+/// Recent samples of how late the watched event loops fired their timers.
 #[derive(Clone, Debug, Default)]
 pub struct LoopLag(Arc<Mutex<VecDeque<(Instant, Duration)>>>);
 

@@ -19,7 +19,7 @@ use settings::Settings;
 
 pub const SERVICES: &[&str] = &["chat", "friends", "sync"];
 
-/// A service whose settings have been read, and which has not yet touched anything.
+/// A service whose settings have been read, but which has not been started.
 trait Service {
     /// Builds a runtime and serves until the host shuts down, leaving no file or child behind.
     fn run(self: Box<Self>, host: Host) -> Result<()>;

@@ -1,4 +1,4 @@
-//! How a service says no: a status, and `{"error": REASON}`.
+//! A service's error reply: an HTTP status, and the body `{"error": REASON}`.
 
 use axum::Json;
 use axum::http::StatusCode;
@@ -31,13 +31,13 @@ impl Refusal {
         Self::new(StatusCode::CONFLICT, reason)
     }
 
-    /// For where no client is waiting, as at start-up.
+    /// Converts to a plain error, for places where no client is waiting, such as start-up.
     pub fn into_error(self) -> anyhow::Error {
         anyhow::Error::msg(self.reason)
     }
 }
 
-/// Any other failure is the service's own fault.
+/// Any other error becomes a 500.
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{:#}", error.into()))

@@ -25,7 +25,8 @@ impl<'a> Settings<'a> {
         self.given.to_vec()
     }
 
-    /// The last value given. An empty one counts as none, so that a param can default to `""`.
+    /// The last value given for `key`. An empty value counts as none, so that a param can default
+    /// to `""`.
     pub fn text(&mut self, key: &'static str) -> Option<&'a str> {
         self.known.push(key);
         let (_, value) = self.given.iter().rfind(|(name, _)| name == key)?;
@@ -74,7 +75,7 @@ impl<'a> Settings<'a> {
         }
     }
 
-    /// Fails on the first key that nothing asked for.
+    /// Fails if a key was given that the service never read.
     pub fn finish(self) -> Result<()> {
         match self.given.iter().find(|(key, _)| !self.known.contains(&key.as_str())) {
             Some((key, _)) => Err(unknown("setting", key, &self.known)),

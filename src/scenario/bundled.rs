@@ -10,7 +10,8 @@ static FOLDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
 
 static OWN: OnceLock<Scenario> = OnceLock::new();
 
-/// Adds the scenario of a program that is built on this library, ahead of ours.
+/// Adds the scenario of a program that is built on this library. It is listed before chatstorm's
+/// own.
 pub fn bundle(name: &str, text: String) {
     OWN.get_or_init(|| Scenario::from_text(name, text));
 }

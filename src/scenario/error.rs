@@ -1,11 +1,11 @@
-//! What is wrong with a scenario or its data: where, why, and how to mend it.
+//! What is wrong with a scenario or its data: where, why, and how to fix it.
 
 use std::fmt;
 
 use crate::secrets::blank_credentials;
 use crate::suggest::nearest;
 
-/// Both from 1. Line 0 stands for the whole file.
+/// A line and a column, both counted from 1. Line 0 stands for the whole file.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Position {
     pub line: u32,
@@ -32,7 +32,8 @@ impl Position {
         ScenarioError(Box::new(Details { at: self, cause, mend, ..Details::default() }))
     }
 
-    /// `name` is not one of the `known` things called `what`.
+    /// An error saying that `name` is not among the `known` names. `what` is the kind of thing,
+    /// such as "step".
     pub fn unknown<'a>(
         self,
         what: &str,
@@ -55,7 +56,8 @@ impl ScenarioError {
         self
     }
 
-    /// Names the file, unless the error came from another. With its `text`, the line is quoted.
+    /// Sets the error's file, unless it already has one. If the file's `text` is given, the error
+    /// quotes the line.
     pub fn in_file(mut self, file: &str, text: Option<&str>) -> Self {
         let details = &mut *self.0;
         if details.file.is_empty() {

@@ -5,12 +5,13 @@ use super::step::{Action, Limit, Step};
 use super::template::Setting;
 
 impl Plan {
-    /// A lower bound, for showing progress: what is computed per user counts as nothing.
+    /// A lower bound on the run's length, for showing progress. A duration that is computed for
+    /// each user counts as zero.
     pub fn estimated_us(&self) -> u64 {
         let start = |start| if let Start::Spread(over_us) = start { over_us } else { 0 };
         let mut releases = vec![0; self.barriers.len()];
         let mut end = 0;
-        // Each pass settles at least one more barrier's release.
+        // Each pass fixes the release time of at least one more barrier.
         for _ in 0..=self.barriers.len() {
             for group in self.groups.iter().filter(|group| group.users > 0) {
                 let mut now = start(group.start);

@@ -45,7 +45,7 @@ impl<'a> Fields<'a> {
         self.get(key).ok_or_else(missing)
     }
 
-    /// The one of `keys` that is given, if any.
+    /// Returns whichever of `keys` is present. It is an error if several are.
     pub fn one_of(&self, keys: &[&'static str]) -> Checked<Option<(&'static str, &'a Node)>> {
         let mut given = keys.iter().filter_map(|key| Some((*key, self.get(key)?)));
         match (given.next(), given.next()) {

@@ -35,22 +35,22 @@ pub use portable::Portable;
 pub use schema::schema;
 pub use suite::{Stage, Suite};
 
-/// The kind of a stamp that names no other.
+/// The kind of a stamp that does not name one.
 pub const DELIVERY: &str = "delivery";
 const MAX_BYTES: u64 = 16 << 20;
 
 /// A scenario's text, before params are applied.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scenario {
-    /// What errors call it: its path, or its bundled name.
+    /// The scenario's name in errors: its path, or its bundled name.
     label: String,
     text: String,
-    /// What its data files are relative to.
+    /// The folder that the paths of its data files are relative to.
     folder: PathBuf,
 }
 
 impl Scenario {
-    /// A file if there is one of that name, and otherwise a bundled scenario.
+    /// Opens the file of that name if there is one, and otherwise a bundled scenario.
     pub fn open(path_or_name: &str) -> Checked<Self> {
         let path = Path::new(path_or_name);
         let is_file = path.exists() && !path.is_dir();
@@ -77,7 +77,7 @@ impl Scenario {
         &self.label
     }
 
-    /// None for a bundled one.
+    /// Returns None for a bundled scenario.
     pub fn path(&self) -> Option<&Path> {
         Some(Path::new(&self.label)).filter(|path| path.is_file())
     }
@@ -90,7 +90,7 @@ impl Scenario {
         self.read(|root| Ok(suite::describe(root, &self.label)?.1))
     }
 
-    /// Checks all of it, and makes a plan for each run that the choices ask for.
+    /// Checks the whole scenario, and makes a plan for each run that the choices ask for.
     pub fn plan(&self, choices: &Choices) -> Checked<Suite> {
         self.read(|root| suite::plan(root, self, choices))
     }

@@ -1,4 +1,4 @@
-//! Params: the defaults, a variant's values over them, and `--set` over both.
+//! Works out the params' values. A variant overrides the defaults, and `--set` overrides both.
 
 use std::sync::Arc;
 
@@ -15,7 +15,8 @@ use crate::secrets::{MASK, is_secret_name};
 
 /// Names that the language gives a meaning, and that neither a param nor a saved value may take.
 const TAKEN: [&str; 8] = ["user", "row", "rows", "env", "round", "item", "shared", "probe"];
-/// Each may be made of those above it, and so grow without end.
+/// Limits the params' size. Each may be built from those above it, so they could grow
+/// exponentially.
 const MAX_BYTES: usize = 16 << 20;
 
 pub fn check_name(name: &str, at: Position) -> Checked<()> {
@@ -38,11 +39,12 @@ pub fn check_name(name: &str, at: Position) -> Checked<()> {
 pub struct Settled {
     pub values: IndexMap<String, Value>,
     pub names: Names,
-    /// Those that would come out otherwise the next time, such as `now()`.
+    /// The params whose value would differ if worked out again, such as one that calls `now()`.
     pub varied: Params,
 }
 
-/// A value may use `env` and the params above it. `varied` is how another machine settled them.
+/// Works out every param. A value may use `env` and the params above it. On a worker, `varied` has
+/// the coordinator's values for [`Settled::varied`].
 pub fn settle(
     defaults: &[Entry],
     variant: &[Entry],
@@ -91,7 +93,8 @@ pub fn settle(
     Ok(settled)
 }
 
-/// Text stays text where the default is text, so that a password of `1.10` is not a number.
+/// Reads a `--set` value. It stays text if the default is text, so that a password of `1.10` does
+/// not become a number.
 fn from_command_line(text: &str, default: &yaml::Node) -> Value {
     match &default.shape {
         yaml::Shape::Scalar { text: default, quoted } => {
@@ -131,7 +134,7 @@ impl Settled {
         found
     }
 
-    /// As a result stores them.
+    /// The params as a result stores them, with secrets masked.
     pub fn masked(&self, mask: impl Fn(&str) -> String) -> Params {
         let mut params = Params::new();
         for (name, value) in &self.values {
@@ -150,7 +153,8 @@ impl Settled {
     }
 }
 
-/// Visits each plain value under its nearest name, or under a secret one further up.
+/// Visits each plain value with the name of its field. If an enclosing field is named like a
+/// secret, that name is given instead.
 fn each_leaf(
     name: &str,
     value: &mut serde_json::Value,

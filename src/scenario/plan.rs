@@ -19,17 +19,18 @@ use crate::verdict::{Catalog, Gate};
 #[derive(Debug)]
 pub struct Plan {
     pub variant: String,
-    /// With secrets masked.
+    /// The params, with secrets masked.
     pub params: Params,
     pub target: Target,
-    /// Users are spread evenly over `target` and these.
+    /// Further targets. Users are spread evenly over `target` and these.
     pub more_targets: Vec<Url>,
     pub network: Arc<Network>,
     pub protocol: &'static ProtocolSpec,
     pub groups: Vec<Arc<Group>>,
     pub latencies: Vec<String>,
     pub kinds: Vec<Measured>,
-    /// Those with a fixed name, and the families of those that are named at run time.
+    /// The counters with a fixed name, and one entry for each family of counters that are named at
+    /// run time.
     pub counters: Vec<Measured>,
     pub probes: Vec<Measured>,
     /// How many users meet at each barrier.
@@ -64,7 +65,7 @@ pub enum Target {
         name: String,
         settings: Vec<(String, String)>,
     },
-    /// Every step gives a whole URL.
+    /// There is no target, because every step gives a whole URL.
     None,
 }
 
@@ -81,7 +82,7 @@ pub struct Group {
     /// The `user.id` of its first user.
     pub first_id: u64,
     pub start: Start,
-    /// How a spread is divided. Empty if it is even.
+    /// How the rate of starts changes over a [`Start::Spread`]. Empty if the rate is constant.
     pub stages: Vec<Stretch>,
     pub is_poisson: bool,
     pub steps: Steps,
@@ -96,15 +97,16 @@ pub struct Group {
     pub wants: Vec<Want>,
     /// How many connections a user opens.
     pub connections: u64,
-    /// Their names, by slot. The unnamed one is "".
+    /// The connections' names, by slot. The unnamed connection is "".
     pub connection_names: Vec<String>,
-    /// Whether its users stay connected when their steps have ended, as arrivals do not.
+    /// Whether users stay connected after their last step. Those of a group with `arrive` do not.
     pub stays: bool,
     /// Whether its users are all connected at once.
     pub gathers: bool,
     /// Whether history is the only way by which messages reach its users.
     pub has_only_history: bool,
-    /// Whether a `react` or a `background` listens, which may follow on the main steps at any time.
+    /// Whether a `react` or a `background` contains a step that listens. Such a step may run at any
+    /// time, even after the main steps.
     pub listens_beside: bool,
     pub goes_offline: bool,
     /// Whether it has an `expect`, a `react` or a `watch`.
@@ -115,15 +117,16 @@ pub struct Group {
 pub struct Saved {
     pub name: String,
     pub is_secret: bool,
-    /// The param of the same name, which it starts from.
+    /// The value of the param with the same name, which is used until something is saved.
     pub initial: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Start {
-    /// A few hundred at a time, each due when a place comes free.
+    /// Users start a few hundred at a time. The next is due as soon as one of those has finished
+    /// starting.
     Gentle,
-    /// Due evenly over this many microseconds.
+    /// Users start evenly over this many microseconds.
     Spread(u64),
 }
 
@@ -132,44 +135,47 @@ pub enum Start {
 pub struct Stretch {
     pub length_us: u64,
     pub users: f64,
-    /// 0 for a steady rate, 1 for one that rises from nothing, and -1 for one that falls to it.
+    /// The slope of the rate: 0 if it is constant, 1 if it rises from zero, and -1 if it falls to
+    /// zero.
     pub rise: f64,
 }
 
 /// Frames that a later `expect` or `watch` may ask for, and so must be kept.
 #[derive(Debug)]
 pub struct Want {
-    /// The part of its pattern that is known before the run.
+    /// The part of the step's pattern that is known before the run.
     pub sieve: Arc<Pattern>,
-    /// It holds while fewer than this many of the user's top-level steps have started.
+    /// The frames are kept while fewer than this many of the user's top-level steps have started.
     pub before_step: u32,
-    /// A `watch` starts from the last value so far, also in a frame that an `expect` took.
+    /// Whether to keep a frame even after an `expect` has taken it. A `watch` needs that, because
+    /// it starts from the last value so far.
     pub even_if_taken: bool,
 }
 
 /// How users come back, from a drop or from `offline`.
 #[derive(Debug)]
 pub struct Reconnect {
-    /// False where they only come back from `offline`.
+    /// Whether users reconnect after a drop. If false, they only come back from `offline`.
     pub after_drop: bool,
-    /// The first pause and the longest.
+    /// The first and the longest pause between attempts.
     pub backoff_us: (u64, u64),
     pub attempts: u64,
     pub steps: Steps,
-    /// Where the steps are the group's own: for each that connects, listens or watches, its place
-    /// among those and how many of these steps end with it.
+    /// Used when `steps` were copied from the group's own. For each step that connects, listens or
+    /// watches, this has its index in the group's steps, and the length of the part of `steps` that
+    /// ends with it.
     pub ends: Vec<(u32, usize)>,
 }
 
 impl Reconnect {
-    /// The steps that restore what a user has done, once so many of its own have started.
+    /// The steps that restore a user's state, given how many of its top-level steps had started.
     pub fn steps_after(&self, started: u32) -> &[Step] {
         let done = self.ends.iter().rfind(|(place, _)| *place < started);
         done.map_or(&self.steps, |(_, length)| &self.steps[..*length])
     }
 }
 
-/// The code that takes a group's users over after their `steps`.
+/// The Goose code that drives a group's users once their `steps` are done.
 #[derive(Debug)]
 pub struct Driver {
     /// The names of Goose scenarios.
@@ -179,7 +185,7 @@ pub struct Driver {
     pub actions: indexmap::IndexMap<String, Steps>,
     /// The names of Goose requests that gates may use.
     pub latencies: Vec<String>,
-    /// Not masked.
+    /// The params, with secrets not masked.
     pub params: Params,
 }
 
@@ -193,7 +199,7 @@ pub struct Scrape {
 #[derive(Clone, Debug)]
 pub struct Selector {
     pub name: String,
-    /// As the scenario wrote it.
+    /// The selector as it was written in the scenario.
     pub source: String,
     pub metric: String,
     pub labels: Vec<(String, String)>,

@@ -1,4 +1,5 @@
-//! A plan in a form that another machine can make the same plan from, with none of our files.
+//! Packs a plan's inputs for a worker, which can then make the same plan without this machine's
+//! files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,7 +13,7 @@ use super::recipe::{Given, Recipe};
 use super::{Choices, Plan, Scenario, Suite, data};
 use crate::transport::Network;
 
-/// It holds secrets.
+/// Everything that a worker needs to make a plan. This includes secrets.
 #[derive(Serialize, Deserialize)]
 pub struct Portable {
     scenario: Scenario,
@@ -38,7 +39,8 @@ impl Plan {
         })
     }
 
-    /// The environment variables that it names, and that are set. None if it computes a name.
+    /// The names of the environment variables that the plan reads and that are set. None if the
+    /// plan computes a variable's name at run time.
     pub fn variables(&self) -> Option<Vec<String>> {
         let env = &self.secrets.env;
         (!env.is_open_ended.load(Relaxed)).then(|| env.variables().into_keys().collect())
@@ -46,7 +48,7 @@ impl Plan {
 }
 
 impl Portable {
-    /// It has just the one plan.
+    /// Plans the scenario on this machine. The suite holds exactly one plan.
     pub fn suite(self, network: Network) -> Checked<Suite> {
         let mut targets = self.targets.iter().map(|url| url.parse().expect("it was a URL"));
         self.scenario.plan(&Choices {

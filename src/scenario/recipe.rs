@@ -22,7 +22,8 @@ pub struct Recipe {
     pub(super) varied: Params,
 }
 
-/// All that planning reads from outside the scenario, in place of this machine's own.
+/// The files, variables and params that the coordinator gives a worker. Planning reads these in
+/// place of the worker's own.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Given {
     pub(super) files: HashMap<PathBuf, String>,

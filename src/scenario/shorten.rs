@@ -9,7 +9,8 @@ use super::units::{self, Reader};
 
 pub const ROUNDS: u64 = 3;
 pub const PAUSE_US: u64 = 2_000_000;
-/// A loop that fetches messages needs time, and not rounds, to get them all.
+/// A loop that polls for messages is limited by time and not by rounds, so that it can fetch them
+/// all.
 const POLLING_US: u64 = 5 * PAUSE_US;
 const GOOSE_SECONDS: u64 = 3;
 
@@ -24,7 +25,8 @@ impl Plan {
         }
     }
 
-    /// Returns the steps that it cut short, or that may be once their values are known.
+    /// Shortens loops and waits. Returns the steps that were cut short, or that may be once their
+    /// values are known.
     pub fn shorten(&mut self) -> Vec<Place> {
         self.warmup_us = 0;
         let mut places = Vec::new();
@@ -40,7 +42,7 @@ impl Plan {
     }
 }
 
-/// Flows beside the main one are left as they are: they do not keep the run open.
+/// Steps that run beside the main flow are not shortened, because they do not keep the run going.
 fn shorten(steps: &mut Steps, places: &mut Vec<Place>) {
     for step in Arc::make_mut(steps) {
         if cut(&mut step.action) {
@@ -56,7 +58,8 @@ fn shorten(steps: &mut Steps, places: &mut Vec<Place>) {
     }
 }
 
-/// Returns whether that may change it. `$cap` is applied now, or each time that the value is read.
+/// Limits a setting with `$cap`: at once if it is fixed, and otherwise each time it is read.
+/// Returns whether the setting may have changed.
 macro_rules! cap {
     ($setting:expr, $read:path, $cap:expr) => {
         apply($setting, $cap, |value| $read(value).map($cap))
@@ -96,7 +99,7 @@ fn cut(action: &mut Action) -> bool {
             cut_rounds(&mut every.limit, polls)
                 | cap!(&mut every.interval_us, units::interval, |us| us.min(PAUSE_US))
         }
-        // What comes after it counts on the condition.
+        // A loop with `until` is never cut, because the later steps rely on its condition.
         Action::Repeat(repeat) if repeat.until.is_some() => false,
         Action::Repeat(repeat) => cut_rounds(&mut repeat.limit, polls(&repeat.steps)),
         _ => false,

@@ -17,9 +17,9 @@ use crate::protocol::Options;
 pub type LatencyId = usize;
 pub type Steps = Arc<[Step]>;
 pub type Headers = Vec<(HeaderName, Template)>;
-/// Which of a user's connections, by the order in which the group names them.
+/// The index of one of a user's connections, in the order in which the group names them.
 pub type Slot = u8;
-/// Where a step stands, for errors: "voters: connect (line 12)".
+/// Where a step is in the scenario, for errors: "voters: connect (line 12)".
 pub type Place = Arc<str>;
 
 #[derive(Clone, Debug)]
@@ -27,11 +27,11 @@ pub struct Step {
     pub place: Place,
     pub condition: Option<Template>,
     pub action: Action,
-    /// Whether it sends a stamp.
+    /// Whether the step sends a stamp.
     pub stamps: bool,
-    /// The counter that it adds one to.
+    /// The counter that the step increments.
     pub bump: Option<Setting<String>>,
-    /// Whether it listens, or holds a step that does.
+    /// Whether the step listens, or contains a step that does.
     pub listens: bool,
 }
 
@@ -70,7 +70,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// The lists of steps that it holds.
+    /// The lists of steps nested in this action.
     pub fn inner(&self) -> Vec<&Steps> {
         match self {
             Self::Every(Every { steps, .. })
@@ -141,11 +141,11 @@ pub struct Subscribe {
     pub topic: Template,
     pub data: Option<Template>,
     pub qos: u8,
-    /// In place of the protocol's acknowledgement.
+    /// What to wait for in place of the protocol's acknowledgement.
     pub ready: Option<Ready>,
     pub timeout_us: u64,
     pub reply: Reply,
-    /// With no channels, on the topic.
+    /// If this names no channels, the user listens on the channel that has the topic's name.
     pub listen: Listen,
 }
 
@@ -154,7 +154,7 @@ pub struct Unsubscribe {
     pub on: Slot,
     pub topic: Template,
     pub data: Option<Template>,
-    /// With none, the topic.
+    /// The channels to stop listening on. If empty, the one that has the topic's name.
     pub channels: Setting<Vec<String>>,
 }
 
@@ -202,12 +202,13 @@ pub struct Http {
     pub url: Template,
     pub headers: Headers,
     pub body: Body,
-    /// Empty accepts anything below 400.
+    /// The accepted statuses. If empty, any status below 400 is accepted.
     pub statuses: Vec<u16>,
     pub timeout_us: u64,
-    /// What its reply is to the audit. None if the audit does not see it.
+    /// Whether the audit treats the reply as live messages or as history. None if the reply is not
+    /// audited.
     pub audit: Option<Audited>,
-    /// The device that makes the request.
+    /// The connection whose device the audit credits with this request.
     pub on: Option<Slot>,
     pub follows_redirects: bool,
     pub reply: Reply,
@@ -247,9 +248,9 @@ pub enum History {
 #[derive(Debug)]
 pub struct Watch {
     pub counter: Setting<String>,
-    /// That of the counter, or of its family if it is named at run time.
+    /// The counter's latency, or its family's if the counter is named at run time.
     pub latency: LatencyId,
-    /// None counts frames.
+    /// Where a frame holds the counter's value. If None, the matching frames are counted.
     pub at: Option<JsonPath>,
     pub pattern: Option<Setting<Arc<Pattern>>>,
     pub from: Option<Setting<i64>>,
@@ -290,7 +291,8 @@ pub struct React {
     pub is_audited: bool,
 }
 
-/// Writes a word through one interface, and polls another until it shows.
+/// Measures how long a write takes to become visible: runs `write` with a unique word, then repeats
+/// `read` until the word appears.
 #[derive(Debug)]
 pub struct Probe {
     pub index: usize,

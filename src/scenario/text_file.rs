@@ -15,7 +15,7 @@ pub fn read(path: &Path, max_bytes: u64) -> Checked<String> {
     let unreadable =
         |error: Error| refuse(Position::default(), error.to_string(), "check the path");
     let (file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
-    // A pipe has no length to ask for.
+    // The read is limited as well, because a pipe does not report its length.
     if file.metadata().map_err(unreadable)?.len() > max_bytes
         || file.take(max_bytes + 1).read_to_end(&mut bytes).map_err(unreadable)? as u64 > max_bytes
     {
@@ -39,7 +39,7 @@ pub fn read(path: &Path, max_bytes: u64) -> Checked<String> {
     Ok(text.into_owned())
 }
 
-/// Without the Markdown fence that came along from a page or a chat. Lines keep their numbers.
+/// Removes a Markdown code fence that was copied along with the text. Line numbers do not change.
 pub fn unfenced(text: &str) -> &str {
     let inner =
         text.trim_start().strip_prefix("```").and_then(|it| it.trim_end().strip_suffix("```"));

@@ -13,10 +13,11 @@ use crate::frame::Pattern;
 /// Reads a value, or says what it should have looked like.
 pub type Reader<T> = fn(&Value) -> Result<T, &'static str>;
 
-/// Ten years, which keeps every sum of times far from overflow.
+/// The longest duration, ten years, which keeps every sum of times far from overflow.
 const MAX_US: f64 = 3.2e14;
 
-/// With or without its thousands set apart. `1_0001_000` is no number, but the text `1_000` times 2.
+/// Parses a number, with or without thousands separators. Groups must have three digits:
+/// `1_0001_000` is refused, as it is most likely the text `1_000` repeated by a template's `* 2`.
 fn number(text: &str) -> Option<f64> {
     static GROUPED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[1-9][0-9]{0,2}([,_'’ \u{a0}\u{202f}][0-9]{3})+$").expect("valid")
@@ -73,7 +74,7 @@ fn parse_duration(text: &str) -> Option<u64> {
     of(&text).or_else(fractional).filter(|us| *us <= MAX_US).map(|us| us.round() as u64)
 }
 
-/// In microseconds.
+/// Reads a duration, in microseconds.
 pub fn duration(value: &Value) -> Result<u64, &'static str> {
     parse_duration(&text_of(value)).ok_or("a duration with its unit, such as 250ms, 2s or 1m 30s")
 }
@@ -93,7 +94,7 @@ pub fn duration_range(value: &Value) -> Result<(u64, u64), &'static str> {
     range.ok_or("a duration such as 2s, or a range from short to long such as 1s..3s")
 }
 
-/// Per second, from `500/s`, `30/min` or `5/100ms`.
+/// Reads a rate such as `500/s`, `30/min` or `5/100ms`, as events per second.
 pub fn rate(value: &Value) -> Result<f64, &'static str> {
     let parse = |text: &str| {
         let (events, per) = text.split_once('/')?;

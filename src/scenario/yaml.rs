@@ -11,7 +11,8 @@ use super::text_file;
 use super::value::integer;
 
 pub const MAX_DEPTH: usize = 64;
-/// Values and bytes of text, with every alias expanded.
+/// Limits a file's size with every alias expanded. A value weighs [`VALUE_WEIGHT`] plus the bytes
+/// of its text.
 pub const MAX_WEIGHT: usize = 64 << 20;
 pub const VALUE_WEIGHT: usize = 64;
 const NO_BREAK_SPACE: char = '\u{a0}';
@@ -86,8 +87,8 @@ impl Node {
     }
 }
 
-/// An unquoted scalar's value. It is a number only where JSON would write it so, which keeps
-/// `00123`, `+49` and `no` as they were typed.
+/// The value of an unquoted scalar. It is a number only if written as JSON writes numbers, so
+/// `00123`, `+49` and `no` stay text.
 pub fn typed(text: &str) -> Value {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Value::from(()),
@@ -101,7 +102,8 @@ pub fn typed(text: &str) -> Value {
     }
 }
 
-/// `1.000` is a thousand in much of the world, and one in the rest.
+/// Whether the text is like `1.000`, which means a thousand in much of the world and one in the
+/// rest.
 pub fn is_ambiguous_number(text: &str) -> bool {
     let whole = text.strip_suffix(".000").filter(|whole| !whole.starts_with(['0', '+']));
     whole.is_some_and(|whole| whole.parse::<u16>().is_ok_and(|whole| whole < 1000))
@@ -171,7 +173,8 @@ impl<'a> Builder<'a, '_> {
                 Some(Ok((event, span))) => return Ok((event, position(&span.start))),
                 Some(Err(error)) => {
                     let at = position(error.marker());
-                    // The parser looks ahead through brackets, and so meets its own limit first.
+                    // The parser reads ahead through brackets, so it reaches its own depth limit
+                    // before we reach ours.
                     if error.info().contains("recursion limit") {
                         return Err(too_deep(at));
                     }
@@ -200,7 +203,7 @@ impl<'a> Builder<'a, '_> {
         }
     }
 
-    /// None at the end of a list or a mapping.
+    /// Reads the next child, or returns None at the end of the list or mapping.
     fn child(&mut self, depth: usize) -> Checked<Option<Node>> {
         let (event, at) = self.next()?;
         self.node(event, at, depth + 1)

@@ -11,13 +11,15 @@ use super::looks::typed_credentials;
 use super::names::is_secret_name;
 use super::private::Private;
 
-/// `env`. It remembers what was read, so that those values can be masked.
+/// The `env` value of templates. It remembers which variables were read, so that their values can
+/// be masked.
 #[derive(Debug, Default)]
 pub struct Env {
-    /// Another machine's variables, in place of this one's.
+    /// On a worker, the coordinator's variables, which replace this machine's.
     given: Option<IndexMap<String, String>>,
     read: Mutex<IndexMap<String, String>>,
-    /// Whether a step reads it otherwise than as `env.NAME`, so that only the run will tell what.
+    /// Whether a step uses `env` other than as `env.NAME`, so that the variables it reads are known
+    /// only at run time.
     pub is_open_ended: AtomicBool,
 }
 
@@ -28,7 +30,7 @@ impl Env {
         Self { given, ..Self::default() }
     }
 
-    /// Has a signing key masked like a variable, wherever it came from.
+    /// Records a signing key, so that it is masked like a variable's value wherever it came from.
     pub fn remember_key(&self, key: &str) {
         self.read.lock().expect("never poisoned").insert(format!("{KEY}{key}"), key.to_owned());
     }
@@ -37,7 +39,7 @@ impl Env {
         self.read.lock().expect("never poisoned").clone()
     }
 
-    /// Those that have been read, without the keys.
+    /// The variables that have been read, without the signing keys.
     pub fn variables(&self) -> IndexMap<String, String> {
         self.read_so_far().into_iter().filter(|(name, _)| !name.starts_with(KEY)).collect()
     }

@@ -1,4 +1,5 @@
-//! Finds where values may stand in the readings of some texts, by four bytes of each: its seeds.
+//! An index for finding many values in the readings of some texts. It is keyed by seeds: sequences
+//! of four bytes.
 
 use std::ops::Range;
 
@@ -12,17 +13,18 @@ pub fn is_a_word(text: &[u8], range: &Range<usize>) -> bool {
     !sides.into_iter().flatten().any(u8::is_ascii_alphanumeric)
 }
 
-/// A form sends a space as `+`, and servers change the case of hex and of addresses.
+/// Normalises a byte for comparison. A form sends a space as `+`, and servers change the case of
+/// hex and of addresses.
 pub fn fold(byte: u8) -> u8 {
     if byte == b'+' { b' ' } else { byte.to_ascii_lowercase() }
 }
 
-/// The first four bytes, as a number.
+/// The seed of the first four bytes, as a number.
 pub fn seed(bytes: &[u8]) -> u32 {
     u32::from_le_bytes(std::array::from_fn(|at| fold(bytes[at])))
 }
 
-/// A set of seeds that may also claim to hold some others.
+/// A Bloom filter of seeds: it may report a seed that was never inserted, but never misses one.
 pub struct Seeds([u64; 256]);
 
 impl Default for Seeds {
@@ -48,8 +50,8 @@ impl Seeds {
     }
 }
 
-/// Where the wanted seeds are in the readings, sorted, so that each of a million values costs one
-/// look-up, and a user's few values cost little more than one pass over the text.
+/// The sorted positions of the wanted seeds in the readings. With it, each of a million values
+/// costs one look-up, and a user's few values cost little more than one pass over the text.
 pub struct Index<'a> {
     pub readings: &'a [(usize, Reading)],
     seeds: Vec<(u32, u32, u32)>,
@@ -67,14 +69,16 @@ impl<'a> Index<'a> {
         Self { readings, seeds }
     }
 
-    /// Each reading, and each place in it, that has the first four of these bytes.
+    /// Every position at which the first four of `bytes` occur, as a reading's index and an offset
+    /// in it.
     pub fn places(&self, bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
         let seed = seed(bytes);
         let from = &self.seeds[self.seeds.partition_point(|it| it.0 < seed)..];
         from.iter().take_while(move |it| it.0 == seed).map(|it| (it.1 as usize, it.2 as usize))
     }
 
-    /// Where a very short value stands as a word of its own in the text as it was written.
+    /// Finds a value that is too short to have a seed. It must be a whole word in the original
+    /// text.
     pub fn each_word(&self, value: &[u8], mut found: impl FnMut(usize, Range<usize>)) {
         let is_first =
             |which: usize| which == 0 || self.readings[which - 1].0 != self.readings[which].0;

@@ -22,7 +22,8 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// From now on they are also masked in all that this process prints or stores.
+    /// Also registers the values with the process, so that they are masked in everything it prints
+    /// or stores.
     pub fn new(env: &Arc<Env>, values: Vec<String>, tables: Vec<Arc<dyn Cells>>) -> Self {
         process::add_settings(env, &values, &tables);
         Self { env: env.clone(), values, tables }

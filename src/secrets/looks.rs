@@ -1,4 +1,4 @@
-//! Credentials that the run was never told of, recognised by what stands round them.
+//! Recognises credentials that the run does not know of, by their form or by the text around them.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -7,16 +7,16 @@ use regex::bytes::Regex;
 
 use super::names::{is_secret_name, looks_random};
 
-/// They are secrets in a URL's query, but not as the name of any field.
+/// These names mark a secret in a URL's query, but not elsewhere.
 const IN_QUERIES: [&str; 2] = ["code", "sid"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Look {
     /// A value that is given a secret's name, or that has a credential's own shape.
     Value,
-    /// All that is inside a list or a mapping with such a name.
+    /// The contents of a list or a mapping that has a secret's name.
     Contents,
-    /// A random word that merely follows such a name, as in `bad token 8f3a91c2`.
+    /// A random-looking word that follows a secret's name, as in `bad token 8f3a91c2`.
     Word,
 }
 
@@ -24,7 +24,7 @@ fn regex(source: &str) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("valid")
 }
 
-/// Where the credentials are. No range is empty.
+/// Finds the ranges of `text` that look like credentials. No range is empty.
 pub fn credentials(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Look)> {
     static SHAPES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         [
@@ -38,7 +38,8 @@ pub fn credentials(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Look)> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| regex("[A-Za-z0-9_-]+"));
     let shaped = SHAPES.iter().flat_map(move |shape| shape.captures_iter(text));
     let shaped = shaped.filter_map(|found| Some((found.get(1)?.range(), Look::Value)));
-    // Looking on from the end of a list keeps the time linear where lists are nested.
+    // Lists inside a list that was already matched are not scanned again, which keeps the time
+    // linear.
     let mut contents_end = 0;
     let named = NAME.find_iter(text).filter_map(move |found| {
         let name = str::from_utf8(found.as_bytes()).ok()?;
@@ -57,7 +58,8 @@ pub fn credentials(text: &[u8]) -> impl Iterator<Item = (Range<usize>, Look)> {
     shaped.chain(named).filter(|(value, _)| !value.is_empty())
 }
 
-/// `before` is the byte before a secret's name, and `text` all that follows the name.
+/// Finds the value that follows a secret's name. `before` is the byte before the name, and `text`
+/// is everything after it.
 fn value_after(before: Option<u8>, text: &[u8], may_nest: bool) -> Option<(Range<usize>, Look)> {
     static PARTS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
         let html = r#"["'][ ,]+"?(?:value|content)"?"#;
@@ -86,7 +88,8 @@ fn value_after(before: Option<u8>, text: &[u8], may_nest: bool) -> Option<(Range
             _ if matches!(rest, [b'[' | b'{' | b'(', ..]) => {
                 return may_nest.then(|| at(1..closing_bracket(rest), Look::Contents))?;
             }
-            // A name with no quotes may be a word of a sentence: `invalid token: expired`.
+            // Here the name must be quoted, because a bare one may be part of a sentence: `invalid
+            // token: expired`.
             [b'"' | b'\'' | b']', ..] => in_field.find(rest),
             _ => None,
         };
@@ -117,13 +120,14 @@ fn closing_bracket(text: &[u8]) -> usize {
     closing.map_or(text.len(), |token| token.start())
 }
 
-/// The credentials in text that a person typed. A template where a password goes is no secret.
+/// Finds the credentials in text that a person typed. A template in place of a password is not one.
 pub fn typed_credentials(text: &str) -> impl Iterator<Item = &str> {
     let values = credentials(text.as_bytes()).filter(|(_, look)| *look == Look::Value);
     values.filter_map(|(value, _)| text.get(value)).filter(|value| !value.contains("{{"))
 }
 
-/// A scenario's line with stars for the credentials typed in it, each column where it was.
+/// Replaces the credentials in a scenario's line with stars, one for each character, so that
+/// columns do not move.
 pub fn blank_credentials(line: &str) -> String {
     static FIELD: LazyLock<Regex> =
         LazyLock::new(|| regex(r#"([\w-]+)["']?: +("[^"]*"|'[^']*'|\[[^\]]*|[^\s{\[$][^,}\]]*)"#));

@@ -8,18 +8,21 @@ use super::names::{SHORTEST, looks_random};
 use super::readings::Reading;
 use super::{MASK, Private};
 
-/// Texts are searched this many bytes at a time, since the search takes some 100 times as much.
+/// Texts are searched this many bytes at a time, because the search takes about 100 times that much
+/// memory.
 const BATCH_BYTES: usize = 64 << 10;
 const OVERLAP_BYTES: usize = 8 << 10;
 
-/// Hands each private value to its argument. There may be millions, so they are not collected.
+/// A function that calls its argument with each private value. There may be millions, so they are
+/// not collected in a list.
 pub type Values<'a> = &'a dyn Fn(&mut dyn FnMut(Private));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Source {
-    /// The scenario, the command line, or chatstorm's own words. A value stands there whole.
+    /// The text comes from the scenario, the command line or chatstorm itself, so any value in it
+    /// is complete.
     Own,
-    /// It quotes a server, which may have cut a value short.
+    /// The text quotes a server, which may have cut a value short.
     Server,
 }
 
@@ -30,7 +33,7 @@ pub struct Masker<'a> {
     pub public: &'a [String],
 }
 
-/// A stretch of one text, and whether it is surely a credential.
+/// A range of one text to mask, and whether it is certainly a credential.
 struct Hit(Range<usize>, bool);
 
 impl Masker<'_> {
@@ -41,7 +44,8 @@ impl Masker<'_> {
     }
 
     pub fn mask_all(&self, texts: &mut [&mut String]) {
-        // Marked first and replaced after, so that a secret inside another cannot split it.
+        // Mark all matches before replacing any, so that masking one secret cannot break up a
+        // longer one that contains it.
         let mut hidden: Vec<_> = texts.iter().map(|text| vec![false; text.len()]).collect();
         let mut pieces = (texts.iter().enumerate())
             .flat_map(|(which, text)| {
@@ -96,7 +100,8 @@ impl Masker<'_> {
         });
     }
 
-    /// Each value, and what it says if it holds escapes itself, as a cookie often does.
+    /// Visits each value, and also its unescaped forms if it contains escapes, as a cookie often
+    /// does.
     fn each_spelling(&self, each: &mut dyn FnMut(&[u8], bool)) {
         (self.values)(&mut |Private { text, is_credential }| {
             let bytes = text.as_bytes();
@@ -108,8 +113,8 @@ impl Masker<'_> {
         });
     }
 
-    /// The places in a value from which a match is sought. Any part of a credential is looked
-    /// for, and only the start of another value.
+    /// The offsets of the seeds to look up for a value. In a server's text, any part of a
+    /// credential is searched for. Otherwise only the value's start is.
     fn seeds(&self, value: &[u8], is_credential: bool) -> impl Iterator<Item = usize> {
         let is_in_parts = is_credential && self.source == Source::Server;
         let end = value.len().min(if is_in_parts { BATCH_BYTES } else { SHORTEST });
@@ -140,7 +145,7 @@ impl Masker<'_> {
                 let is_same = |(ours, theirs): &(&u8, &u8)| fold(**ours) == fold(**theirs);
                 let backwards = value[..start].iter().rev().zip(text[..at].iter().rev());
                 let before = backwards.take(SHORTEST).take_while(is_same).count();
-                // The seed before this one has found the same stretch.
+                // The previous seed has already found this match.
                 if before == SHORTEST {
                     continue;
                 }
@@ -165,8 +170,9 @@ struct Shared<'a> {
 }
 
 impl Shared<'_> {
-    /// A short value is more likely an ordinary word if it is in another letter case, or if it is
-    /// inside one of our own words, as a password `guest` is in a group called `guests`.
+    /// Whether the match is the whole value. A short value must also have the same letter case, and
+    /// in our own text it must be a whole word: the password `guest` is not masked in a group
+    /// called `guests`.
     fn is_all_of(&self, value: &[u8], source: Source) -> bool {
         let part = &self.text[self.range.clone()];
         let has_same_case = |(a, b): (&u8, &u8)| a == b || !a.is_ascii_alphabetic();
@@ -176,7 +182,8 @@ impl Shared<'_> {
                     && (source == Source::Server || is_a_word(self.text, &self.range)))
     }
 
-    /// Whether it is a piece of the value, and not a word that the two happen to share.
+    /// Whether a partial match reveals a piece of the value, and is not just a word that both
+    /// happen to contain.
     fn gives_away(&self, is_credential: bool) -> bool {
         let (part, after) = (&self.text[self.range.clone()], &self.text[self.range.end..]);
         let is_cut = [&b".."[..], "…".as_bytes()].iter().any(|dots| after.starts_with(dots));

@@ -1,6 +1,6 @@
-//! Keeping passwords, tokens and other private values out of results.
+//! Keeps passwords, tokens and other private values out of results.
 //!
-//! A text is masked by whoever knows more of them, and by one [`masker`] in every case:
+//! Text is masked in three places, because each knows different values. All three use [`masker`]:
 //!
 //! - A user masks its own saved values and cookies in an example, while it still has them.
 //! - [`Secrets::mask_run`] masks a whole run as the engine finishes it.
@@ -30,7 +30,7 @@ pub use self::process::{mask_name, mask_printed, mask_results};
 
 pub const MASK: &str = "***";
 
-/// What a value may not keep when it is written into a URL.
+/// The characters that are percent-encoded when a value is written into a URL.
 pub const URL_UNSAFE: &percent_encoding::AsciiSet =
     &percent_encoding::NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -42,8 +42,8 @@ pub fn mask<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String
     Masker { values: &values, source: Source::Server, public: &[] }.mask(text)
 }
 
-/// For what a program printed, since it is given every variable. A short value with a plain name
-/// is more likely a word of its message.
+/// Masks the output of an external program, which inherits every environment variable. A short
+/// value with an ordinary name is left alone, because it is more likely just a word of the output.
 pub fn mask_environment(text: &str) -> String {
     let all = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));

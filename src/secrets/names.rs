@@ -1,4 +1,4 @@
-//! Telling a secret by its name, and a token from ordinary words.
+//! Recognises secrets by their names, and tells tokens from ordinary words.
 
 use std::sync::LazyLock;
 

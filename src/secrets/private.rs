@@ -1,29 +1,31 @@
-//! A private value, and the ones inside a param or a saved value.
+//! The type of a private value, and how to find such values inside a param or a saved value.
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
 
 use super::names::{SHORTEST, is_secret_name};
 
-/// No more are taken from one value, which may be a whole reply.
+/// The most values taken from one param or saved value, which may be a whole reply.
 const MAX_TEXTS: usize = 65_536;
 
 #[derive(Clone, Copy)]
 pub struct Private<'a> {
     pub text: &'a str,
-    /// It is named like a secret. Others, such as a data cell, are private only as a precaution.
+    /// Whether the value is named like a secret. Other values, such as data cells, are masked only
+    /// as a precaution.
     pub is_credential: bool,
 }
 
 impl<'a> Private<'a> {
-    /// Values travel between threads and machines as strings. This starts those of no credential.
+    /// Values are sent between threads and machines as strings. This prefix marks one that is not a
+    /// credential.
     const PLAIN: char = '\u{1}';
 
     pub fn credential(text: &'a str) -> Self {
         Self { text, is_credential: true }
     }
 
-    /// Takes back what [`Self::packed`] gave. Any other string is a credential.
+    /// Reverses [`Self::packed`]. Any string without the prefix is a credential.
     pub fn unpacked(packed: &'a str) -> Self {
         let plain = packed.strip_prefix(Self::PLAIN);
         Self { text: plain.unwrap_or(packed), is_credential: plain.is_none() }
@@ -42,8 +44,8 @@ impl<'a> Private<'a> {
     }
 }
 
-/// Each text and number in a value that is worth masking, [packed](Private::packed). It is a
-/// credential if the whole value `is_secret`, or if a field above it is named like one.
+/// Returns each string and number in `value` that is worth masking, [packed](Private::packed). One
+/// counts as a credential if `is_secret` is true, or if an enclosing field is named like a secret.
 pub fn values_in(value: &Value, is_secret: bool) -> Vec<String> {
     let (mut found, mut allowed) = (Vec::new(), MAX_TEXTS);
     gather(value, is_secret, &mut allowed, &mut found);

@@ -1,5 +1,5 @@
-//! The private values of every plan that this process has made. What is printed or stored passes
-//! through here last, wherever it was put together.
+//! The private values of every plan that this process has made. Everything that is printed or
+//! stored is masked with them as a last step, wherever it came from.
 
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Weak};
 
@@ -28,7 +28,7 @@ fn known() -> MutexGuard<'static, Known> {
 
 pub(super) fn add_settings(env: &Arc<Env>, values: &[String], tables: &[Arc<dyn Cells>]) {
     let known = &mut *known();
-    // One that nothing else holds is of a plan that is gone.
+    // An environment that nothing else refers to belongs to a plan that no longer exists.
     known.environments.retain(|old| !Arc::ptr_eq(old, env) && Arc::strong_count(old) > 1);
     known.environments.push(env.clone());
     known.values.extend(values.iter().cloned());
@@ -44,7 +44,8 @@ pub(super) fn set_saved(saved: &[String]) {
 }
 
 impl Known {
-    /// A short value with a plain name is more likely a word or a number of the message.
+    /// Skips a short value with an ordinary name, because a match is more likely just a word or a
+    /// number.
     fn each_setting(&self, each: &mut dyn FnMut(Private)) {
         let mut offer = |value: Private| {
             if value.text.len() >= if value.is_credential { SHORTEST } else { 2 * SHORTEST } {
@@ -70,19 +71,19 @@ impl Known {
     }
 }
 
-/// For errors, warnings and progress.
+/// Masks text that is about to be printed: errors, warnings and progress.
 pub fn mask_printed(text: &str) -> String {
     let known = known();
     Masker { values: &|each| known.each_setting(each), source: Source::Own, public: &[] }.mask(text)
 }
 
-/// For a name that was made up during the latest run, such as a scraped label.
+/// Masks a name that arose during the latest run, such as a scraped label.
 pub fn mask_name(text: &str) -> String {
     let known = known();
     Masker { values: &|each| known.each(each), source: Source::Own, public: &[] }.mask(text)
 }
 
-/// For a result that is about to be stored or shown.
+/// Masks a result that is about to be stored or shown.
 pub fn mask_results(results: &mut Results) {
     let known = known();
     results::mask_results(results, &|each| known.each_setting(each));

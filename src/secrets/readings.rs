@@ -1,5 +1,6 @@
-//! What a text says once its escapes and encodings are undone. Searching these finds a secret
-//! however a server has spelled it, also with one spelling inside another.
+//! Computes the readings of a text: what it says once its escapes and encodings are undone.
+//! Searching the readings finds a secret however a server has encoded it, even with one encoding
+//! inside another.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -18,7 +19,7 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// The text itself comes first.
+    /// Returns every reading of the text, starting with the text itself.
     pub fn all_of(text: &[u8]) -> Vec<Self> {
         let mut all = Self::unescaped_layers(text);
         let ends = [all.first(), all[1..].last()];
@@ -32,7 +33,7 @@ impl Reading {
         Self { bytes: text.to_owned(), sources }.with_layers()
     }
 
-    /// Where these bytes, of which there is at least one, stand in the original text.
+    /// Maps a range of this reading to its range in the original text. The range must not be empty.
     pub fn source(&self, range: Range<usize>) -> Range<usize> {
         let spans = self.sources[range].iter();
         let (start, end) = spans.fold((u32::MAX, 0), |all, it| (all.0.min(it.0), all.1.max(it.1)));
@@ -48,7 +49,7 @@ impl Reading {
         self.sources.push((source.start as u32, source.end as u32));
     }
 
-    /// None if it has no escapes.
+    /// Undoes one layer of escapes, or returns None if there are none.
     fn unescaped(&self) -> Option<Self> {
         static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
             let pair = r"\\u[dD][89abAB]XX\\uXXXX";
@@ -92,7 +93,7 @@ impl Reading {
             let is_a_word = |run: &[u8]| bits == 6 && run.iter().all(u8::is_ascii_lowercase);
             for run in letters.find_iter(&self.bytes).filter(|run| !is_a_word(run.as_bytes())) {
                 for start in run.start()..run.start() + group {
-                    // One letter alone spells no byte.
+                    // A single leftover letter does not make a byte, so drop it.
                     let end = run.end() - usize::from((run.end() - start) % group == 1);
                     let bytes = encoding.decode(&self.bytes[start..end]).unwrap_or_default();
                     for (at, byte) in bytes.into_iter().enumerate() {

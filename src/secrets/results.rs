@@ -1,5 +1,5 @@
-//! Which texts of a result are masked. The patterns for a run and a result name every field, so
-//! that a new one does not compile until someone has decided whether it can hold a secret.
+//! Chooses which texts of a result are masked. The code destructures every field of a run and a
+//! result, so a new field does not compile until someone has decided whether it can hold a secret.
 
 use super::masker::{Masker, Source, Values};
 use crate::result::{
@@ -15,7 +15,7 @@ struct Texts<'a> {
     own: Vec<&'a mut String>,
     /// From users or the server. They are shortened once they are masked.
     examples: Vec<&'a mut String>,
-    /// A channel's name leads to a message in the server's logs, so it stays readable.
+    /// Channel names. They stay readable, because they help to find a message in the server's logs.
     channels: Vec<&'a mut String>,
 }
 
@@ -70,8 +70,8 @@ impl<'a> Texts<'a> {
         }
     }
 
-    /// Runs are told apart by their params and figures by their names, so those are masked where
-    /// they are made, and kept distinct there.
+    /// Params and the names of figures are skipped here, because masking could make two of them
+    /// equal. They are masked where they are made, and kept distinct there.
     #[rustfmt::skip]
     fn add_run(&mut self, run: &'a mut Run) {
         let Run {

@@ -29,14 +29,16 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     }
 }
 
-/// Always `http` or `https`: a WebSocket starts as a request, and shares its cookies.
+/// A resolved URL. Its scheme is always `http` or `https`, because a WebSocket starts as an HTTP
+/// request and shares the same cookies.
 #[derive(Clone, Debug)]
 pub struct Address {
     pub url: Url,
 }
 
 impl Address {
-    /// A path goes under the target's own path, and keeps the target's query.
+    /// Resolves a step's URL. A path is appended to the target's own path, and keeps the target's
+    /// query.
     pub fn resolve(target: Option<&Url>, text: &str) -> Result<Self, Failure> {
         let mut url = match target {
             _ if is_whole_url(text) => parse_url(text).map_err(Failure::scenario)?,
@@ -63,7 +65,8 @@ impl Address {
         &self.url[Position::BeforePath..Position::AfterQuery]
     }
 
-    /// Adds what every request has, unless the scenario gave its own.
+    /// Adds `Host`, `User-Agent` and any credentials from the URL, unless the scenario set those
+    /// headers.
     pub fn complete(&self, headers: &mut HeaderMap) {
         let value = |text: &str| HeaderValue::from_str(text).expect("URLs and base64 are ASCII");
         headers.entry(header::HOST).or_insert_with(|| value(self.authority()));

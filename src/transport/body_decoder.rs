@@ -8,14 +8,14 @@
 use crate::failure::Failure;
 use crate::result::ErrorKind;
 
-/// Where a body stands. It holds no bytes.
+/// The position reached in a body. The decoder buffers no bytes.
 #[derive(Clone, Copy)]
 pub enum BodyDecoder {
     UntilClose,
     Sized {
         left: u64,
     },
-    /// In the line before a chunk, or the empty one after it.
+    /// In the size line before a chunk, or in the line break after one.
     ChunkSize {
         size: Option<u64>,
         is_past_digits: bool,
@@ -32,7 +32,8 @@ impl BodyDecoder {
         !matches!(self, Self::UntilClose)
     }
 
-    /// Calls `each` with the parts of the body in `bytes`. The body's end is an error.
+    /// Calls `each` with the parts of the body in `bytes`. Reaching the body's end is an error,
+    /// because an event stream should not end.
     pub fn feed(
         &mut self,
         mut bytes: &[u8],

@@ -1,4 +1,4 @@
-//! Opening connections: names, TCP and TLS.
+//! Opens connections: DNS, TCP and TLS.
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -21,7 +21,7 @@ use super::{Address, Socket, Stream, Tls, io_failure};
 use crate::failure::Failure;
 use crate::result::ErrorKind;
 
-/// How long an address gets before the next is tried beside it, as RFC 8305 recommends.
+/// How long to wait for one address before also trying the next, as RFC 8305 recommends.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 /// How this machine reaches the server, whatever the scenario.
@@ -33,7 +33,7 @@ pub struct Network {
     pub http2: bool,
 }
 
-/// How long each part of opening a connection took, where it had that part.
+/// How long each phase of opening a connection took. None means that the phase did not happen.
 #[derive(Clone, Copy, Default)]
 pub struct Phases {
     pub dns: Option<Duration>,
@@ -41,18 +41,19 @@ pub struct Phases {
     pub tls: Option<Duration>,
 }
 
-/// On whose behalf connections are opened.
+/// Whoever a connection is opened for, usually a simulated user.
 pub trait Caller {
     fn dialer(&self) -> &Dialer;
 
-    /// Decides which of a name's addresses it keeps to.
+    /// A number that decides which of a host's addresses this caller uses.
     fn turn(&self) -> usize;
 
-    /// Workers have a timer of their own in place of the runtime's.
+    /// Sleeps. The caller provides this because the engine's threads use their own timer and not
+    /// tokio's.
     fn pause(&self, length: Duration) -> impl Future<Output = ()>;
 }
 
-/// For what is not a user.
+/// A dialer is its own caller for connections that belong to no user.
 impl Caller for Dialer {
     fn dialer(&self) -> &Dialer {
         self
@@ -76,7 +77,7 @@ pub struct Dialed {
 /// A name's addresses, looked up once.
 type Host = OnceCell<Endpoints>;
 
-/// One for each worker.
+/// Opens connections and caches DNS lookups. Each of the engine's threads has its own.
 #[derive(Default)]
 pub struct Dialer {
     network: Arc<Network>,
@@ -164,7 +165,8 @@ impl Dialer {
         Ok((tcp, phases, endpoints.share_of(caller.turn())))
     }
 
-    /// Starts on the next address whenever one fails or has had its head start.
+    /// Returns the first connection to succeed. The next address is tried whenever an attempt fails
+    /// or has taken [`HEAD_START`].
     async fn first_to_answer(
         &self,
         caller: &impl Caller,
@@ -189,7 +191,8 @@ impl Dialer {
                     order[index].answered();
                     return Ok(tcp);
                 }
-                // A machine with no IPv6 says this of every IPv6 address: it is not short of ports.
+                // A machine without IPv6 gives this error for every IPv6 address. Ignore it, or it
+                // would be reported as a shortage of ports.
                 Some((index, Err(error)))
                     if error.kind() == io::ErrorKind::AddrNotAvailable
                         && order[index].address.is_ipv6()
@@ -223,7 +226,8 @@ async fn connect_from(source: Option<IpAddr>, to: SocketAddr) -> io::Result<TcpS
     #[cfg(target_os = "linux")]
     take_odd_ports_too(&socket);
     if let Some(source) = source {
-        // Otherwise `bind` picks a port that no connection to anywhere uses, slowly once most are taken.
+        // Without this option, `bind` must find a port that no connection to any address uses,
+        // which is slow once most are taken.
         #[cfg(target_os = "linux")]
         nix::sys::socket::setsockopt(
             &socket,
@@ -235,8 +239,11 @@ async fn connect_from(source: Option<IpAddr>, to: SocketAddr) -> io::Result<TcpS
     socket.connect(to).await
 }
 
-/// Linux tries every even port before an odd one, so past half of the range each connection stalls
-/// its worker for half a millisecond. Since 6.8, a socket that has a range of its own does not.
+/// Lets the socket use odd local ports as readily as even ones.
+///
+/// Linux tries every even port before an odd one, so once half of the range is taken, each
+/// connection stalls its thread for half a millisecond. Since Linux 6.8, a socket that sets its own
+/// port range avoids that search.
 #[cfg(target_os = "linux")]
 fn take_odd_ports_too(socket: &TcpSocket) {
     use std::os::fd::AsRawFd;
@@ -252,7 +259,7 @@ fn take_odd_ports_too(socket: &TcpSocket) {
     if DIALED.fetch_add(1, Ordering::Relaxed) < EVEN_ONLY {
         return;
     }
-    // From 1 to 65535, which the kernel narrows to the system's.
+    // This encodes the range 1 to 65535, which the kernel narrows to the system's range.
     let range: u32 = 0xffff_0001;
     // SAFETY: the pointer is to four bytes that outlive the call. An older kernel just refuses.
     unsafe {

@@ -1,4 +1,4 @@
-//! An HTTP/1.1 reply that is read as it comes, as an event stream is.
+//! Opens an event stream: an HTTP/1.1 reply whose body is read as it arrives.
 
 use std::pin::pin;
 
@@ -16,11 +16,11 @@ const WHAT: &str = "the request for events";
 pub enum Opened {
     Stream(Answer),
     Redirect(Answer),
-    /// Many servers send nothing, not even the head, before their first event.
+    /// The headers have not come yet. Many servers send them only with their first event.
     Unanswered(LateHead),
 }
 
-/// Waits for the head of the answer, but not once `patience` has resolved.
+/// Sends the request, and waits for the reply's headers until `patience` resolves.
 pub async fn open(
     stream: &mut Stream,
     address: &Address,
@@ -50,11 +50,11 @@ fn of_events(answer: Answer) -> Result<Answer, Failure> {
     Ok(answer)
 }
 
-/// The head of an answer that `open` did not wait for.
+/// Collects the headers of a reply that [`open`] stopped waiting for.
 pub struct LateHead(Box<Head>);
 
 impl LateHead {
-    /// None until the head is whole.
+    /// Returns None until the headers are complete.
     pub fn feed(&mut self, bytes: &[u8]) -> Result<Option<Answer>, Failure> {
         match self.0.feed(bytes)? {
             Some(answer) if answer.status != 200 => Err(answer.refusal(WHAT, &answer.early_bytes)),

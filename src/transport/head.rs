@@ -1,4 +1,5 @@
-//! A GET after whose answer the connection carries something else: frames, or an endless body.
+//! Sends a GET and reads the head (status and headers) of its reply. The caller then takes over the
+//! connection, for WebSocket frames or an event stream.
 
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -16,7 +17,7 @@ pub struct Answer {
     pub status: u16,
     reason: String,
     pub headers: HeaderMap,
-    /// What came in the same read, after the head.
+    /// The bytes after the head that arrived in the same read.
     pub early_bytes: Vec<u8>,
 }
 
@@ -24,7 +25,8 @@ pub fn refused(why: impl std::fmt::Display) -> Failure {
     Failure::new(ErrorKind::Handshake, why)
 }
 
-/// Any status but `expected` is a refusal. `what` names the request in errors.
+/// Sends a GET and reads the reply's head. Any status but `expected` is an error, in which `what`
+/// names the request.
 pub async fn ask(
     stream: &mut Stream,
     address: &Address,
@@ -38,7 +40,7 @@ pub async fn ask(
     Err(Box::pin(answer.read_refusal(stream, what)).await)
 }
 
-/// As much of an answer's head as has come.
+/// The part of a reply's head that has arrived so far.
 pub struct Head {
     what: &'static str,
     bytes: Vec<u8>,
@@ -63,7 +65,7 @@ impl Head {
         Ok(Self { what, bytes })
     }
 
-    /// Nothing is lost if this is cancelled.
+    /// Reads until the head is complete. No bytes are lost if the future is cancelled.
     pub(super) async fn read(&mut self, stream: &mut Stream) -> Result<Answer, Failure> {
         loop {
             self.bytes.reserve(256);
@@ -94,7 +96,8 @@ impl Head {
     fn look(&self, new_bytes: usize) -> Result<Option<Answer>, Failure> {
         let Self { what, bytes } = self;
         let not_http = |_| refused(format!("the answer to {what} is not HTTP: {}", excerpt(bytes)));
-        // Parsing only at the end of a line keeps a trickled answer from costing its square.
+        // Parse only when a line has ended. Otherwise a reply that arrives byte by byte would take
+        // quadratic time.
         if bytes[bytes.len() - new_bytes..].contains(&b'\n')
             && let Some(answer) = parse(bytes).map_err(not_http)?
         {
@@ -112,7 +115,7 @@ fn request(address: &Address, mut headers: HeaderMap) -> Vec<u8> {
     let mut request = format!("GET {} HTTP/1.1\r\n", address.path_and_query()).into_bytes();
     for (name, value) in &headers {
         let mut word_starts = true;
-        // In the case that browsers use: some servers match names letter for letter.
+        // Capitalise names as browsers do, because some servers compare them case-sensitively.
         for byte in name.as_str().replace("websocket", "webSocket").bytes() {
             request.push(if word_starts { byte.to_ascii_uppercase() } else { byte });
             word_starts = byte == b'-';
@@ -153,12 +156,13 @@ impl BodyDecoder {
 }
 
 impl Answer {
-    /// Empty where there is no such header.
+    /// A header's value, or an empty string if it is absent.
     pub fn header(&self, name: HeaderName) -> &str {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 
-    /// The server's words may follow its head by a moment.
+    /// Builds the error for a refusal. It reads the body first, because that may arrive a moment
+    /// after the head.
     pub(super) async fn read_refusal(&self, stream: &mut Stream, what: &str) -> Failure {
         let (mut decoder, mut body) = (BodyDecoder::after(self), Vec::new());
         let mut bytes = self.early_bytes.clone();

@@ -1,19 +1,20 @@
-//! Which of a name's addresses a connection goes to.
+//! Chooses which of a host's addresses a connection goes to.
 //!
-//! Users are dealt out over the addresses, and each keeps to its own, as a browser does. An address
-//! that fails where another answers is passed over for a while.
+//! Users are spread over the addresses, and each keeps using its own, as a browser does. An address
+//! that fails while another answers is skipped for a while.
 
 use std::cell::Cell;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-/// After this long, one connection finds out whether a failed address is back.
+/// How long a failed address is skipped. After that, one connection tests whether it is back.
 const PASS_OVER: Duration = Duration::from_secs(10);
 
 pub struct Endpoint {
     pub address: SocketAddr,
     passed_over_until: Cell<Option<Instant>>,
-    /// Ports run out for each pair of addresses, so each has its own turn among the sources.
+    /// Which source address to use next. Ports run out for each pair of source and destination, so
+    /// each destination rotates through the sources by itself.
     pub source_turn: Cell<usize>,
 }
 
@@ -31,7 +32,7 @@ pub struct Endpoints(Vec<Endpoint>);
 
 impl Endpoints {
     pub fn new(addresses: impl Iterator<Item = SocketAddr>) -> Self {
-        // Resolvers rotate their answers, and every worker must deal from the same order.
+        // Resolvers rotate their answers, so sort them to give every thread the same order.
         let mut addresses: Vec<_> = addresses.collect();
         addresses.sort_unstable();
         addresses.dedup();
@@ -43,19 +44,19 @@ impl Endpoints {
         Self(addresses.into_iter().map(endpoint).collect())
     }
 
-    /// The share of the users that the one with this turn belongs to.
+    /// The set of users who get the same address as the user with this turn.
     pub fn share_of(&self, turn: usize) -> Share {
         let of = self.0.len().max(1);
         Share { index: turn % of, of }
     }
 
-    /// All of them, in the order in which the user with this turn tries them.
+    /// All the addresses, in the order in which the user with this turn tries them.
     pub fn in_order(&self, turn: usize, now: Instant) -> Vec<&Endpoint> {
         let Some(own) = self.0.get(self.share_of(turn).index) else { return Vec::new() };
         let others = self.0.iter().filter(|other| other.address != own.address);
         let (mut order, failed): (Vec<_>, Vec<_>) =
             others.partition(|other| other.passed_over_until.get().is_none());
-        // The users of a failed address are dealt out evenly over the rest.
+        // The users of a failed address are spread evenly over the other addresses.
         let first = (turn / self.0.len()).checked_rem(order.len()).unwrap_or(0);
         order.rotate_left(first);
         match own.passed_over_until.get() {
@@ -71,7 +72,7 @@ impl Endpoints {
     }
 }
 
-/// The users who are dealt one address, and so may use each other's idle connections.
+/// The users who are assigned the same address, and so may reuse each other's idle connections.
 #[derive(Clone, Copy)]
 pub struct Share {
     index: usize,

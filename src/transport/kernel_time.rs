@@ -1,4 +1,5 @@
-//! Reading a socket, with the time at which the kernel received the bytes, where it tells.
+//! Reads from a socket, together with the time at which the kernel received the bytes. Only Linux
+//! provides that time.
 
 pub use self::system::{enable, receive};
 
@@ -12,16 +13,17 @@ mod system {
 
     use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 
-    /// How far this process' time of day is from the kernel's, as it is under `faketime`.
+    /// The offset of this process's wall clock from the kernel's. It is not zero under `faketime`.
     static SKEW_NS: LazyLock<i64> = LazyLock::new(|| measure_skew().unwrap_or(0));
 
-    /// Where it is refused, reads come with no time.
+    /// Turns on receive timestamps. If the kernel refuses, reads simply have no time.
     pub fn enable(socket: &impl AsFd) {
         LazyLock::force(&SKEW_NS);
         let _ = setsockopt(socket, sockopt::ReceiveTimestampns, &true);
     }
 
-    /// The bytes read, and when the last of them came: nanoseconds since the Unix epoch, or 0.
+    /// Returns how many bytes were read, and when the last of them arrived, in nanoseconds since
+    /// the Unix epoch or 0 if unknown.
     #[inline]
     pub fn receive(socket: &impl AsRawFd, into: &mut [u8]) -> io::Result<(usize, u64)> {
         let (length, kernel_ns) = receive_raw(socket, into)?;
@@ -44,7 +46,8 @@ mod system {
         Ok((message.bytes, received_ns))
     }
 
-    /// The kernel times a datagram between two readings of our own clock.
+    /// Measures the offset by having the kernel timestamp a datagram between two readings of our
+    /// own clock.
     fn measure_skew() -> Option<i64> {
         let now_ns = || Some(SystemTime::UNIX_EPOCH.elapsed().ok()?.as_nanos() as i64);
         let (near, far) = UnixDatagram::pair().ok()?;

@@ -1,4 +1,4 @@
-//! Bytes and when they arrived: TCP, TLS, WebSocket and HTTP.
+//! The network layer: TCP, TLS, WebSocket and HTTP, with the time at which bytes arrived.
 
 mod address;
 mod body_decoder;
@@ -28,7 +28,8 @@ use crate::result::ErrorKind;
 
 pub const USER_AGENT: &str = concat!("chatstorm/", env!("CARGO_PKG_VERSION"));
 
-/// An I/O error as `kind`, unless it is this machine that ran out of something.
+/// Converts an I/O error to a failure of this `kind`. TLS errors, and shortages of a resource on
+/// this machine, get their own kinds.
 pub fn io_failure(kind: ErrorKind, doing: &str, error: &io::Error) -> Failure {
     if let Some(mend) = tls::mend(error) {
         return Failure::new(ErrorKind::Tls, format!("{doing}: {error}{mend}"));

@@ -1,5 +1,5 @@
-//! A TCP socket: under the runtime at first, and then, for a chat connection, under a poller that
-//! says when to read it.
+//! A TCP socket that starts under tokio. A chat connection then moves it to the engine's poller,
+//! which says when to read it.
 
 use std::io::{self, Write};
 use std::net::Shutdown;
@@ -16,16 +16,18 @@ use super::kernel_time;
 
 pub enum Socket {
     Waking(TcpStream),
-    /// It wakes no task. Whoever moved it tries again after each event.
+    /// Under the engine's poller. The socket wakes no task, so its owner must retry after each
+    /// event.
     Polled(Polled),
-    /// It was lost on the way from one to the other.
+    /// The socket was lost because moving it to the poller failed.
     Gone,
 }
 
 pub struct Polled {
     tcp: mio::net::TcpStream,
     may_have_bytes: bool,
-    /// The end is waiting behind the bytes, and no further event will say so.
+    /// The peer has closed. No further event will report that, so reading must go on until the end
+    /// is reached.
     is_ending: bool,
     /// Nanoseconds since the Unix epoch, or 0 where the kernel gave no time.
     received_ns: u64,
@@ -33,12 +35,13 @@ pub struct Polled {
 
 impl Socket {
     pub(super) fn new(tcp: TcpStream) -> Self {
-        // Failing that, the peer has gone already, and the first read says so.
+        // This fails only if the peer has already gone, which the first read will report.
         let _ = tcp.set_nodelay(true);
         Self::Waking(tcp)
     }
 
-    /// Also has the kernel time each arrival, so that a busy reader's delay is not counted as latency.
+    /// Moves the socket from tokio to the poller. It also turns on kernel timestamps, so that a
+    /// busy reader's delay is not counted as latency.
     pub fn move_to(&mut self, poller: &Registry, token: Token) -> io::Result<()> {
         let Self::Waking(tcp) = std::mem::replace(self, Self::Gone) else {
             unreachable!("a socket moves once")
@@ -83,7 +86,8 @@ impl Polled {
             return Poll::Pending;
         };
         let (length, received_ns) = read?;
-        // A short read emptied the socket. Knowing that saves a second call for each frame.
+        // A read that does not fill the buffer has emptied the socket. Remembering that saves a
+        // second system call for each frame.
         self.may_have_bytes = self.is_ending || !(1..room.len()).contains(&length);
         self.received_ns = received_ns;
         buffer.advance(length);

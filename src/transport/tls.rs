@@ -1,4 +1,4 @@
-//! Whom we trust, and who we say we are.
+//! TLS settings: which server certificates to trust, and which client certificate to present.
 
 use std::sync::{Arc, OnceLock};
 
@@ -19,14 +19,14 @@ use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-/// A file's name, and what it holds.
+/// A PEM file's name and contents.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pem {
     pub name: String,
     pub text: Vec<u8>,
 }
 
-/// What the user gave.
+/// The TLS options from the command line.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Trust {
     pub trusted: Vec<Pem>,
@@ -38,10 +38,11 @@ pub struct Trust {
 #[derive(Debug, Default)]
 pub struct Tls {
     pub trust: Trust,
-    /// Trusted besides the system's roots.
+    /// The certificates that are trusted in addition to the system's roots.
     trusted: Vec<CertificateDer<'static>>,
     identity: Option<Arc<CertifiedKey>>,
-    /// For HTTP/1.1 and for HTTP/2. Made on first use: reading the system's roots takes a while.
+    /// The configurations for HTTP/1.1 and HTTP/2. They are made on first use, because reading the
+    /// system's roots is slow.
     configs: OnceLock<[Arc<ClientConfig>; 2]>,
 }
 
@@ -81,7 +82,7 @@ impl Tls {
         })
     }
 
-    /// Reads the system's certificates now, and not on a worker in mid-run.
+    /// Reads the system's certificates now, so that no thread stalls on that during the run.
     pub fn prepare(&self) {
         self.connector(false);
     }
@@ -117,8 +118,8 @@ impl Tls {
             }
             None => builder.with_no_client_auth(),
         };
-        // Users are strangers to each other: resuming one's session would spare the server the
-        // handshake that the next one costs it.
+        // Real users do not share TLS sessions. Resuming another user's would spare the server a
+        // handshake that it would really have to make.
         config.resumption = Resumption::disabled();
         config
     }
@@ -150,8 +151,8 @@ impl ServerCertVerifier for Verifier {
                 now,
                 self.algorithms.all,
             ) {
-                // `openssl req -x509` marks a self-signed certificate as a CA, which webpki will
-                // not take as a server's, even where the user has named it.
+                // `openssl req -x509` marks a self-signed certificate as a CA, and webpki rejects a
+                // CA as a server's certificate. Accept it if the user has listed it as trusted.
                 Err(Error::InvalidCertificate(CertificateError::Other(_)))
                     if self.trusted.contains(own) => {}
                 outcome => outcome?,
@@ -184,7 +185,8 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// What to try, where an I/O error is one of TLS.
+/// Returns advice to append to the message if the error comes from TLS, and None for any other
+/// error.
 pub(super) fn mend(error: &std::io::Error) -> Option<&'static str> {
     Some(match error.get_ref()?.downcast_ref()? {
         Error::InvalidCertificate(_) => {

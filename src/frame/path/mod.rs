@@ -1,4 +1,4 @@
-//! JSONPath (RFC 9535), followed through the text itself.
+//! JSONPath (RFC 9535), evaluated directly on JSON text.
 
 mod search;
 mod syntax;
@@ -11,7 +11,7 @@ use self::search::Search;
 use self::syntax::{Query, Segment, Selector};
 use super::json;
 
-/// Following a path takes stack for each of them.
+/// Limits a path's length, because evaluation recurses for each segment.
 const MAX_SEGMENTS: usize = 256;
 
 #[derive(Clone, Debug)]
@@ -28,7 +28,7 @@ impl JsonPath {
         Ok(Self { source: source.to_owned(), query: Query::parse(source)? })
     }
 
-    /// Whether it names one value, as opposed to a list of all that match.
+    /// Whether the path selects at most one value, and not a list of matches.
     pub fn is_singular(&self) -> bool {
         self.query.is_singular()
     }
@@ -37,7 +37,8 @@ impl JsonPath {
     /// of JSON, the path starts afresh at each line.
     pub fn each<'a>(&self, text: &'a str, mut found: impl FnMut(&'a str)) {
         let segments = &self.query.segments[..];
-        // Looking up a field checks the syntax on its way. Other selectors need it checked first.
+        // Looking up a field validates the JSON as it goes. Other selectors need it validated
+        // first.
         let needs_no_check = segments.first().is_none_or(|Segment { descends, selectors }| {
             !descends && matches!(selectors[..], [Selector::Name(_)])
         });
@@ -48,7 +49,7 @@ impl JsonPath {
         }
     }
 
-    /// All that [`Self::each`] finds. The list takes 24 bytes for each value.
+    /// Collects everything that [`Self::each`] finds. The list takes 24 bytes for each value.
     pub fn select<'a>(&self, text: &'a str) -> SmallVec<[Cow<'a, str>; 1]> {
         let mut all = SmallVec::new();
         self.each(text, |value| all.push(value.into()));

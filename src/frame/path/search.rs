@@ -1,4 +1,5 @@
-//! Follows a query through JSON text. It builds no tree, which would take 60 times the text.
+//! Evaluates a query on JSON text. It builds no tree, which would take 60 times as much memory as
+//! the text.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -13,7 +14,7 @@ type Tally<'a> = (usize, Option<&'a str>);
 
 pub struct Search<'a> {
     root: &'a str,
-    /// A `$` query in a filter gives the same for every item, so it is followed only once.
+    /// Caches the `$` queries inside filters, because they give the same result for every item.
     from_root: RefCell<Vec<(*const Query, Tally<'a>)>>,
 }
 
@@ -141,7 +142,7 @@ fn slice<'a>(
     let items = || json::children(list).map(|(_, item)| item);
     let (length, stride) = (items().count() as i64, step.unsigned_abs() as usize);
     let place = |index: i64| if index < 0 { index + length } else { index };
-    // Both give the items from `low` up to, but without, `high`.
+    // In either direction, the slice covers the items from `low` up to but not including `high`.
     let (low, high) = match step.signum() {
         1 => (start.map_or(0, place), end.map_or(length, place)),
         -1 => (end.map_or(0, |end| place(end) + 1), start.map_or(length, |start| place(start) + 1)),
@@ -152,7 +153,7 @@ fn slice<'a>(
     if step > 0 {
         return chosen.step_by(stride).for_each(found);
     }
-    // An item's offset takes a quarter of the memory of its slice.
+    // Offsets are stored because they take a quarter of the memory of string slices.
     let mut starts = Vec::with_capacity(high.saturating_sub(low));
     starts
         .extend(chosen.flat_map(|item| u32::try_from(item.as_ptr().addr() - list.as_ptr().addr())));

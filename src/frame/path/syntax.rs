@@ -10,14 +10,14 @@ use crate::frame::json;
 
 #[derive(Clone, Debug)]
 pub struct Query {
-    /// It starts with `$`, not with `@`.
+    /// Whether the query starts with `$` and not with `@`.
     pub is_from_root: bool,
     pub segments: Vec<Segment>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Segment {
-    /// It was written with `..`, and so applies at every depth.
+    /// Whether the segment was written with `..`, and so applies at every depth.
     pub descends: bool,
     pub selectors: Vec<Selector>,
 }
@@ -38,7 +38,7 @@ pub enum Test {
     Not(Box<Test>),
     Exists(Query),
     Compare(Operand, &'static str, Operand),
-    /// `match` or `search`. `fixed` is the pattern, compiled, where the path spells it out.
+    /// A call of `match` or `search`. If the pattern is a literal, `fixed` holds it compiled.
     Regex {
         text: Operand,
         pattern: Operand,
@@ -58,7 +58,8 @@ pub enum Operand {
 
 impl Query {
     pub fn parse(source: &str) -> Result<Self, String> {
-        // Parsing time doubles with each filter inside another, and each bracket takes stack.
+        // Parsing time doubles with each nested filter, and each parenthesis adds a level of
+        // recursion.
         if source.matches('?').count() > 8 || source.matches('(').count() > 64 {
             return Err("it has over 8 filters or 64 parentheses".into());
         }

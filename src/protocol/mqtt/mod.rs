@@ -37,7 +37,7 @@ const QOS_1: u8 = 0b010;
 const FIRST_FAILURE: u8 = 0x80;
 
 struct Mqtt {
-    /// CONNECT, until it is sent.
+    /// The CONNECT packet, until it is sent.
     greeting: Option<Box<[u8]>>,
     is_5: bool,
     partial: Partial,
@@ -49,7 +49,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.default_path("/mqtt");
     opening.offer("mqtt");
     let [client, user, password] = opening.auth_only(["client_id", "username", "password"])?;
-    // Every server must take 23 letters and digits.
+    // Every server must accept a client id of up to 23 letters and digits.
     let client = client.unwrap_or_else(|| format!("storm{:016x}", rand::random::<u64>()));
     let (is_5, every_us) =
         (opening.options.is_mqtt_5, opening.options.heartbeat_us.unwrap_or(KEEP_ALIVE_US));
@@ -81,7 +81,8 @@ fn no_properties(is_5: bool) -> &'static [u8] {
     if is_5 { &[0] } else { &[] }
 }
 
-/// `make` with a reason code's meaning, and the server's own words where it gave any.
+/// Builds a failure with `make`, from the reason code's meaning and any reason string that the
+/// server gave.
 fn explained(make: fn(String) -> Failure, code: u8, properties: &Properties) -> Failure {
     let words = format!("{} (0x{code:02x}) {}", meaning(code), excerpt(properties.reason));
     make(words)
@@ -104,7 +105,7 @@ impl Mqtt {
         Ok(Some(bytes.len() - rest.0.len()))
     }
 
-    /// None for a packet that is malformed, here and in `control`.
+    /// Handles a PUBLISH. Like `control`, it returns None if the packet is malformed.
     #[inline]
     fn message(&self, first: u8, mut body: Reader, link: &mut dyn Link) -> Option<()> {
         body.string()?;
@@ -178,7 +179,7 @@ impl Protocol for Mqtt {
         let Packet::Binary(bytes) = packet else { return Err(foreign("MQTT", packet.bytes())) };
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
-        // A packet starts with its length, so another look at it costs nothing.
+        // A packet starts with its length, so checking whether it is complete is always cheap.
         self.partial = partial.feed(bytes, |_| true, |bytes| self.first_packet(bytes, link))?;
         Ok(())
     }

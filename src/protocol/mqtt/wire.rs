@@ -1,4 +1,4 @@
-//! MQTT's encodings. Packets are read where they lie, which no codec crate does.
+//! MQTT's wire format. Packets are read in place, without the copies that the codec crates make.
 
 use crate::failure::Failure;
 
@@ -25,10 +25,10 @@ pub fn string(text: &str) -> Result<Vec<u8>, Failure> {
     Ok([&length.to_be_bytes(), text.as_bytes()].concat())
 }
 
-/// What is left of a packet. Each method gives None where it is too short.
+/// The unread rest of a packet. Each method returns None if too few bytes are left.
 pub struct Reader<'a>(pub &'a [u8]);
 
-/// Those of MQTT 5 that we act on.
+/// The MQTT 5 properties that we act on.
 #[derive(Default)]
 pub struct Properties<'a> {
     pub keep_alive_s: Option<u16>,
@@ -70,7 +70,8 @@ impl<'a> Reader<'a> {
         Some(length)
     }
 
-    /// Bytes after their length, as a packet's body and its properties are.
+    /// Reads a variable-length integer and then that many bytes, which is the form of a packet's
+    /// body and of its properties.
     #[inline]
     pub fn block(&mut self) -> Option<Reader<'a>> {
         let length = self.length()?;
@@ -97,7 +98,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// A code's meaning: up to 5 in 3.1.1's CONNACK, and from 0x80 in the rest.
+/// A reason code's meaning. Codes up to 5 are those of CONNACK in 3.1.1, and all other failures
+/// have codes from 0x80.
 pub fn meaning(code: u8) -> &'static str {
     match code {
         1 | 0x84 => "unsupported protocol version",

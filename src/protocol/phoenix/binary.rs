@@ -12,7 +12,8 @@ use crate::protocol::quoted;
 const PUSH: u8 = 0;
 const REPLY: u8 = 1;
 const BROADCAST: u8 = 2;
-/// Supabase's. After its lengths comes a byte that says whether the payload is JSON.
+/// The kind that Supabase adds. After its lengths comes a byte that says whether the payload is
+/// JSON.
 const USER_BROADCAST: u8 = 4;
 const JSON: u8 = 1;
 
@@ -22,7 +23,7 @@ pub enum Binary<'a> {
     UserBroadcast { name: &'a str, meta: &'a str, is_json: bool, payload: &'a [u8] },
 }
 
-/// Texts of these lengths, and what follows them.
+/// Splits off strings of these lengths, and returns them with the remaining bytes.
 fn texts<const N: usize>(lengths: [u8; N], mut rest: &[u8]) -> Option<([&str; N], &[u8])> {
     let mut texts = [""; N];
     for (text, length) in texts.iter_mut().zip(lengths) {
@@ -78,7 +79,7 @@ pub fn unwrap(bytes: &[u8]) -> Option<Content<'_>> {
     Some(Content { event: Some(event.into()), json })
 }
 
-/// A client's push, whose texts are its `join_ref`, `ref`, topic and event.
+/// Encodes a client's push. `texts` are its `join_ref`, `ref`, topic and event.
 pub fn push(texts: [&str; 4], payload: &[u8]) -> Result<Vec<u8>, Failure> {
     let too_long =
         |_| Failure::scenario("with `binary`, a topic or an event has at most 255 bytes");

@@ -8,7 +8,7 @@ use crate::protocol::{Link, Packet, Payload, quoted, refused};
 
 /// The official client's pauses before each attempt to rejoin. The last is repeated.
 const PAUSES_US: [u64; 4] = [1_000_000, 2_000_000, 5_000_000, 10_000_000];
-/// How long that client waits for the reply to a join, and holds a push back.
+/// How long the official client waits for the reply to a join, and how long it holds a push back.
 const TIMEOUT_US: u64 = 10_000_000;
 const MAX_HELD_BYTES: usize = 1 << 20;
 
@@ -16,7 +16,7 @@ pub struct Channel {
     pub topic: Box<str>,
     /// The `join_ref` of its latest join.
     pub join: u64,
-    /// As JSON.
+    /// The params of the join, as JSON.
     params: Box<str>,
     outage: Option<Box<Outage>>,
 }
@@ -61,7 +61,7 @@ impl Channel {
         link.write(Packet::Text(&format!(r#"["{join}","{id}",{topic},{event},{json}]"#)));
     }
 
-    /// Sends it, or holds it back until the channel has been joined again.
+    /// Sends a push, or holds it back until the channel has been joined again.
     pub fn push(
         &mut self,
         id: u64,
@@ -91,7 +91,7 @@ impl Channel {
         Ok(())
     }
 
-    /// It has crashed, or an attempt to rejoin it was refused.
+    /// Schedules a rejoin, after the channel has crashed or an attempt to rejoin was refused.
     pub fn fail(&mut self, now_us: u64) {
         self.outage.get_or_insert_default().pause(now_us);
     }

@@ -33,15 +33,15 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 };
 
 const HEARTBEAT_US: u64 = 30_000_000;
-/// The references of rejoins count on from here, where no ticket's id will reach.
+/// The first `ref` used for rejoins. It is higher than any ticket's id will get.
 const REJOINS: u64 = 1 << 50;
 
 struct Phoenix {
-    /// The latest last.
+    /// In the order in which they were joined.
     channels: Vec<Channel>,
     heartbeat: Heartbeat,
     last_rejoin: u64,
-    /// The earliest of the channels' next attempts.
+    /// The earliest time at which any channel tries to rejoin.
     rejoin_us: Option<u64>,
 }
 
@@ -102,7 +102,7 @@ fn number(reference: &str) -> Option<u64> {
 }
 
 impl Phoenix {
-    /// A message that may be one of Phoenix's own.
+    /// Handles a message that may be one of Phoenix's own `phx_` events.
     fn control(&mut self, text: &str, link: &mut dyn Link) -> Result<(), Failure> {
         let [join, reference, topic, event, payload] =
             parts(text).ok_or_else(|| foreign("a Phoenix message", text))?;
@@ -115,7 +115,8 @@ impl Phoenix {
                 self.replied(reference, reply.map_err(refused), link);
             }
             end @ ("phx_error" | "phx_close") => {
-                // Joining again closes the earlier channel, which is no fault.
+                // Joining a topic again closes its earlier channel. That is not an error, so only
+                // the current join counts.
                 let is_current = |channel: &&mut Channel| {
                     json::text(topic).is_some_and(|topic| *topic == *channel.topic)
                         && (join == "null" || number(join) == Some(channel.join))
@@ -172,7 +173,7 @@ impl Phoenix {
         self.rejoin_us = self.channels.iter().filter_map(Channel::next_attempt_us).min();
     }
 
-    /// The place of the channel of this topic, or else of the latest.
+    /// The index of this topic's channel, or of the latest channel if no topic is given.
     fn find(&self, topic: Option<&str>) -> Result<usize, Failure> {
         let fits = |channel: &Channel| topic.is_none_or(|topic| *channel.topic == *topic);
         self.channels.iter().rposition(fits).ok_or_else(not_subscribed)

@@ -85,7 +85,7 @@ impl Engine {
     }
 }
 
-/// By itself, it is the protocol of a socket that several namespaces share.
+/// Engine.IO alone is the protocol of a socket that several namespaces share.
 impl Protocol for Engine {
     fn start(&mut self, link: &mut dyn Link) {
         if self.polling.is_some() {

@@ -112,8 +112,8 @@ impl Protocol for SocketIo {
         self.engine.wake(link)
     }
 
-    /// The server drops the events that it reads together with a disconnect, so after one that may
-    /// still be on its way, only the transport closes.
+    /// The server drops events that it reads together with a disconnect packet. So if an event may
+    /// still be in flight, no such packet is sent and only the transport is closed.
     fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         match self.namespace.unconfirmed_at_us {
             Some(_) => None,

@@ -15,9 +15,10 @@ use crate::protocol::{
 
 #[derive(Default)]
 pub struct Namespace {
-    /// "/admin," for that namespace, and empty for the main one.
+    /// The prefix of this namespace's packets, such as "/admin,". It is empty for the main
+    /// namespace.
     prefix: Box<str>,
-    /// The packet that joins it, until that is sent.
+    /// The packet that joins the namespace, until it is sent.
     pub greeting: Option<Box<str>>,
     max_bytes: u64,
     gathering: Option<Box<Gathering>>,
@@ -70,7 +71,7 @@ impl Namespace {
         })
     }
 
-    /// `<type>[<attachments>-][<namespace>,][<id>][<JSON>]`
+    /// Handles a packet of the form `<type>[<attachments>-][<namespace>,][<id>][<JSON>]`.
     #[inline]
     fn message(&mut self, packet: &str, link: &mut dyn Link) -> Result<(), Failure> {
         let (kind, mut rest) = packet.split_at_checked(1).ok_or_else(|| unknown(packet))?;
@@ -81,7 +82,8 @@ impl Namespace {
         }
         let Some(rest) = rest.strip_prefix(&*self.prefix).filter(|rest| !rest.starts_with('/'))
         else {
-            // An old server joins every client to the main namespace, unasked and with no id.
+            // A bare "0" reveals a server older than version 3, which joins every client to the
+            // main namespace unasked.
             return if packet == "0" { Err(too_old()) } else { Ok(()) };
         };
         let (id, payload) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
@@ -102,7 +104,8 @@ impl Namespace {
 
     fn joined(&mut self, session: &str, link: &mut dyn Link) -> Result<(), Failure> {
         json::field(session, "sid").ok_or_else(too_old)?;
-        // A replay comes before this packet, and has moved the offset on.
+        // Keep the earlier state: replayed events come before this packet, and have already
+        // advanced the offset.
         let earlier = self.recovery.take();
         self.recovery = text_field(session, "pid").map(|pid| {
             let mut recovery = earlier.unwrap_or_default();
@@ -145,8 +148,8 @@ impl Namespace {
     }
 }
 
-/// By itself, it is the protocol of a connection that shares its socket. Its packets are then the
-/// messages that Engine.IO passes on, those of the other namespaces among them.
+/// A namespace alone is the protocol of a connection that shares its socket. It then receives every
+/// message that Engine.IO passes on, including those of other namespaces.
 impl Protocol for Namespace {
     fn start(&mut self, link: &mut dyn Link) {
         self.greeting.take().inspect(|greeting| link.write(Packet::Text(greeting)));
@@ -188,7 +191,8 @@ impl Protocol for Namespace {
         Ok(Sent::AsAsked)
     }
 
-    /// The server drops the events that it reads together with a disconnect.
+    /// Delays the disconnect packet after a recent event, because the server drops events that it
+    /// reads together with one.
     fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         let safe_us = self.unconfirmed_at_us.map(|at_us| at_us + LINGER_US);
         if safe_us.is_some_and(|safe_us| link.now_us() < safe_us) {

@@ -16,12 +16,13 @@ pub struct Polling {
 }
 
 impl Polling {
-    /// What came by polling, to be dealt with once the WebSocket has taken over.
+    /// The packets received by polling. They are handled once the WebSocket has taken over.
     pub fn packets(&self) -> impl Iterator<Item = &str> {
         self.replies.iter().flat_map(|reply| reply.split(SEPARATOR))
     }
 
-    /// `greeting` is the packet that joins the namespace.
+    /// Returns the next HTTP request, given the reply to the previous one. `greeting` is the packet
+    /// that joins the namespace.
     pub fn next(
         &mut self,
         opening: &mut Opening,
@@ -32,7 +33,7 @@ impl Polling {
         self.exchanges += 1;
         let (method, body) = match self.exchanges {
             1 | 3 => (Method::GET, String::new()),
-            // Old servers put its length before each packet.
+            // Servers older than version 3 put a length before each packet.
             2 if reply.trim_start_matches(char::is_numeric).starts_with(":0{") => {
                 return Err(too_old());
             }

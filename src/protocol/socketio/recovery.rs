@@ -5,20 +5,21 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::frame::Frame;
 
-/// How far from the present the time in an offset may be.
+/// A text counts as an offset only if the time in it is within this much of the present.
 const MAX_AGE_MS: u64 = 30 * 86_400_000;
 
 #[derive(Clone, Default)]
 pub struct Recovery {
     pub pid: String,
-    /// That of the last event, or empty before the first.
+    /// The last event's offset, or empty before the first event.
     pub offset: String,
     has_known_form: bool,
 }
 
 impl Recovery {
-    /// Returns whether the event surely ends in an offset. Where none has had a known form, any last
-    /// text is kept as one, as in the official client.
+    /// Records the event's offset, and returns whether its last argument is certainly one. Until an
+    /// offset of a known form has been seen, any final string is recorded, as the official client
+    /// does.
     pub fn note(&mut self, event: &[u8]) -> bool {
         let json = memchr::memchr(Frame::END_OF_TEXT, event).map_or(event, |end| &event[..end]);
         let Some(last) = last_text(json) else { return false };
@@ -44,27 +45,28 @@ fn last_text(event: &[u8]) -> Option<&str> {
     (last.len() <= 256 && before.ends_with(b",\"")).then(|| str::from_utf8(last).ok())?
 }
 
-/// A volatile event has no offset, and may end in a text of its own. Only the form tells them
-/// apart, so this knows those of the official adapters.
+/// Whether the text has the form of an offset from one of the official adapters. The form is all
+/// there is to go by, because a volatile event has no offset and may end in an ordinary string.
 fn is_offset(text: &str, now_ms: u64) -> bool {
     let times = [in_memory(text), redis_stream(text), object_id(text)];
     times.into_iter().flatten().any(|at_ms| at_ms.abs_diff(now_ms) < MAX_AGE_MS)
 }
 
-/// Milliseconds in seven digits of base 64, and perhaps a dot and a count.
+/// The time in the in-memory adapter's offset: milliseconds in seven base-64 digits, perhaps
+/// followed by a dot and a count.
 fn in_memory(offset: &str) -> Option<u64> {
     const DIGITS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz-_";
     let time = offset.split('.').next().filter(|time| time.len() == 7)?;
     time.bytes().try_fold(0, |ms, digit| Some(ms * 64 + memchr::memchr(digit, DIGITS)? as u64))
 }
 
-/// Milliseconds, a dash and a count.
+/// The time in a Redis stream id: milliseconds, a dash and a count.
 fn redis_stream(offset: &str) -> Option<u64> {
     let (time, count) = offset.split_once('-')?;
     count.parse::<u64>().and(time.parse()).ok()
 }
 
-/// MongoDB's 24 hexadecimal digits, of which the first eight are seconds.
+/// The time in a MongoDB object id: 24 hexadecimal digits, of which the first eight are seconds.
 fn object_id(offset: &str) -> Option<u64> {
     let id = u128::from_str_radix(offset, 16).ok().filter(|_| offset.len() == 24)?;
     Some((id >> 64) as u64 * 1000)

@@ -1,4 +1,5 @@
-//! A Yjs document over `y-websocket`. An update holds its text as it was typed, stamps included.
+//! A Yjs document over `y-websocket`. An update holds typed text unencoded, so stamps can be found
+//! in it directly.
 
 mod update;
 
@@ -28,12 +29,14 @@ const DENIED: u64 = 0;
 const EMPTY_UPDATE: &[u8] = &[0, 0];
 
 struct Yjs {
-    /// New for each connection, as after a reload, so that no edit hangs on one that a drop took.
+    /// The Yjs client id. Each connection gets a new one, as after a page reload, so that no edit
+    /// depends on one that was lost in a drop.
     client: u64,
     clock: u64,
-    /// Each text that we type in, and the clock of our last character there.
+    /// The name of each `Y.Text` that this user types in, and the clock of its last character
+    /// there.
     cursors: Vec<(Box<str>, u64)>,
-    /// Kept only for a user who reconnects.
+    /// The state vector. It is kept only for a user who reconnects.
     clocks: Option<Clocks>,
     is_synced: bool,
     renewals: u64,
@@ -43,7 +46,8 @@ struct Yjs {
 fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.auth_in_query()?;
     let clocks: Clocks = opening.recall().unwrap_or_default();
-    // The server would send again what we cannot name, and be blamed for the duplicates.
+    // With an incomplete state vector, the server would resend edits that we have, and the audit
+    // would blame it for duplicates.
     if clocks.is_partial {
         let most = crate::format::count(MAX_CLIENTS as u64);
         let why = format!(
@@ -52,7 +56,8 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
         return Err(Failure::new(ErrorKind::Generator, why));
     }
     Ok(Box::new(Yjs {
-        // Wider than Yjs's own 32 bits, of which two among 10,000 users would often be the same.
+        // This is wider than Yjs's usual 32 bits, with which two of 10,000 users would too often
+        // get the same id.
         client: rand::random::<u64>() >> 16,
         clock: 0,
         cursors: Vec::new(),
@@ -79,7 +84,8 @@ impl Yjs {
     fn message(&mut self, mut message: Reader, link: &mut dyn Link) -> Option<Result<(), Failure>> {
         match (message.number()?, message.number()) {
             (SYNC, Some(STEP_1)) => sync(STEP_2, EMPTY_UPDATE, link),
-            // Step 2 is on its way and holds this edit too, in its place after those before it.
+            // Ignore an update that comes before the sync. Step 2 is on its way, and holds this
+            // edit too, in the right order.
             (SYNC, Some(UPDATE)) if !self.is_synced => {}
             (SYNC, Some(step @ (STEP_2 | UPDATE))) => {
                 let update = message.block()?;

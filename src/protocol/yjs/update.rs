@@ -1,7 +1,7 @@
-//! As much of Yjs's update format (version 1) as it takes to type, and to say what we have.
+//! The parts of Yjs's update format (version 1) needed to insert text and to keep a state vector.
 //!
-//! No user holds a document: merging every edit into each would cost the generator more than it
-//! costs the server.
+//! No user holds a document, because merging every edit into every user's copy would cost the
+//! generator more than it costs the server.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub const MAX_CLIENTS: usize = 1 << 16;
 
 #[derive(Clone, Default)]
 pub struct Clocks {
-    /// For each client, how much of what it wrote we have.
+    /// For each client, the clock up to which we have its edits.
     by_client: BTreeMap<u64, u64>,
     /// Whether clients past [`MAX_CLIENTS`] were left out.
     pub is_partial: bool,
@@ -55,12 +55,13 @@ impl Writer {
     }
 }
 
-/// Yjs counts text as JavaScript does.
+/// A text's length as Yjs and JavaScript count it, in UTF-16 units.
 pub fn length_of(text: &str) -> u64 {
     text.encode_utf16().count() as u64
 }
 
-/// Inserts `text` after the client's own character `after`, or starts on the text called `name`.
+/// Encodes an update that inserts `text` after the client's own character with the clock `after`.
+/// If that is None, it inserts at the start of the `Y.Text` called `name`.
 pub fn insertion(client: u64, clock: u64, name: &str, after: Option<u64>, text: &str) -> Vec<u8> {
     let mut update = Writer::default().numbers([1, 1, client, clock]);
     update.0.push(STRING | after.map_or(0, |_| HAS_ORIGIN));
@@ -103,7 +104,7 @@ impl<'a> Reader<'a> {
         self.0.split_off(..length.try_into().ok()?)
     }
 
-    /// Adds an update to what we have.
+    /// Reads an update, and advances `clocks` past its edits.
     pub fn advance(&mut self, clocks: &mut Clocks) -> Option<()> {
         for _ in 0..self.number()? {
             let (structs, client, mut clock) = (self.number()?, self.number()?, self.number()?);
@@ -121,7 +122,7 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// Passes one struct, and returns its length on its client's clock.
+    /// Skips one struct, and returns how far it advances its client's clock.
     fn item(&mut self, info: u8) -> Option<u64> {
         let kind = info & 0x1f;
         if let 0 | SKIP = kind {
@@ -163,13 +164,13 @@ impl<'a> Reader<'a> {
         Some(1)
     }
 
-    /// Passes a count and that many things.
+    /// Reads a count, and skips that many items with `pass`.
     fn each(&mut self, mut pass: impl FnMut(&mut Self) -> Option<()>) -> Option<u64> {
         let count = self.number()?;
         (0..count).try_for_each(|_| pass(self)).map(|()| count)
     }
 
-    /// Passes one of lib0's tagged values.
+    /// Skips one of lib0's tagged values.
     fn value(&mut self, depth: u8) -> Option<()> {
         match self.byte().filter(|_| depth < MAX_DEPTH)? {
             120 | 121 | 126 | 127 => {}

@@ -25,13 +25,14 @@ pub struct Config {
     pub max_upload: u64,
     pub nodes: usize,
     pub redis: Option<Address>,
-    /// Whether to start Redis and its Sentinels, which then become `redis`.
+    /// Whether the service starts its own Redis and Sentinels. If so, `redis` is then set to their
+    /// address.
     pub own_sentinels: bool,
     pub mariadb: Option<mysql_async::Opts>,
     pub s3: Option<Url>,
-    /// Set in a node that a supervisor started.
+    /// Set only in a node that a supervisor started as a child process.
     pub member: Option<Member>,
-    /// The settings as they were given, for a supervisor to hand on.
+    /// The settings as they were given, which a supervisor passes on to its nodes.
     pub given: Vec<(String, String)>,
 }
 
@@ -78,7 +79,8 @@ impl Config {
         })
     }
 
-    /// Without Redis to carry messages between processes, nodes are threads of one.
+    /// Whether the nodes are separate processes. That needs Redis to carry messages between them,
+    /// so without Redis they are threads.
     pub fn runs_processes(&self) -> bool {
         self.own_sentinels || (self.redis.is_some() && self.nodes > 1)
     }

@@ -1,4 +1,4 @@
-//! SQLite off the event loop: one thread writes, a few read.
+//! Runs SQLite queries off the event loop, on one writing thread and a few reading threads.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
@@ -24,7 +24,7 @@ pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
     Ok(db)
 }
 
-/// Shorthands that keep their statement prepared.
+/// Query helpers that cache their prepared statements.
 pub trait Queries {
     /// Returns the number of rows changed.
     fn run(&self, sql: &str, params: impl Params) -> rusqlite::Result<usize>;
@@ -71,7 +71,7 @@ impl Db {
         Ok(Self { writer, readers, rows_written: Counter::default() })
     }
 
-    /// Runs `work` on one snapshot.
+    /// Runs `work` in a read transaction, so that all its queries see one snapshot.
     pub async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Answer<T> + Send + 'static,
@@ -79,7 +79,7 @@ impl Db {
         self.readers.submit(|db| work(&*db.transaction()?)).await
     }
 
-    /// Runs `work` in a transaction, which a refusal rolls back.
+    /// Runs `work` in a write transaction, which is rolled back if `work` fails.
     pub async fn write<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Answer<T> + Send + 'static,
@@ -124,7 +124,7 @@ impl Pool {
         work: impl FnOnce(&mut Connection) -> Answer<T> + Send + 'static,
     ) -> Answer<T> {
         let (reply, answer) = oneshot::channel();
-        // A job that no thread takes drops `reply`, which fails the wait below.
+        // If no thread is left to take the job, `reply` is dropped and the wait below fails.
         let _ = self.0.send(Box::new(|db| drop(reply.send(work(db)))));
         answer.await?
     }

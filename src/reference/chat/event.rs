@@ -1,4 +1,4 @@
-//! What nodes tell each other, and the frames that clients get for it.
+//! The events that nodes send each other, and the frames that clients get for them.
 
 use std::fmt;
 use std::str::FromStr;
@@ -66,7 +66,7 @@ pub struct Liked {
     pub count: u32,
 }
 
-/// An event's place in the backplane, written as Redis writes a stream id.
+/// An event's position in the backplane, in the format of a Redis stream id.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     pub millis: u64,

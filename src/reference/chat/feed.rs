@@ -1,4 +1,5 @@
-//! From the backplane to frames: live for a node's hub, and replayed for a client that resumes.
+//! Turns the backplane's events into frames: live ones for a node's hub, and replayed ones for a
+//! client that resumes.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -15,7 +16,8 @@ use crate::reference::refusal::Refusal;
 
 const RETRY: Duration = Duration::from_millis(100);
 
-/// Dispatches every event to `hub`, in order. After a failure it carries on where it was.
+/// Dispatches every event to `hub`, in order. After a failure it resumes from the last event
+/// handled.
 pub async fn follow(chat: Arc<Chat>, hub: Arc<Mutex<Hub>>) {
     let backplane = chat.backplane.for_waiting();
     let mut renderer = Renderer::default();
@@ -31,14 +33,15 @@ pub async fn follow(chat: Arc<Chat>, hub: Arc<Mutex<Hub>>) {
             Answer::Ok(())
         };
         match dispatch_batch.await {
-            // Lets the connections write before their outboxes fill.
+            // Yielding lets the connections write their frames before their outboxes fill up.
             Ok(()) => tokio::task::yield_now().await,
             Err(_) => tokio::time::sleep(RETRY).await,
         }
     }
 }
 
-/// The frames of `rooms`, which are sorted, from just after `after` up to `until`.
+/// Returns the frames of `rooms` from just after `after` up to and including `until`. `rooms` must
+/// be sorted.
 pub async fn replay(
     chat: &Chat,
     rooms: &[RoomId],
@@ -65,7 +68,8 @@ pub async fn replay(
     Ok(frames)
 }
 
-/// Two nodes may publish their counts out of order, so this remembers the highest of each.
+/// Makes frames from events. Two nodes may publish vote or like counts out of order, so this
+/// remembers the highest count of each poll and message.
 #[derive(Default)]
 struct Renderer {
     votes: FxHashMap<u32, u32>,
@@ -73,7 +77,7 @@ struct Renderer {
 }
 
 impl Renderer {
-    /// None for a count that a higher one has overtaken.
+    /// Returns None if the event's count is out of date because a higher one came first.
     async fn render(
         &mut self,
         chat: &Chat,

@@ -1,4 +1,4 @@
-//! The company that the service starts with: users, rooms, history and what each has read.
+//! Generates the data that the service starts with: users, rooms, history and read positions.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -47,7 +47,8 @@ static COMPANY: LazyLock<Description> =
 pub struct Shape {
     pub users: u32,
     pub hall: u32,
-    /// This and the next two leave out the hall, and the message that opens each room.
+    /// `rooms`, `rooms_per_user` and `messages` do not count the hall, or the first message of each
+    /// room.
     pub rooms: u32,
     pub rooms_per_user: u32,
     pub messages: u32,
@@ -75,7 +76,8 @@ impl Shape {
         Ok(shape)
     }
 
-    /// The cached folder that holds this company's database.
+    /// Returns the cached folder that holds the database for these sizes, and generates it if
+    /// needed.
     pub fn folder(&self) -> Result<PathBuf> {
         let description =
             (format!("{self:?}"), DESCRIPTION, db::SCHEMA, include_str!("fixture.rs"));
@@ -150,7 +152,7 @@ impl Generator<'_> {
         let bar = progress("Generating rooms", members.len() as u64);
         for (room, (members, history)) in bar.wrap_iter((0u32..).zip(members.iter().zip(history))) {
             self.db.run("INSERT INTO rooms VALUES (?, ?)", (room, history.last().unwrap_or(&0)))?;
-            // Cubed, so that most rooms spoke lately and a few have been idle for years.
+            // Cubing makes most rooms recently active, and leaves a few idle for years.
             let idle = self.rng.random::<f64>().powi(3) * COMPANY.oldest_room_years * YEAR_MS;
             let name = format!("{}-{room}", self.topic()?);
             let status = self.rng.sample(&status) as u8;

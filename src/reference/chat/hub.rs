@@ -1,4 +1,4 @@
-//! One node's connections, by the rooms that they hear.
+//! One node's connections, indexed by user and by room.
 
 use axum::extract::ws::Utf8Bytes;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,12 +11,12 @@ use super::{RoomId, UserId};
 const OUTBOX: usize = 4096;
 
 pub type ConnectionId = u64;
-/// A frame, with its event's cursor unless it is a reply.
+/// A frame to send, with its event's cursor. A reply to a command has no cursor.
 pub type Outgoing = (Option<Cursor>, Utf8Bytes);
 
 #[derive(Default)]
 pub struct Hub {
-    /// The last event dispatched.
+    /// The cursor of the last event dispatched.
     position: Cursor,
     opened: ConnectionId,
     connections: FxHashMap<ConnectionId, Connection>,
@@ -31,7 +31,8 @@ struct Connection {
 }
 
 impl Hub {
-    /// From now on the connection follows its user into and out of rooms.
+    /// Registers a connection. From now on it is subscribed and unsubscribed as its user joins and
+    /// leaves rooms.
     pub fn open(&mut self, user: UserId) -> (ConnectionId, mpsc::Receiver<Outgoing>) {
         let (outbox, frames) = mpsc::channel(OUTBOX);
         self.opened += 1;
@@ -52,7 +53,7 @@ impl Hub {
         self.position
     }
 
-    /// The connection's frames end after those already queued.
+    /// Removes the connection. Frames that are already queued for it are still delivered.
     pub fn close(&mut self, id: ConnectionId) {
         let Some(Connection { user, rooms, .. }) = self.connections.remove(&id) else { return };
         forget(&mut self.by_user, user, id);

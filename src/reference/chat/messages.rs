@@ -30,7 +30,7 @@ pub fn find(db: &Connection, id: MessageId) -> Answer<Message> {
     message.ok_or_else(|| Refusal::not_found(format!("no message {id}")))
 }
 
-/// Whoever posts has read the room up to that post.
+/// Stores a message, and marks the room as read up to that message for its author.
 pub fn insert(
     db: &Connection,
     unread: &dyn unread::Design,
@@ -47,7 +47,7 @@ pub fn insert(
     Ok(Message { id, room, user, text })
 }
 
-/// The mark never moves back, nor past the room's last message.
+/// Moves the user's read position forward. It never moves back, or past the room's last message.
 pub fn mark_read(
     db: &Connection,
     unread: &dyn unread::Design,
@@ -63,7 +63,7 @@ pub fn mark_read(
     Ok(unread.moved(db, user, room)?)
 }
 
-/// Returns the room that the message was in.
+/// Deletes a message, and returns the room that it was in.
 pub fn remove(
     db: &Connection,
     unread: &dyn unread::Design,
@@ -94,7 +94,7 @@ pub async fn post(chat: &Chat, user: UserId, room: RoomId, text: String) -> Answ
         chat.publish(Event::Message(message)).await
     };
     if let Err(refusal) = announce.await {
-        // The sender will try again, so the history must not keep this copy.
+        // The sender gets an error and will post again, so remove this copy from the history.
         chat.db.write(move |db| remove(db, unread, user, id)).await?;
         return Err(refusal);
     }
@@ -102,7 +102,7 @@ pub async fn post(chat: &Chat, user: UserId, room: RoomId, text: String) -> Answ
     Ok(id)
 }
 
-/// Marks the room read up to a message, or else to its end.
+/// Marks the room as read up to the message `up_to`, or to its end if that is None.
 pub async fn read(chat: &Chat, user: UserId, room: RoomId, up_to: Option<MessageId>) -> Answer<()> {
     let (unread, up_to) = (chat.config.unread, up_to.unwrap_or(MessageId::MAX));
     chat.db.write(move |db| mark_read(db, unread, user, room, up_to)).await

@@ -62,7 +62,8 @@ struct Chat {
 impl Chat {
     /// Opens the stores of the run whose files are in `folder`.
     fn open(config: Config, folder: &Path) -> Result<Shared> {
-        // The folder's name is random, so runs that share a Redis or a MariaDB keep apart.
+        // The folder's name is random, so using it as a namespace separates runs that share a Redis
+        // or a MariaDB.
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let namespace: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
         let db = Db::open(&folder.join(db::FILE))?;
@@ -82,7 +83,8 @@ impl Chat {
         }))
     }
 
-    /// Builds what the chosen designs add to the fixture, and proves that each part answers.
+    /// Builds the tables and indexes that the chosen designs need, and checks that every store
+    /// responds.
     async fn install(&self) -> Result<()> {
         let unread = self.config.unread;
         self.backplane.read_after(event::Cursor::default()).await?;
@@ -97,7 +99,7 @@ impl Chat {
             search.stop()?;
         }
         let files = uploads::clear(&*self.files).await;
-        // A Redis of our own ends with us, and may have been killed already.
+        // A Redis that this service started needs no cleaning, and may have been killed already.
         if self.config.own_sentinels {
             return files.and(self.room_list.clear_table().await);
         }
@@ -124,14 +126,14 @@ impl Service for Config {
     }
 }
 
-/// Sets the stores up, runs the nodes, and clears up after them.
+/// Sets up the stores, runs the nodes, and cleans the stores afterwards.
 async fn lead(mut config: Config, folder: &Path, host: Host<'_>) -> Result<()> {
     let mut sentinels = None;
     if config.own_sentinels {
         config.redis = Some(sentinels.insert(cluster::Sentinels::start(folder).await?).address());
     }
     if config.runs_processes() {
-        // Each node keeps a search index of its own.
+        // Each node process keeps its own search index, so the supervisor needs none.
         config.search = None;
     }
     let chat = Chat::open(config, folder)?;

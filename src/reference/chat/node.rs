@@ -48,7 +48,8 @@ pub fn metrics(chat: &Shared, mut registry: Registry, lag: &LoopLag) -> Router {
     metrics::router(registry, lag.clone())
 }
 
-/// A client that hangs up must not stop a change between the database and the backplane.
+/// Runs a writing request in its own task. Otherwise a client that hangs up could cancel a change
+/// after it is in the database but before it is on the backplane.
 async fn finish_writes(request: Request, next: Next) -> Answer<Response> {
     if request.method().is_safe() {
         return Ok(next.run(request).await);

@@ -1,4 +1,4 @@
-//! A connection to the Redis primary that is found afresh after any failure.
+//! A connection to the Redis primary. After any failure, the primary is looked up again.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +19,7 @@ pub enum Address {
 }
 
 impl Address {
-    /// A client of the server that is primary now.
+    /// Returns a client for the current primary.
     pub async fn primary(&self) -> Result<Client> {
         Ok(match self {
             Self::Server(url) => Client::open(url.as_str())?,
@@ -49,7 +49,7 @@ impl Link {
         Self { address: self.address.clone(), connection: Arc::default() }
     }
 
-    /// Never retries, as a command whose reply was lost may have run.
+    /// Runs a command. It is never retried, because a command whose reply was lost may have run.
     pub async fn query<T: FromRedisValue>(&self, command: &Cmd) -> Result<T> {
         let mut connection =
             self.connect().await.map_err(|why| anyhow!("cannot reach Redis: {why}"))?;

@@ -30,7 +30,7 @@ pub fn of(db: &Connection, user: UserId) -> Answer<Vec<RoomId>> {
     Ok(rooms.into_iter().map(|(room,)| room).collect())
 }
 
-/// A newcomer starts with nothing unread. Joining twice changes nothing.
+/// Adds a user to a room, with nothing unread. Joining twice changes nothing.
 pub fn join(
     db: &Connection,
     unread: &dyn unread::Design,

@@ -17,7 +17,7 @@ use super::user::User;
 use super::{Answer, Chat, MessageId, RoomId, UserId, feed, likes, messages, polls, rooms};
 use crate::reference::refusal::Refusal;
 
-/// The default of 128 KiB would cost 2 GiB at 15,000 connections.
+/// The library's default of 128 KiB would cost 2 GiB at 15,000 connections.
 const READ_BUFFER: usize = 1024;
 const WRITE_BUFFER: usize = 8 * 1024;
 const MAX_COMMAND: usize = 128 * 1024;
@@ -36,7 +36,7 @@ enum Command {
     Vote { poll: u32, choice: u32 },
 }
 
-/// A connection's place in the hub, given up when dropped.
+/// A connection's registration in the hub, which is removed when this is dropped.
 struct Session {
     chat: Arc<Chat>,
     hub: Arc<Mutex<Hub>>,
@@ -58,7 +58,7 @@ pub async fn connect(
 ) -> Answer<Response> {
     let after = resume.after.as_deref().map(str::parse::<Cursor>).transpose();
     let after = after.map_err(|why| Refusal::bad_request(format!("`after` is {why}")))?;
-    // Opened before the rooms are read, so that a room joined in between is not missed.
+    // Register before reading the rooms, so that a room joined in between is not missed.
     let (id, live) = hub.lock().unwrap().open(user);
     let session = Session { chat, hub, id, user };
     let rooms = session.chat.db.read(move |db| rooms::of(db, user)).await?;
@@ -73,7 +73,7 @@ pub async fn connect(
         .write_buffer_size(WRITE_BUFFER)
         .max_frame_size(MAX_COMMAND)
         .max_message_size(MAX_COMMAND);
-    // The node that the client came from may have been further along than this one.
+    // The client's previous node may have been further along the backplane than this one.
     let seen = after.max(live_from);
     Ok(upgrade.on_upgrade(async move |socket: WebSocket| {
         let (sink, mut commands) = socket.split();
@@ -101,7 +101,8 @@ async fn write(
         sink.feed(Message::Text(frame)).await?;
     }
     loop {
-        // Frames that have piled up share a system call.
+        // Flush only when the queue is empty, so that frames which have piled up share a system
+        // call.
         if live.is_empty() {
             sink.flush().await?;
         }
@@ -116,7 +117,8 @@ async fn write(
 }
 
 impl Session {
-    /// A failure is always answered, and a success if the command has a `ref`.
+    /// Runs a command. A failure always gets a reply, but a success gets one only if the command
+    /// has a `ref`.
     async fn answer(&self, text: &str) {
         let command: Value = serde_json::from_str(text).unwrap_or_default();
         let reference = command.get("ref");

@@ -1,4 +1,5 @@
-//! Who is asking. The service listens only on loopback and takes the client's word for it.
+//! Identifies the user of a request. The service listens only on loopback, so it trusts the
+//! `X-User` header.
 
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;

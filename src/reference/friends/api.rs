@@ -16,7 +16,7 @@ use crate::reference::refusal::Refusal;
 #[derive(Default, Serialize)]
 struct FriendList {
     friends: Vec<Profile>,
-    /// Those whose shard did not answer.
+    /// The friends whose shard did not answer.
     missing: Vec<UserId>,
 }
 

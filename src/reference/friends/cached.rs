@@ -1,4 +1,4 @@
-//! `cached`: `sequential`, behind a cache of the profiles used last.
+//! The `cached` design: `sequential` behind an LRU cache of profiles.
 
 use std::num::NonZeroUsize;
 use std::sync::{Mutex, MutexGuard};
@@ -16,7 +16,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// Starts full, as after a day of visits: a cold cache would lose for the wrong reason.
+    /// Makes a cache that is already full, as after a day of visits. A cold cache would make the
+    /// design look worse than it is.
     pub fn warm(size: NonZeroUsize, population: &Population, metrics: Metrics) -> Self {
         let mut profiles = LruCache::new(size);
         let visits = size.get() * 2 / population.friends as usize;

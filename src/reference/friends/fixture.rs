@@ -1,4 +1,5 @@
-//! The people of `fixtures/friends.json`. A profile and a friend list follow from the seed and id.
+//! The users described by `fixtures/friends.json`. Each profile and friend list is computed from
+//! the seed and the user's id.
 
 use indexmap::IndexSet;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -20,7 +21,7 @@ pub struct Profile {
 
 #[derive(Clone, Deserialize)]
 pub struct Population {
-    /// Their ids start at 1.
+    /// User ids start at 1.
     pub users: u32,
     pub friends: u32,
     seed: u64,
@@ -35,12 +36,13 @@ impl Population {
         serde_json::from_str(DESCRIPTION).expect("the bundled description is valid")
     }
 
-    /// All that shapes the profiles.
+    /// Everything that the profiles depend on, for use as a cache key.
     pub fn identity(&self) -> impl std::hash::Hash {
         (DESCRIPTION, include_str!("fixture.rs"), self.users)
     }
 
-    /// Distinct, and never the user. There must be more users than friends.
+    /// Returns distinct friends, never including `user`. There must be more users than friends, or
+    /// this never ends.
     pub fn friends_of(&self, user: UserId) -> Vec<UserId> {
         let popularity =
             Zipf::new(self.users.into(), self.popularity_skew).expect("there are users");

@@ -1,4 +1,5 @@
-//! `grouped`: a query for each shard, one after another. With many shards, few friends share one.
+//! The `grouped` design: one query for each shard, one after another. With many shards this saves
+//! little, because few friends share a shard.
 
 use super::fixture::{Profile, UserId};
 use super::shards::Shards;

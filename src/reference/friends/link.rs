@@ -1,6 +1,7 @@
-//! The network between the service and one shard: a TCP relay that makes replies late.
+//! Simulates the network between the service and one shard, with a TCP relay that delays replies.
 //!
-//! The delay is on the wire, so it holds no shard up, and queries in flight wait side by side.
+//! The delay happens in the relay, so it does not keep the shard busy, and concurrent queries wait
+//! at the same time.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -13,7 +14,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 
-/// Holds bytes back for the round trip. It has a thread, since tokio's timer is a millisecond late.
+/// Delays bytes by the round-trip time. It uses its own thread, because tokio's timer is a
+/// millisecond late.
 #[derive(Clone)]
 pub struct Wire {
     delay: Duration,
@@ -24,7 +26,7 @@ impl Wire {
     pub fn new(delay: Duration) -> io::Result<Self> {
         let (in_flight, arrivals) = blocking::channel();
         let wire = Self { delay, in_flight };
-        // One delay for all means that the queue is already in order of time.
+        // All bytes get the same delay, so the queue is already sorted by due time.
         thread::Builder::new().name("wire".into()).spawn(move || {
             for (due, bytes, far_end) in arrivals {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
@@ -35,7 +37,7 @@ impl Wire {
     }
 
     fn carry(&self, bytes: Bytes, far_end: &mpsc::UnboundedSender<Bytes>) {
-        // Nobody is left to tell if the far end has gone.
+        // A send fails only if the receiver has gone, and then nobody needs the bytes.
         if self.delay.is_zero() {
             let _ = far_end.send(bytes);
         } else {
@@ -68,13 +70,14 @@ impl Link {
         Ok(link)
     }
 
-    /// While it is down, connections are cut and new ones are closed at once.
+    /// Brings the link up or down. While it is down, open connections are cut and new ones are
+    /// closed at once.
     pub fn set_up(&self, up: bool) {
         self.up.send_replace(up);
     }
 }
 
-/// Gives each connection a task. Its failure shows as a closed connection at the client.
+/// Serves each connection in its own task. If a task fails, the client sees its connection close.
 pub async fn accept_each<F>(mut listener: TcpListener, serve: impl Fn(TcpStream) -> F)
 where
     F: Future<Output = io::Result<()>> + Send + 'static,

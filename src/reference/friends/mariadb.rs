@@ -1,4 +1,4 @@
-//! Shards on a MariaDB server: a table each, reached over connections of its own.
+//! Shards on a MariaDB server. Each shard is a table, and has its own connections.
 
 use std::net::SocketAddr;
 
@@ -12,7 +12,8 @@ use crate::reference::mariadb::{ROWS_PER_INSERT, empty_database, table_options};
 /// Requests overlap, so a shard gets further connections as the run goes on.
 const CONNECTIONS_PER_SHARD: usize = 3;
 
-/// Fills a database of its own. Gives the way in, and the server's address.
+/// Creates and fills the service's database. Returns the options for connecting to it, and the
+/// server's address.
 pub async fn load(
     url: &url::Url,
     population: &Population,
@@ -45,7 +46,7 @@ pub async fn load(
         }
     }
     server.disconnect().await?;
-    // Of a name's addresses, the link needs one at which the server does listen.
+    // A host name may have several addresses. Connecting finds one at which the server listens.
     let reached =
         tokio::net::TcpStream::connect((options.ip_or_hostname(), options.tcp_port())).await;
     Ok((options, reached?.peer_addr()?))
@@ -57,7 +58,8 @@ pub async fn connect(options: &Opts, link: SocketAddr) -> Result<Conn> {
 }
 
 pub async fn query(connection: &mut Conn, shard: usize, ids: &[UserId]) -> Result<Vec<Profile>> {
-    // A prepared statement for each length of list would cost a round trip of its own.
+    // The ids go into the SQL text, because preparing a statement for each length of list would
+    // cost an extra round trip.
     let ids = ids.iter().map(UserId::to_string).collect::<Vec<_>>().join(",");
     let select = format!("SELECT id, name, status FROM users_{shard} WHERE id IN ({ids})");
     Ok(connection.query_map(select, |(id, name, status)| Profile { id, name, status }).await?)

@@ -1,4 +1,4 @@
-//! What the `friends` service says of itself.
+//! The Prometheus metrics of the `friends` service.
 
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;

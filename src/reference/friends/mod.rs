@@ -112,7 +112,7 @@ impl Service for Config {
 }
 
 impl Friends {
-    /// In any order, and without those whose shard is down.
+    /// Returns the friends' profiles in any order, leaving out those whose shard is down.
     async fn fetch(&self, friends: &[UserId]) -> Vec<Profile> {
         match &self.design {
             Design::Sequential => sequential::fetch(&self.shards, friends).await,

@@ -1,4 +1,4 @@
-//! `parallel`: a query for each shard, all at once, as far as the pool allows.
+//! The `parallel` design: one query for each shard, with as many at once as the pool allows.
 
 use futures_util::future::join_all;
 use tokio::sync::Semaphore;
@@ -6,7 +6,8 @@ use tokio::sync::Semaphore;
 use super::fixture::{Profile, UserId};
 use super::shards::Shards;
 
-/// Shared by all requests. A query holds its place while it waits, as it would hold a thread.
+/// Limits the queries in flight across all requests. A query keeps its permit while it waits, as it
+/// would keep a thread in a thread pool.
 pub struct Pool(Semaphore);
 
 impl Pool {

@@ -1,4 +1,4 @@
-//! `sequential`: a query for each friend, one after another.
+//! The `sequential` design: one query for each friend, one after another.
 
 use super::fixture::{Profile, UserId};
 use super::shards::Shards;

@@ -1,4 +1,4 @@
-//! The databases that hold the profiles, by user id, each at the far end of its own link.
+//! The databases that hold the profiles, sharded by user id. Each is reached through its own link.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -13,7 +13,7 @@ use super::link::{Link, Wire};
 use super::metrics::Metrics;
 use super::{Config, mariadb, sqlite};
 
-/// Beyond this and the link's own delays, a shard counts as down.
+/// A shard counts as down if a query takes this long, on top of the link's own delays.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Shards {
@@ -45,7 +45,7 @@ impl Shards {
             None => (None, sqlite::start(&config.population, config.shards).await?),
         };
         let wire = Wire::new(config.delay)?;
-        // A login takes several round trips.
+        // The timeout allows for ten delays, because a login takes several round trips.
         let mut this =
             Self { shards: Vec::new(), mariadb, timeout: PATIENCE + config.delay * 10, metrics };
         for address in addresses {
@@ -66,7 +66,8 @@ impl Shards {
         groups
     }
 
-    /// One query. A shard that does not answer gives no profiles.
+    /// Fetches these users from a shard in one query. Returns no profiles if the shard does not
+    /// answer.
     pub async fn query(&self, shard: usize, users: &[UserId]) -> Vec<Profile> {
         let began = Instant::now();
         let answer = tokio::time::timeout(self.timeout, self.try_query(shard, users)).await;
@@ -78,7 +79,7 @@ impl Shards {
         })
     }
 
-    /// Cuts or mends a shard's link. False if there is no such shard.
+    /// Brings a shard's link up or down. Returns false if there is no such shard.
     pub fn set_up(&self, shard: usize, up: bool) -> bool {
         let Some(shard) = self.shards.get(shard) else { return false };
         shard.link.set_up(up);

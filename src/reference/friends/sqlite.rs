@@ -1,4 +1,5 @@
-//! An SQLite shard behind a socket: a line with a JSON list of ids in, a line of profiles out.
+//! An SQLite shard behind a socket. A request is one line with a JSON list of ids, and the reply is
+//! one line with their profiles.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};

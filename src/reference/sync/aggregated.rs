@@ -1,5 +1,6 @@
-//! `aggregated`: a stage turns events into restaurant ids and merges repeats. An id always goes
-//! to the same partition, and a partition has one builder, so builders never race.
+//! The `aggregated` design: a stage turns change events into restaurant ids and merges repeats. An
+//! id always goes to the same partition, and each partition has one builder, so builders never
+//! race.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;

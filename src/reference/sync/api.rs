@@ -36,7 +36,7 @@ pub fn router(pipeline: Pipeline) -> Router {
         .with_state(Arc::new(pipeline))
 }
 
-/// Every call into the pipeline blocks, so it gets a thread.
+/// Runs a call into the pipeline on a separate thread, because all such calls block.
 async fn blocking<T: Send + 'static>(
     call: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Reply<T> {
@@ -82,7 +82,7 @@ async fn search(State(pipeline): Shared, Query(search): Query<Search>) -> Reply<
     blocking(move || pipeline.parts.index.search(&search.q)).await
 }
 
-/// Waits for the writes made so far to pass through, then compares.
+/// Waits until the writes made so far have been indexed, then compares the index with the database.
 async fn audit(State(pipeline): Shared) -> Reply<Audit> {
     blocking(move || {
         pipeline.design.catch_up()?;

@@ -1,4 +1,4 @@
-//! Whether the index equals the database.
+//! Checks whether the index matches the database.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -12,7 +12,7 @@ pub struct Audit {
     restaurants: usize,
     /// Restaurants with no document.
     missing: usize,
-    /// Documents built from other rows than their restaurant has now.
+    /// Documents whose restaurant's rows have changed since they were built.
     stale: usize,
     /// Documents of deleted restaurants, and second copies.
     extra: usize,

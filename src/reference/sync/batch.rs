@@ -1,4 +1,4 @@
-//! `batch`: on a timer, one builder reads every table to learn what changed.
+//! The `batch` design: on a timer, one builder reads every table to learn what changed.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -18,7 +18,8 @@ use super::{Design, Parts};
 pub struct Batch {
     parts: Arc<Parts>,
     asked: Mutex<Request>,
-    /// The latest ticket that was drawn before a finished pass began.
+    /// Each request for a pass takes a ticket number. This is the latest ticket that a finished
+    /// pass has covered, having begun after the ticket was taken.
     served: AtomicU64,
 }
 
@@ -29,7 +30,7 @@ struct Request {
     everything: u64,
 }
 
-/// What the last scan saw, and what is still to be built of it.
+/// What the last scan saw, and the changed restaurants whose documents are not yet rebuilt.
 #[derive(Default)]
 struct Checkpoint {
     parents: Parents,
@@ -37,7 +38,7 @@ struct Checkpoint {
     unbuilt: BTreeSet<Id>,
 }
 
-/// The parent of every row. A deleted row leaves no other trace of its restaurant.
+/// The parent of every row. Once a row is deleted, only this says which restaurant it belonged to.
 #[derive(Default)]
 struct Parents(FxHashMap<Table, FxHashMap<Id, Id>>);
 
@@ -66,8 +67,8 @@ impl Batch {
             });
             let began = Instant::now();
             let Request { ticket, everything } = *self.asked();
-            // Documents come from the snapshot that was scanned. A row that a later read saw
-            // could be gone before the next scan, which would never know of it.
+            // Scan and build from one snapshot. A later read could put a newer row in a document,
+            // and if that row were deleted before the next scan, no scan would notice the deletion.
             builder.connection.begin_snapshot()?;
             if everything > self.served.load(SeqCst) {
                 checkpoint.unbuilt.extend(builder.connection.restaurants()?);

@@ -13,7 +13,8 @@ use super::document::{Document, Material};
 use super::log::{Partition, Record, idle_until_any_lags};
 use super::tables::Id;
 
-/// How many records a builder takes between two commits, and so redoes at most after a death.
+/// How many records a builder takes between two commits. At most this many are redone after it
+/// dies.
 const RECORDS_PER_COMMIT: usize = 32;
 
 pub struct Builder<'a> {
@@ -26,8 +27,8 @@ impl<'a> Builder<'a> {
         Ok(Self { parts, connection: parts.database.connect()? })
     }
 
-    /// Serves the partitions in turn. Records count as consumed only once the index has the
-    /// documents of their `restaurants`.
+    /// Consumes the partitions in turn. `restaurants` says which documents some records affect, and
+    /// the records are committed only once the index has those documents.
     pub fn consume(
         mut self,
         partitions: &[Arc<Partition>],
@@ -49,7 +50,8 @@ impl<'a> Builder<'a> {
 
     pub fn rebuild(&mut self, id: Id) -> Result<()> {
         let document = self.build(id)?;
-        // The worst moment: the work is taken and done, and the index has not got it.
+        // A kill takes effect here because it is the worst moment: the document is built, but the
+        // index does not have it yet.
         self.parts.crew.die_if_doomed()?;
         self.parts.index.put(id, document)?;
         self.parts.metrics.documents.inc();

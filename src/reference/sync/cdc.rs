@@ -1,7 +1,7 @@
-//! `cdc`: each change event rebuilds its document.
+//! The `cdc` design (change data capture): each change event rebuilds its restaurant's document.
 //!
-//! The topics are by table, so two builders could race on one restaurant and leave the older
-//! document in the index. There is therefore one.
+//! It has only one builder. The topics are by table, so two builders could race on one restaurant
+//! and leave the older document in the index.
 
 use std::sync::Arc;
 

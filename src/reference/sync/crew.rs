@@ -1,4 +1,4 @@
-//! The pipeline's threads: each is started again when it dies, with nothing but its checkpoint.
+//! The pipeline's threads. One that dies is restarted, and keeps nothing but its checkpoint.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use prometheus_client::metrics::counter::Counter;
 
-/// How often an idle thread looks at a counter in memory.
+/// How often an idle thread checks whether it has work.
 const GLANCE: Duration = Duration::from_millis(2);
-/// A wait is given up after this many deaths that nobody asked for.
+/// [`Threads::wait_for`] gives up after this many failures. Kills on request do not count.
 const TOLERATED_FAILURES: u64 = 3;
 
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +38,8 @@ impl Crew {
         }
     }
 
-    /// What `work` captures is its checkpoint. What it makes for itself dies with it.
+    /// Runs `work` on a new thread, and again whenever it fails. The variables that `work` captures
+    /// survive a restart, and so are its checkpoint. Its local variables do not.
     pub fn keep_running(
         &self,
         name: &str,
@@ -61,7 +62,7 @@ impl Crew {
         Ok(())
     }
 
-    /// Dooms the next builder that has work in hand.
+    /// Makes the next builder that has work in hand die, when it calls [`Self::die_if_requested`].
     pub fn kill_a_builder(&self) {
         self.pending_kills.fetch_add(1, SeqCst);
     }
@@ -73,7 +74,7 @@ impl Crew {
         }
     }
 
-    /// Waits for the threads to bring something about, unless they keep failing.
+    /// Waits until `done` returns true, or fails if the threads keep failing.
     pub fn wait_for(&self, done: impl Fn() -> bool) -> Result<()> {
         let limit = self.failures.get() + TOLERATED_FAILURES;
         idle_until(|| done() || self.failures.get() >= limit);

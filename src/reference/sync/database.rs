@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 use super::tables::{Id, Link, Row, Table};
 use crate::reference::mariadb::table_options;
 
-/// Use it from plain threads only: MariaDB's client is driven by blocking on `runtime`.
+/// Do not use this from async code: MariaDB's client is driven by blocking on `runtime`.
 pub enum Database {
     Sqlite(PathBuf),
     MariaDb { options: Opts, runtime: Handle },
@@ -50,7 +50,7 @@ pub fn open_sqlite(path: &Path) -> Result<rusqlite::Connection> {
 }
 
 impl Connection {
-    /// `updated_at` has no index, as in the system that this reproduces.
+    /// Creates a table. `updated_at` has no index, as in the system that this service reproduces.
     pub fn create(&mut self, table: Table) -> Result<()> {
         let (key, options) = match self {
             Self::Sqlite(_) => ("INTEGER PRIMARY KEY AUTOINCREMENT", String::new()),
@@ -90,7 +90,7 @@ impl Connection {
         }
     }
 
-    /// The rows of `table` that the rest of the statement selects.
+    /// Selects rows of `table`. `rest` is the SQL that follows the `FROM` clause.
     pub fn rows(&mut self, table: Table, rest: &str, params: &[Param]) -> Result<Vec<Row>> {
         let sql = format!("SELECT id, parent_id, text, updated_at FROM {table} {rest}");
         let row = |(id, parent_id, text, updated_at)| Row { id, parent_id, text, updated_at };

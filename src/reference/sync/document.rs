@@ -1,4 +1,5 @@
-//! From a restaurant's rows to its search document. Splitting Japanese into words takes the time.
+//! Builds a restaurant's search document from its rows. Most of the time goes into splitting
+//! Japanese into words.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,14 +12,14 @@ use rustc_hash::FxHashSet;
 use super::database::{Connection, Param};
 use super::tables::{Id, Row, Table};
 
-/// Every row of one restaurant, its own first.
+/// Every row that belongs to one restaurant, starting with its row in `restaurants`.
 pub struct Material(Vec<(Table, Row)>);
 
 pub struct Document {
     pub name: String,
     /// Each word once, in sorted order.
     pub words: BTreeSet<String>,
-    /// Of the rows that it was built from.
+    /// A hash of the rows that the document was built from.
     pub fingerprint: u64,
 }
 
@@ -43,7 +44,7 @@ impl Material {
         Ok(Some(Self(material)))
     }
 
-    /// Covers all but `updated_at`, which no document shows.
+    /// A hash of the rows. It leaves out `updated_at`, which no document shows.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for (table, row) in &self.0 {

@@ -1,4 +1,4 @@
-//! Every write to the database, one at a time.
+//! Makes every write to the database, one at a time.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +10,7 @@ use super::database::Connection;
 use super::database::Param::{Int, Text};
 use super::tables::{Id, Table};
 
-/// What a write sets. With neither field, it moves only `updated_at`.
+/// The fields that a write sets. If both are None, only `updated_at` changes.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Edit {
@@ -36,7 +36,8 @@ pub struct Editor {
 #[derive(Default)]
 struct Turn {
     connection: Option<Connection>,
-    /// Rises strictly in commit order, so a scan for newer rows misses none.
+    /// The time of the last write. It rises strictly in commit order, so a scan for newer rows
+    /// misses none.
     updated_at: i64,
 }
 
@@ -73,7 +74,7 @@ impl Editor {
         })
     }
 
-    /// Deletes the row and all that hangs from it.
+    /// Deletes the row and all its descendants.
     pub fn delete(&self, table: Table, id: Id) -> Result<()> {
         self.write(table, |connection, _| {
             check_exists(connection, table, id)?;
@@ -93,7 +94,8 @@ impl Editor {
             None => self.parts.database.connect()?,
         };
         let written = connection.write_together(|connection| write(connection, turn.updated_at));
-        // After any other error the connection may be broken.
+        // Keep the connection only after a success or a bad edit. Any other error may have broken
+        // it.
         if written.as_ref().err().is_none_or(|error| error.is::<BadEdit>()) {
             turn.connection = Some(connection);
         }
@@ -117,7 +119,8 @@ fn check_parent(connection: &mut Connection, table: Table, edit: &Edit) -> Resul
     check_exists(connection, table.parent().ok_or(BadEdit::TakesNoParent(table))?, id)
 }
 
-/// Not left to foreign keys, since InnoDB's cascades never reach the binlog.
+/// Deletes rows one by one, because InnoDB does not write the cascades of foreign keys to the
+/// binlog.
 fn delete_tree(connection: &mut Connection, table: Table, id: Id) -> Result<()> {
     for child in table.children() {
         for link in connection.links(child, "WHERE parent_id = ?", &[Int(id)])? {

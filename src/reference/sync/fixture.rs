@@ -19,7 +19,8 @@ pub const SQLITE_FILE: &str = "restaurants.sqlite";
 #[derive(Deserialize)]
 pub struct Guide {
     pub restaurants: u32,
-    /// Of the most popular restaurant. The one of rank n has this many, over n to `review_skew`.
+    /// How many reviews the most popular restaurant has. The one of rank n has this many, divided
+    /// by n to the power of `review_skew`.
     pub top_reviews: u32,
     seed: u64,
     review_skew: f64,
@@ -39,7 +40,7 @@ impl Guide {
         serde_json::from_str(DESCRIPTION).expect("the bundled description is valid")
     }
 
-    /// Puts a database that may be changed into `folder`, as `SQLITE_FILE`.
+    /// Puts a writable copy of the database into `folder`, named `SQLITE_FILE`.
     pub fn copy_sqlite(&self, folder: &Path) -> Result<()> {
         let sources = [DESCRIPTION, include_str!("fixture.rs"), include_str!("database.rs")];
         let original =

@@ -1,4 +1,4 @@
-//! The search engine: tantivy, in memory. What it is given shows at the next refresh.
+//! The search index: tantivy, in memory. Changes become searchable at the next refresh.
 
 use std::collections::HashMap;
 use std::sync::RwLock;
@@ -55,7 +55,7 @@ impl Index {
         Ok(Self { id, name, word, fingerprint, writer, reader, changed: AtomicBool::new(false) })
     }
 
-    /// Replaces a restaurant's document, or with None deletes it.
+    /// Replaces a restaurant's document, or deletes it if `document` is None.
     pub fn put(&self, id: Id, document: Option<Document>) -> Result<()> {
         let mut operations = vec![UserOperation::Delete(Term::from_field_i64(self.id, id))];
         if let Some(Document { name, words, fingerprint }) = document {
@@ -78,7 +78,7 @@ impl Index {
         Ok(())
     }
 
-    /// The restaurants that have every word of the query, by id.
+    /// Finds the restaurants that have every word of the query, in order of id.
     pub fn search(&self, query: &str) -> Result<Found> {
         let matched = Vec::from_iter(words([query]));
         let has = |word: &String| -> Box<dyn Query> {
@@ -98,7 +98,8 @@ impl Index {
         Ok(Found { total, hits: page.into_iter().map(hit).collect::<Result<_>>()? })
     }
 
-    /// The fingerprints of every searchable document, by restaurant. Each should have one.
+    /// The fingerprints of every searchable document, by restaurant. A correct index has exactly
+    /// one for each.
     pub fn fingerprints(&self) -> Result<HashMap<Id, Vec<u64>>> {
         let mut found = HashMap::<_, Vec<_>>::new();
         for segment in self.reader.searcher().segment_readers() {

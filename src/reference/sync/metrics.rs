@@ -1,4 +1,4 @@
-//! What the `sync` service says of itself.
+//! The Prometheus metrics of the `sync` service.
 
 use std::sync::atomic::AtomicU64;
 use std::time::Instant;
@@ -53,7 +53,7 @@ impl Metrics {
         }
     }
 
-    /// Books the time that `find` takes as the cost of finding changes.
+    /// Runs `find`, and adds its duration to the metric for time spent finding changes.
     pub fn finding<T>(&self, find: impl FnOnce() -> T) -> T {
         let began = Instant::now();
         let found = find();

@@ -44,14 +44,16 @@ use super::host::Host;
 use super::mariadb::empty_database;
 use super::metrics::LoopLag;
 
-/// A way of getting changes into the index. Both calls return when the index has been handed all.
+/// A way of getting changes into the index. Both methods return once the index has been given every
+/// document.
 trait Design: Send + Sync {
-    /// Waits, without hurrying anything, for the writes made so far.
+    /// Waits until the writes made so far have reached the index, without making that happen
+    /// sooner.
     fn catch_up(&self) -> Result<()>;
     fn reindex(&self) -> Result<()>;
 }
 
-/// What every design works with.
+/// The components that every design uses.
 pub struct Parts {
     database: Database,
     commits: Commits,
@@ -75,7 +77,7 @@ impl Service for Config {
             let scraped = super::metrics::router(registry, LoopLag::default().watch());
             host.serve(api::router(pipeline).merge(scraped)).await
         });
-        // A request may be waiting for a re-index, which is no reason to stay.
+        // Shut down without waiting for requests, since one may be waiting for a whole re-index.
         runtime.shutdown_background();
         served
     }

@@ -14,7 +14,7 @@ pub enum Table {
     Menus,
     Photos,
     Dishes,
-    /// No part of any document. A row written here shows how far the change feed has come.
+    /// Not part of any document. A row is written here to learn when the change feed has caught up.
     Heartbeats,
 }
 
@@ -53,8 +53,9 @@ impl Table {
         Self::CONTENT.into_iter().filter(move |table| table.parent() == Some(self))
     }
 
-    /// Climbs from a row to its restaurant, asking `parent_of` about the rows in between.
-    /// None if one of those is gone: its own deletion then accounts for the restaurant.
+    /// Finds a row's restaurant, using `parent_of` to look up the row in between, if any. Returns
+    /// None if that row has been deleted, in which case the event for that deletion covers the
+    /// restaurant.
     pub fn restaurant_of(
         self,
         row: Link,

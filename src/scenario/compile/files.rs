@@ -76,7 +76,8 @@ impl Tables {
     }
 }
 
-/// What a group's templates say of the columns, and one of them that it cannot do without.
+/// Finds the columns that a group's templates name. Also returns one that is certainly required, if
+/// there is any.
 fn columns_named(group: &Node) -> (Columns, Option<&str>) {
     static FIELD: LazyLock<Regex> = LazyLock::new(|| {
         let field = r#"(?:\.([A-Za-z0-9_]+)|\[['"]([^'"]+)['"]\])"#;
@@ -113,7 +114,8 @@ impl Compiler<'_> {
             self.tables.loaded.insert(key.clone(), Arc::new(table));
         }
         let table = self.tables.loaded[&key].clone();
-        // A list of its columns would be a list of some user's cells, password and all.
+        // If no wanted column resembles the first row, that row is probably data and not a header.
+        // Listing the columns in the error would then show a user's cells, password included.
         let is_like_a_column = |name: &String| {
             let columns = table.columns().iter().map(String::as_str);
             table.column(name).is_some() || nearest(name, columns).is_some()

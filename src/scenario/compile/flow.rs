@@ -153,7 +153,8 @@ impl Compiler<'_> {
         Ok(Action::Barrier { index, share })
     }
 
-    /// Whether some groups' steps already put barrier `first` at or before `second`.
+    /// Whether the steps compiled so far require barrier `first` to be passed no later than
+    /// `second`.
     fn comes_no_later(&self, first: usize, second: usize) -> bool {
         let mut reached = indexmap::IndexSet::from([first]);
         let mut next = 0;

@@ -46,18 +46,20 @@ pub struct Progress {
     pub gathers: bool,
     pub audits_replies: bool,
     pub fetches_history: bool,
-    /// Its first `offline`.
+    /// Where the group's first `offline` step is.
     pub goes_offline: Option<Position>,
-    /// The first step that needs frames.
+    /// Where the first step that reads frames is.
     pub reads_frames: Option<Position>,
-    /// Which top-level step is being read, and how far inside it.
+    /// The index of the top-level step being compiled, and how deeply nested the current step is.
     pub top_step: u32,
     pub depth: u32,
     pub in_loop: bool,
-    /// Inside `background`, `react`, `probe` or `reconnect`, which outlive their place in the steps.
+    /// Whether the step is inside `background`, `react`, `probe` or `reconnect`, whose steps can
+    /// run at any later time.
     pub detached: bool,
     pub in_background: bool,
-    /// Inside a step that the params switch off, which may be meant for another protocol.
+    /// Whether the step is inside one that the params switch off. Such a step may be meant for
+    /// another protocol.
     pub ruled_out: bool,
 }
 

@@ -1,4 +1,4 @@
-//! `listen`, `unlisten` and `watch`: what a user is owed.
+//! `listen`, `unlisten` and `watch`: the steps that say which messages a user should receive.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The names that a plan measures under: its latencies, counters and kinds of stamp.
+//! The names under which a plan reports its figures: latencies, counters and kinds of stamp.
 
 use super::{Compiler, check_figure_name};
 use crate::audit::MAX_KINDS;
@@ -9,7 +9,7 @@ use crate::scenario::template::{Part, Setting, Template, text_of};
 use crate::scenario::yaml::Node;
 use crate::scenario::{DELIVERY, units};
 
-/// Who gives a latency its samples. One name cannot serve two of these.
+/// The source of a latency's samples. Two different sources cannot share a name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
     Engine,
@@ -22,12 +22,12 @@ pub enum Owner {
 pub struct CounterUse {
     at: Position,
     watched: bool,
-    /// For a family of counters that are named at run time, what their names start with.
+    /// For a family of counters whose names are computed at run time, the prefix of those names.
     prefix: Option<String>,
 }
 
-/// What the counters that a template names at run time are called together: its fixed words. Also
-/// gives the text that their names start with.
+/// Names the family of counters whose names this template computes at run time. Returns the
+/// family's name, which is the template's fixed words, and the prefix of the counters' names.
 fn family(template: &Template) -> (String, String) {
     let parts = if let Template::Text(parts) = template { &parts[..] } else { &[] };
     let fixed = |part: &Part| match part {
@@ -60,14 +60,14 @@ impl Compiler<'_> {
         }
     }
 
-    /// The latency that a step's `name` gives it.
+    /// Registers the latency that a step's `name` option asks for, if it has one.
     pub(super) fn named_latency(&mut self, fields: Fields) -> Checked<Option<LatencyId>> {
         let Some(node) = fields.get("name") else { return Ok(None) };
         let name = self.fixed(node, units::text)?;
         self.latency(&name, Owner::Step, node.at).map(Some)
     }
 
-    /// The counter that a `watch` names, and the latency that it gives samples to.
+    /// Returns the counter that a `watch` names, and the latency that gets the watch's samples.
     pub(super) fn watched(&mut self, node: &Node) -> Checked<(Setting<String>, LatencyId)> {
         self.counter(node, true)
     }
@@ -100,7 +100,8 @@ impl Compiler<'_> {
         let mut counters = Vec::new();
         for (name, counter) in &self.counters {
             let start = counter.prefix.as_ref().unwrap_or(name);
-            // A name that is made at run time may turn out to be one that is watched.
+            // A name that is computed at run time may turn out to be a watched one, so compare
+            // prefixes too.
             let mut watched = self.counters.iter().filter(|(_, other)| other.watched);
             if !watched
                 .any(|(its, other)| its == name || may_name(other, start) || may_name(counter, its))
@@ -116,7 +117,7 @@ impl Compiler<'_> {
         Ok(counters)
     }
 
-    /// What the names of counters that are named at run time start with, where that is known.
+    /// The known prefixes of the counters whose names are computed at run time.
     pub(super) fn counter_prefixes(&self) -> Vec<String> {
         self.counters
             .values()
@@ -125,7 +126,8 @@ impl Compiler<'_> {
             .collect()
     }
 
-    /// Each kind owns three latencies in a row: its own, `_first` and `_last`.
+    /// Registers each kind of stamp with three consecutive latencies: `KIND`, `KIND_first` and
+    /// `KIND_last`.
     pub(super) fn kinds(&mut self, at: Position) -> Checked<Vec<Measured>> {
         let names: indexmap::IndexSet<String> =
             std::mem::take(&mut self.names.kinds).into_iter().collect();

@@ -38,7 +38,8 @@ use crate::protocol::{PROTOCOLS, ProtocolSpec};
 use crate::result::Generator;
 use crate::verdict::{Catalog, RESERVED};
 
-/// For the schema: the mappings other than steps, their keys, and the keys that they must have.
+/// The mappings of the language other than steps, for the JSON Schema. Each has its name, its keys
+/// and its required keys.
 pub const MAPPINGS: &[(&str, &[&str], &[&str])] = &[
     ("group", &group::KEYS, &[]),
     ("goose", driven::KEYS, &["for", "scenarios"]),
@@ -61,7 +62,7 @@ struct Compiler<'a> {
     /// Steps that are named like a built-in latency.
     borrowed_names: Vec<(LatencyId, Position)>,
     probes: Vec<Measured>,
-    /// How many users meet at each.
+    /// Each barrier's name, and how many users meet there.
     barriers: IndexMap<String, u64>,
     /// Pairs of barriers that some group passes one after the other.
     barrier_order: Vec<(usize, usize)>,
@@ -71,7 +72,7 @@ struct Compiler<'a> {
     group: group::Progress,
 }
 
-/// An error quotes values, and so is masked as a result would be.
+/// Compiles one variant. An error may quote values, so its secrets are masked as in a result.
 pub fn plan(
     top: Fields,
     variant: &str,
@@ -205,7 +206,7 @@ fn compile(
     })
 }
 
-/// A name that gates must be able to spell.
+/// Refuses a name that a gate could not refer to.
 pub fn check_figure_name(name: &str, at: Position) -> Checked<()> {
     if name.trim().is_empty() {
         Err(at.error("this name is empty", "give it one"))

@@ -10,11 +10,12 @@ use crate::scenario::yaml::Node;
 
 pub(super) const KEYS: &[&str] = &["steps", "backoff", "attempts"];
 
-/// The steps from the first `connect` to the last that listens or watches, as [`Reconnect`] has
-/// them. None if there is no `connect`.
+/// The default steps for reconnecting: the group's own, from the first `connect` to the last one
+/// that listens or watches. Returns the values for [`Reconnect::steps`] and [`Reconnect::ends`], or
+/// None if there is no `connect`.
 fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
     let first = steps.iter().position(|step| matches!(step.action, Action::Connect(_)))?;
-    // These are still in force, or have been passed for good.
+    // These steps are not repeated: they are still in force after a drop, or must happen only once.
     let is_once = |step: &Step| {
         let goes_offline = |step: &Step| matches!(step.action, Action::Offline { .. });
         any_step(std::slice::from_ref(step), &goes_offline)
@@ -28,7 +29,7 @@ fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
         again.push(step.clone());
         let is_end = match &step.action {
             Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_) => true,
-            // Such as one that joins each of a list of rooms.
+            // An example is a loop that joins each room in a list.
             Action::ForEach { .. } | Action::Timed { .. } => step.listens,
             _ => again.len() == 1,
         };
@@ -39,7 +40,7 @@ fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
 }
 
 impl Compiler<'_> {
-    /// None where users neither reconnect nor go offline.
+    /// Returns None if the group's users neither reconnect nor go offline.
     pub(super) fn reconnect(
         &mut self,
         node: Option<&Node>,
@@ -61,7 +62,7 @@ impl Compiler<'_> {
         let (steps, ends) = match (fields.get("steps"), default_steps(steps)) {
             (Some(node), _) => (self.steps_to_come_back(node)?, Vec::new()),
             (None, Some(default)) => default,
-            // Users that only poll come back by going on with that.
+            // Users that only poll have no connection to restore. They simply go on polling.
             (None, None) if node.is_none() && self.group.connections.is_empty() => {
                 Default::default()
             }

@@ -1,4 +1,4 @@
-//! The values that a group's users keep: each `save` and `set` gets its slot.
+//! The values that a group's users keep. Each name under `save` or `set` gets a slot.
 
 use super::Compiler;
 use crate::scenario::error::Checked;
@@ -8,7 +8,8 @@ use crate::scenario::template::Input;
 use crate::scenario::yaml::{Entry, Node, Shape};
 
 impl Compiler<'_> {
-    /// Finds every `save` and `set` first: in a loop, a value may be used above the step that saves it.
+    /// Declares every `save` and `set` before the steps are compiled, because in a loop a value may
+    /// be used above the step that saves it.
     pub(super) fn declare_saved(&mut self, node: &Node) -> Checked<()> {
         const HOLD_STEPS: [&str; 7] =
             ["steps", "background", "pick", "reconnect", "write", "read", "goose"];

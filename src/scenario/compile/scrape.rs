@@ -13,7 +13,8 @@ use crate::scenario::units;
 use crate::scenario::yaml::{Entry, Node};
 
 pub(super) const KEYS: &[&str] = &["url", "every", "series"];
-/// What Prometheus's own client libraries export. Each is kept only if the server has it.
+/// The default series, as Prometheus's client libraries export them. Each is kept only if the
+/// server has it.
 const USUAL: [(&str, &str); 3] = [
     ("cpu", "process_cpu_seconds_total"),
     ("memory", "process_resident_memory_bytes"),

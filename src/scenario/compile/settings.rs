@@ -1,4 +1,5 @@
-//! Single values: options that are read before the run where they can be.
+//! Options that hold one value. A constant is read and checked before the run, and any other at run
+//! time.
 
 use super::Compiler;
 use crate::scenario::error::{Checked, ScenarioError};
@@ -32,7 +33,7 @@ impl Compiler<'_> {
         node.map(|node| self.setting(node, read)).transpose()
     }
 
-    /// A value that must be the same for every user.
+    /// Reads a value that must be known before the run, and so is the same for every user.
     pub(super) fn fixed<T>(&mut self, node: &Node, read: Reader<T>) -> Checked<T> {
         match self.setting(node, read)? {
             Setting::Fixed(value) => Ok(value),
@@ -52,7 +53,7 @@ impl Compiler<'_> {
         node.map_or(Ok(default), |node| self.fixed(node, read))
     }
 
-    /// One of a few words, each with its meaning.
+    /// Reads a value that must be one of `words`, and returns what that word stands for.
     pub(super) fn choice<T: Copy>(
         &mut self,
         node: &Node,
@@ -69,7 +70,8 @@ impl Compiler<'_> {
         self.fixed_or(fields.get("timeout"), units::interval, DEFAULT_TIMEOUT_US)
     }
 
-    /// A template in a place that sends nothing, where a stamp could only be lost.
+    /// Parses a template whose value is never sent. A stamp in it is refused, because it would
+    /// count as lost.
     pub(super) fn quiet_template(&mut self, node: &Node) -> Checked<Template> {
         let template = self.names.template(node)?;
         refuse_stamps(&template, node)?;

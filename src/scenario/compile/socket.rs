@@ -93,7 +93,7 @@ impl Compiler<'_> {
         Ok(self.slot(step.fields.get("on"))?.unwrap_or(unnamed as Slot))
     }
 
-    /// The connection that a step reads from, where None is any.
+    /// The connection that a step reads from. None means all of the user's connections.
     pub(super) fn reading_slot(&mut self, step: Written) -> Checked<Option<Slot>> {
         self.group.reads_frames.get_or_insert(step.fields.at);
         self.slot(step.fields.get("on"))
@@ -110,7 +110,8 @@ impl Compiler<'_> {
         }))
     }
 
-    /// A scalar goes out as it was typed, whatever it looks like.
+    /// Parses what a step sends. A scalar is sent as it was typed, even if it looks like a number
+    /// or a boolean.
     pub(super) fn payload(&mut self, node: &Node) -> Checked<Template> {
         match node.scalar() {
             Some(text) => self.names.text(text, node.at),
@@ -139,12 +140,15 @@ impl Compiler<'_> {
         }))
     }
 
-    /// How many top-level steps have started once this step has, or, inside another, can no more.
+    /// The value of [`Want::before_step`] for the current step. A top-level step stops needing
+    /// frames kept once it has started. A nested step may run again, so it needs them until the
+    /// next top-level step starts.
     pub(super) fn this_step(&self) -> u32 {
         self.group.top_step + self.group.depth.min(2)
     }
 
-    /// Has frames kept for a step that may come to want them.
+    /// Makes users keep the frames that may match `pattern`, so that a later step can still find
+    /// them.
     pub(super) fn want(
         &mut self,
         pattern: Option<&Setting<Arc<Pattern>>>,
@@ -162,7 +166,8 @@ impl Compiler<'_> {
         self.group.wants.push(Want { sieve, before_step, even_if_taken });
     }
 
-    /// A pattern that this step waits for.
+    /// Reads the pattern that this step waits for, and makes users keep the frames that may match
+    /// it.
     pub(super) fn expected(&mut self, node: &Node) -> Checked<Setting<Arc<Pattern>>> {
         let pattern = self.setting(node, units::pattern)?;
         self.want(

@@ -15,7 +15,7 @@ const KINDS: [&str; 3] = ["ramp", "hold", "spike"];
 type Stage<'a> = (&'static str, u64, Option<&'a Node>);
 
 impl Compiler<'_> {
-    /// Of a group without `stages`.
+    /// Reads how many users a group without `stages` has, and how they start.
     pub(super) fn size(&mut self, fields: Fields) -> Checked<(u64, Start)> {
         fields.one_of(&["users", "for"])?;
         fields.one_of(&["arrive", "ramp"])?;
@@ -28,7 +28,8 @@ impl Compiler<'_> {
             Some((_, node)) => {
                 let per_second = self.fixed(node, units::rate)?;
                 let length_us = self.fixed(fields.need("for", "10s")?, units::duration)?;
-                // Every arrival that is due before the end, allowing for the rate's rounding.
+                // Count every arrival that is due before the end. The 1e-6 allows for rounding in
+                // the rate.
                 let users = (per_second * length_us as f64 / 1e6 - 1e-6).ceil();
                 Ok((users as u64, Start::Spread((users * 1e6 / per_second).round() as u64)))
             }
@@ -39,7 +40,8 @@ impl Compiler<'_> {
         }
     }
 
-    /// How many users the stages bring, over how long, and in what stretches.
+    /// Reads `stages`. Returns how many users start, over how long, and at what rate in each
+    /// stretch.
     pub(super) fn stages(
         &mut self,
         group: Fields,

@@ -1,4 +1,5 @@
-//! Lists of steps: which step each mapping is, and what every step has in common.
+//! Compiles lists of steps: identifies each step by its keyword, and reads the options that all
+//! steps share.
 
 use super::{Compiler, refuse_stamps};
 use crate::scenario::error::Checked;
@@ -135,7 +136,7 @@ impl Compiler<'_> {
         Ok(steps.into())
     }
 
-    /// None where the params alone rule the step out.
+    /// Returns None if the step's `if` is known to be false before the run.
     fn step(&mut self, node: &Node) -> Checked<Option<Step>> {
         let nothing = Node { at: node.at, shape: Shape::Scalar { text: "".into(), quoted: false } };
         let (written, compile) = identify(node, &nothing)?;
@@ -166,7 +167,8 @@ impl Compiler<'_> {
         }))
     }
 
-    /// Finds a step's mistakes and its names, and leaves no other trace of it.
+    /// Compiles a step that will never run, to report its mistakes and declare its names. Its other
+    /// effects on the plan are undone.
     fn check_only(&mut self, written: Written, compile: Compile) -> Checked<()> {
         let (kinds, wants) = (self.names.kinds.len(), self.group.wants.len());
         let (counters, probes) = (self.counters.len(), self.probes.len());
@@ -196,7 +198,7 @@ impl Compiler<'_> {
         Ok(condition)
     }
 
-    /// Compiles with one more name in view.
+    /// Runs `inside` with one more name available to templates.
     pub(super) fn with_name<T>(
         &mut self,
         name: &str,

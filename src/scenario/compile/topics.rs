@@ -25,8 +25,8 @@ impl Compiler<'_> {
         ))
     }
 
-    /// An option that not every protocol has. Left empty, false or 0 it is not there, so that
-    /// one scenario with params can serve several protocols.
+    /// Reads an option that only some protocols have. An empty, false or zero value counts as
+    /// absent, so that one scenario with params can serve several protocols.
     pub(super) fn special<'a>(
         &mut self,
         fields: Fields<'a>,
@@ -133,7 +133,7 @@ impl Compiler<'_> {
         let (on, timeout_us) = (self.sending_slot(step)?, self.timeout(fields)?);
         let ready = match fields.get("ready") {
             None => None,
-            // Left empty by a param, it is not there.
+            // A `ready` that a param has left empty counts as absent.
             Some(node) if self.quiet_template(node)?.as_constant() == Some(&"".into()) => None,
             Some(node) => {
                 refuse_reply(fields, "remove `ready`, which takes its place")?;

@@ -1,4 +1,5 @@
-//! Credentials that are typed into a scenario, which a server may repeat.
+//! Finds the credentials that are typed into a scenario, so that they can be masked if a server
+//! repeats them.
 
 use std::sync::LazyLock;
 
@@ -15,12 +16,12 @@ const SENT: [&str; 7] = ["headers", "json", "form", "auth", "send", "data", "arg
 /// Shorter values turn up by chance in any text.
 const SHORTEST: usize = 4;
 
-/// Where in a step a value stands.
+/// What becomes of the values in one part of a step.
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
     Elsewhere,
     Sent,
-    /// It is sent under a name like a secret's, at any depth.
+    /// They are sent under a key that is named like a secret, directly or at any depth.
     Secret,
 }
 
@@ -60,7 +61,8 @@ impl Search<'_> {
         let place = match place {
             Place::Elsewhere if same_key(key, "subprotocols") => return self.subprotocols(value),
             Place::Elsewhere if SENT.iter().any(|sent| same_key(key, sent)) => Place::Sent,
-            // `auth` and `session` hold a name and a room as well, and `key` is often an id.
+            // Some names are ambiguous: `auth` and `session` may also hold a name and a room, and
+            // `key` is often an id.
             Place::Sent if is_secret_name(key) && is_fixed_or_surely_secret(key, value) => {
                 Place::Secret
             }
@@ -69,7 +71,8 @@ impl Search<'_> {
         self.gather(value, place);
     }
 
-    /// Browsers cannot set headers on an upgrade, so servers take a token among these.
+    /// Looks for tokens among subprotocols. Browsers cannot set headers on an upgrade, so some
+    /// servers take a token there.
     fn subprotocols(&mut self, list: &Node) {
         let mut follows_a_name = false;
         for text in list.one_or_many().iter().filter_map(Node::scalar) {
@@ -94,7 +97,7 @@ impl Search<'_> {
         self.found.extend(self.params_in(text));
         let fixed = EXPRESSION.replace_all(text, "\0");
         let is_template = fixed != text;
-        // Each cookie too, and a token without its scheme.
+        // Also add each cookie's value, and a token without its scheme (`Bearer`).
         let parts = fixed.split(';');
         let parts = parts.filter_map(|part| part.rsplit([' ', '=']).find(|it| !it.is_empty()));
         // Beside an expression, a short piece such as `user-` is no secret by itself.
@@ -103,7 +106,7 @@ impl Search<'_> {
         self.found.extend(pieces.chain((!is_template).then_some(text)).map(str::to_owned));
     }
 
-    /// The text of each param that a template puts in as it is.
+    /// The values of the params that a template inserts directly.
     fn params_in(&self, template: &str) -> Vec<String> {
         static NAME: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z0-9_.]+) *(?:\}\}|\|)").expect("valid"));

@@ -12,12 +12,13 @@ pub use self::read::{Columns, text_of_file};
 #[derive(Debug)]
 pub struct Table {
     columns: Vec<String>,
-    /// Every cell, row after row, and where each ends.
+    /// The text of every cell, row after row. `ends` has the offset at which each cell ends.
     text: String,
     ends: Vec<u32>,
 }
 
-/// A column's name, whatever its case, its outer spaces, and a space or `_` between its words.
+/// Compares column names, ignoring case, outer spaces, and whether a space, `-` or `_` separates
+/// the words.
 fn same_column(header: &str, name: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         let letters = name.trim().chars().flat_map(char::to_lowercase);

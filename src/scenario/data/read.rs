@@ -1,4 +1,5 @@
-//! Tables as people save them.
+//! Reads CSV files as people really save them: with any usual separator, and perhaps titles,
+//! comments or totals.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -15,12 +16,13 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// How many rows are read to find the separator and the header.
 const SAMPLE_ROWS: usize = 64;
 
-/// What a scenario says of a file's columns, which tells the header from a title or a row.
+/// The column names that a scenario uses. They help to tell the header from a title or a row of
+/// data.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Columns {
-    /// Those of `row`.
+    /// The names that are used as fields of `row`.
     pub wanted: BTreeSet<String>,
-    /// The fields of other values, which may have come from `rows`.
+    /// The names that are used as fields of other values, which may have come from `rows`.
     pub possible: BTreeSet<String>,
 }
 
@@ -28,14 +30,16 @@ fn filled(record: &StringRecord) -> usize {
     record.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
-/// A quote after a space is text to a CSV reader, but not to whoever typed `a, "b"`.
+/// Trims a cell, and removes quotes that follow a space. A CSV reader keeps those as text, but
+/// whoever typed `a, "b"` meant them as quotes.
 fn unpadded(cell: &str) -> Cow<'_, str> {
     let quoted = cell.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
     let quoted = quoted.filter(|_| cell.starts_with(' '));
     quoted.map_or(cell.trim().into(), |inner| inner.replace("\"\"", "\"").into())
 }
 
-/// Whether a cell runs over its line with no quote at its end. The reader would take that quietly.
+/// Whether a cell spans several lines because its quote is never closed. The CSV reader accepts
+/// that without an error.
 fn has_open_quote(row: &StringRecord, typed: &str) -> bool {
     let mut long = row.iter().filter(|cell| cell.contains(['\r', '\n']));
     long.any(|cell| !typed.contains(&format!("\"{}\"", cell.replace('"', "\"\""))))
@@ -68,8 +72,9 @@ fn reader(text: &str, separator: u8) -> csv::Reader<&[u8]> {
     builder.has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes())
 }
 
-/// The separator and the header: the row that names most of the columns and, among
-/// those, the first full row of the reading that gives most rows the same width.
+/// Finds the separator and the header. The header is the row that has most of the scenario's column
+/// names. A tie goes to a row that is no comment, has several cells, and has the most rows of its
+/// own width below it.
 fn find_header(text: &str, named: &Columns) -> Option<(u8, StringRecord)> {
     let mut best = None;
     for separator in SEPARATORS {
@@ -124,7 +129,7 @@ pub fn text_of_file(path: &Path) -> Checked<String> {
 
 impl Table {
     pub fn read(path: &Path, text: &str, named: &Columns) -> Checked<Table> {
-        // The cells may be passwords, so the line is not quoted.
+        // The error does not quote the line, because its cells may be passwords.
         Self::parse(text, named).map_err(|error| error.in_file(&path.display().to_string(), None))
     }
 
@@ -147,14 +152,15 @@ impl Table {
         }
         let is_wanted = |column: &String| named.wanted.iter().any(|name| same_column(column, name));
         let needed = columns.iter().rposition(is_wanted).map_or(0, |last| last + 1);
-        // Only a file that pads its header pads its cells; elsewhere a space is part of the value.
+        // Cells are trimmed only if the header has spaces after its separators too. Otherwise a
+        // space is part of the value.
         let padded = filled(&header) > 1
             && header.iter().skip(1).all(|name| name.is_empty() || name.starts_with(' '));
 
         let mut table =
             Table { columns, text: String::with_capacity(text.len()), ends: Vec::new() };
         let (mut rows, mut row) = (reader(text, separator), StringRecord::new());
-        // The first row that starts with `#`, and whether there is one that does not.
+        // These track the first row that starts with `#` or `//`, and whether any row does not.
         let (mut marked, mut has_unmarked) = (None, false);
         while rows.read_record(&mut row).expect("any text in memory can be read") {
             if start(&row) <= start(&header) || filled(&row) == 0 || row == header {

@@ -93,7 +93,7 @@ pub struct Request<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Response<'a> {
-    /// None if the file does not say, and 0 or less where no answer came.
+    /// None if the file has no status, and 0 or less if the request got no answer.
     #[serde(deserialize_with = "code")]
     pub status: Option<i32>,
     #[serde(deserialize_with = "null_as_default")]
@@ -136,7 +136,8 @@ pub struct Message {
     pub data: String,
 }
 
-/// JavaScript's strings may hold half of a surrogate pair, as in a preview that was cut short.
+/// Reads a string that may not be valid Unicode. JavaScript's strings can hold half of a surrogate
+/// pair, as in a preview that was cut short.
 fn lossy_text<'de, D: Deserializer<'de>>(field: D) -> Result<String, D::Error> {
     struct Lossy;
     impl serde::de::Visitor<'_> for Lossy {
@@ -175,7 +176,7 @@ impl Pairs {
 }
 
 impl Body<'_> {
-    /// Empty where none was recorded, or where it is not text.
+    /// The body as text. It is empty if no body was recorded, or if the body is not text.
     pub fn text(&self) -> String {
         let text = self.text.and_then(|raw| lossy_text(raw).ok()).unwrap_or_default();
         if self.encoding.as_deref() != Some("base64") {
@@ -187,7 +188,7 @@ impl Body<'_> {
 }
 
 impl Entry<'_> {
-    /// None unless it is on the web.
+    /// Returns None unless the URL is an HTTP or WebSocket one.
     pub fn url(&self) -> Option<Url> {
         let url = Url::parse(&self.request.url).ok();
         url.filter(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))

@@ -1,7 +1,8 @@
-//! A browser's HAR recording becomes a scenario.
+//! Converts a browser's HAR recording into a scenario.
 //!
-//! `har` reads it, `select` keeps what is the application's own, `timeline` orders that, `script`
-//! makes steps of it with `values` linking replies to later requests, and `write` spells the YAML.
+//! `har` parses the file, `select` keeps the application's own requests, and `timeline` orders
+//! them. `script` turns them into steps, with `values` linking replies to later requests, and
+//! `write` produces the YAML.
 
 mod har;
 mod names;
@@ -30,11 +31,11 @@ const MOST_LISTED: usize = 20;
 
 pub struct Imported {
     pub scenario: String,
-    /// What to know before running it.
+    /// What the user should know before running the scenario.
     pub notes: Vec<String>,
 }
 
-/// How many of each kind of thing the scenario does without.
+/// Counts what was left out of the scenario, by kind.
 #[derive(Default)]
 struct LeftOut(IndexMap<String, u64>);
 
@@ -44,7 +45,7 @@ impl LeftOut {
     }
 }
 
-/// `hosts` are kept besides the page's own site.
+/// Requests to `hosts` are kept, in addition to those to the page's own site.
 pub fn import(path: &Path, hosts: &[String]) -> Checked<Imported> {
     let text = text_file::read(path, MAX_BYTES)?;
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -61,7 +62,8 @@ fn convert(text: &str, name: &str, hosts: &[String]) -> Checked<Imported> {
             "open the network panel first, then load the page and use it",
         ));
     }
-    // A rehearsal learns what the browser sent, so that nothing else is kept of the replies.
+    // A first pass learns every value that the browser sent, so that the second saves only those
+    // from the replies.
     let rehearsal = Script::of(&timeline, Values::default());
     let script = Script::of(&timeline, rehearsal.values.rehearsed());
     let scenario = write::scenario(name, &timeline, &script, &mut left_out);

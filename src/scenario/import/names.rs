@@ -1,4 +1,5 @@
-//! What a value is, going by its name and its looks, and names for what the scenario keeps.
+//! Guesses what a value is from its name and form, and chooses names for the values that the
+//! scenario saves.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
@@ -9,7 +10,7 @@ use crate::scenario::error::Position;
 use crate::scenario::params::check_name;
 use crate::secrets::is_secret_name;
 
-/// A value this long is not the same as another by chance.
+/// Two equal values of at least this length are unlikely to be equal by chance.
 pub const DISTINCT: usize = 8;
 const MAX_NAME: usize = 40;
 
@@ -50,7 +51,7 @@ pub fn is_credential(name: &str, value: &str) -> bool {
     value.len() >= shortest
 }
 
-/// An id that the page made up, which each user must make afresh.
+/// Whether the value is an id that the page generated, so that each user must generate its own.
 pub fn is_made_up(name: &str, value: &str) -> bool {
     value.len() == 36
         && uuid::Uuid::try_parse(value).is_ok()
@@ -60,7 +61,7 @@ pub fn is_made_up(name: &str, value: &str) -> bool {
         )
 }
 
-/// Whether a reply's value can be told for the same one wherever it is sent.
+/// Whether a value from a reply is distinctive enough to be recognised wherever it is sent later.
 pub fn is_distinct(name: &str, value: &str) -> bool {
     let is_word = || !value.contains(|letter: char| letter.is_ascii_digit());
     value.len() >= DISTINCT
@@ -71,8 +72,8 @@ pub fn is_distinct(name: &str, value: &str) -> bool {
             || value.len() > 3 * DISTINCT)
 }
 
-/// What an id or a cursor is of: `room` for `room_id`, and for `id` within `rooms`. A short value
-/// is the same as another only where these agree.
+/// What an id or a cursor refers to: `room` for `room_id`, and also for `id` within `rooms`. Two
+/// equal short values are linked only if their nouns agree.
 pub fn noun(name: &str, within: &str) -> Option<String> {
     let name = snake(name);
     match name.strip_suffix("id").filter(|of| of.is_empty() || of.ends_with('_')) {
@@ -89,7 +90,7 @@ pub fn singular(name: &str) -> String {
     snake(name).trim_end_matches('s').to_owned()
 }
 
-/// Gives out each name once.
+/// Makes up names, never the same one twice.
 #[derive(Default)]
 pub struct Namer {
     taken: HashSet<String>,

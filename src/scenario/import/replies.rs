@@ -12,31 +12,35 @@ use super::names::{self, DISTINCT, looks_like};
 use super::text::escape;
 use super::values::{Key, Offer, SEGMENT, Values, WORD};
 
-/// How much less likely a value is to be found again: among frames, in a list, by the text before.
+/// Penalties for places where a value is less sure to be found again on replay: in a frame, in a
+/// list, or by the text before it.
 const IN_FRAME: u8 = 1;
 const IN_LIST: u8 = 2;
 const IN_TEXT: u8 = 4;
-/// From one reply, of which a long list may take half.
+/// The most values saved from one reply. Those in lists may take up only half of this.
 const MAX_SAVED: usize = 200;
 const MAX_PATH_BYTES: usize = 300;
 const MAX_CONTEXT_BYTES: usize = 80;
-/// Each costs a search from the reply's start.
+/// The most values found by their surrounding text in one reply. Each costs a search from the
+/// reply's start.
 const MAX_FOUND_IN_TEXT: usize = 32;
 
 /// One reply or frame, and the step that could save from it.
 pub struct Reply<'a> {
     pub values: &'a mut Values,
     pub step: usize,
-    /// What a bare `id` in it is of.
+    /// What a field called just `id` in this reply refers to, such as `rooms`.
     pub subject: &'a str,
-    /// For a frame: the pattern that tells it from the others, if there is one.
+    /// None for an HTTP reply. For a frame, holds the pattern that distinguishes it from other
+    /// frames, if there is one.
     pub frame: Option<Option<Value>>,
-    /// How many of its values are sent later.
+    /// How many of this reply's values are sent later.
     pub offered: usize,
 }
 
 impl Reply<'_> {
-    /// `landmark` is text that a frame with this value holds.
+    /// Offers a value for saving. `found` gives its source for `save`, a text that any frame with
+    /// this value contains, and whether it is a number.
     fn offer(
         &mut self,
         key: Key,
@@ -80,7 +84,7 @@ impl Reply<'_> {
         }
     }
 
-    /// `json` is what `save` sees of it.
+    /// Looks for values in a body. `json` is the body as `save` will see it, if it is JSON.
     pub fn body(&mut self, text: &str, json: Option<&Value>) {
         if let Some(json) = json {
             self.leaves(json, &mut "$".to_owned(), ["", self.subject], 0);
@@ -109,7 +113,7 @@ impl Reply<'_> {
         }
     }
 
-    /// `names` are the value's own and its parent's.
+    /// Visits every plain value in the JSON. `names` holds the value's own key and its parent's.
     fn leaves(&mut self, value: &Value, path: &mut String, names: [&str; 2], doubt: u8) {
         let (length, [name, within]) = (path.len(), names);
         let leaf = match value {
@@ -152,7 +156,7 @@ impl Reply<'_> {
 }
 
 pub fn set_cookies(headers: &Pairs) -> impl Iterator<Item = RawCookie<'_>> {
-    // Some recorders join them with line breaks.
+    // Some recorders join several cookies into one header, with line breaks.
     headers.all("set-cookie").flat_map(str::lines).filter_map(|line| RawCookie::parse(line).ok())
 }
 
@@ -165,7 +169,7 @@ fn context(before: &str) -> &str {
     &near[START.find(near).map_or(0, |start| start.end())..]
 }
 
-/// `csrf` in `input name="csrf" value="`.
+/// Finds a name for a value in the text before it: `csrf` in `input name="csrf" value="`.
 fn label(context: &str) -> Option<&str> {
     let words =
         context.rsplit(|letter: char| !letter.is_ascii_alphabetic() && !"_-".contains(letter));

@@ -1,4 +1,4 @@
-//! Which entries are the application's own work, as opposed to its files and other sites'.
+//! Selects the application's own requests, leaving out static files and other sites.
 
 use std::cmp::Reverse;
 use std::sync::LazyLock;
@@ -62,8 +62,9 @@ fn why_not(entry: &Entry, url: &Url) -> Option<&'static str> {
     })
 }
 
-/// The busiest site that served a page. If pages came from sites that did nothing else, the first
-/// of those and the busiest site of all.
+/// Decides which sites are the application's. That is the busiest site that served a page. If the
+/// pages came from sites that did nothing else, it is the first of those and the busiest site of
+/// all.
 fn own_sites(kept: &[Kept]) -> Vec<String> {
     let mut work = IndexMap::<&str, usize>::new();
     for Kept { entry, url } in kept.iter().filter(|it| !is_page(it.entry)) {
@@ -88,7 +89,7 @@ fn own_sites(kept: &[Kept]) -> Vec<String> {
     own.into_iter().map(str::to_owned).collect()
 }
 
-/// In the order in which they started.
+/// Returns the entries to keep, in the order in which they started.
 pub fn own<'a>(entries: &'a [Entry], hosts: &[String], left_out: &mut LeftOut) -> Vec<Kept<'a>> {
     let mut kept = Vec::new();
     for (entry, url) in entries.iter().filter_map(|entry| Some((entry, entry.url()?))) {

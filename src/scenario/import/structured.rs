@@ -4,16 +4,17 @@ use serde_json::Value;
 
 use crate::scenario::yaml;
 
-/// The levels that a step's value may have, below those of the scenario around it.
+/// How deeply a step's value may nest, leaving room for the levels of the scenario around it.
 const MAX_DEPTH: usize = yaml::MAX_DEPTH - 12;
 
-/// YAML allows a key 1,024 characters, and one of these may take ten.
+/// YAML limits a key to 1,024 characters, and escaping may turn one byte into ten.
 pub const MAX_KEY_BYTES: usize = 100;
 
-/// More could be too many values for one scenario, and is kept as text.
+/// Larger JSON is kept as text, because it could exceed a scenario's limit on the number of values.
 const MAX_STRUCTURED_BYTES: usize = 256 << 10;
 
-/// JSON that the scenario can hold as a mapping or a list, and send as it was.
+/// Parses `text` if it is JSON that the scenario can hold as a mapping or a list, and send
+/// unchanged.
 pub fn structured(text: &str) -> Option<Value> {
     let json = (text.len() <= MAX_STRUCTURED_BYTES).then(|| serde_json::from_str(text).ok())?;
     json.filter(|json: &Value| (json.is_object() || json.is_array()) && is_faithful(json, 0))
@@ -26,7 +27,7 @@ fn is_faithful(value: &Value, depth: usize) -> bool {
         Value::Object(fields) => {
             fields.iter().all(|(key, it)| key.len() <= MAX_KEY_BYTES && inner(it))
         }
-        // A whole number past 64 bits has lost digits.
+        // An integer of over 64 bits was parsed as a float, and has lost digits.
         Value::Number(number) => {
             !number.is_f64() || number.as_f64().is_some_and(|it| it.abs() < 1e18)
         }

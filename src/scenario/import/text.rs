@@ -1,4 +1,4 @@
-//! Building templates in which the recording's text stays text.
+//! Builds templates, escaping the recorded text so that it is never read as an expression.
 
 use percent_encoding::utf8_percent_encode;
 
@@ -35,7 +35,7 @@ impl Text {
         let mut template = String::new();
         for (literal, expression) in &self.0 {
             template += &escape(literal);
-            // It would join the braces that follow.
+            // A trailing `{` would merge with the `{{` that follows.
             if template.ends_with('{') {
                 template.replace_range(template.len() - 1.., "{{ '{' }}");
             }

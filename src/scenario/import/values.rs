@@ -1,5 +1,5 @@
-//! What the browser sent, as templates: a value that a reply gave is saved, a credential comes from
-//! `env`, and the rest stays text.
+//! Turns what the browser sent into templates. A value that came from a reply is saved, a
+//! credential is read from `env`, and the rest stays text.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -13,26 +13,27 @@ use super::names::{self, DISTINCT, Namer};
 use super::text::Text;
 use crate::secrets::is_secret_name;
 
-/// What a token is made of.
+/// Matches a run of the characters that tokens are made of.
 pub const WORD: &str = "[A-Za-z0-9_.~+/-]+=*";
-/// The same, between slashes.
+/// Like [`WORD`], for one segment of a path.
 pub const SEGMENT: &str = "[A-Za-z0-9_.~+-]+";
 
 /// A value that a step could save.
 pub struct Offer {
     pub step: usize,
     pub name: String,
-    /// What follows its name under `save`.
+    /// Where to find the value, as it is written under `save`.
     pub source: Value,
-    /// What the step must expect for it, if that is a frame.
+    /// If the value is in a frame, the pattern that the step must expect.
     pub pattern: Option<Value>,
     pub is_number: bool,
-    /// The lower, the likelier that it is found there again.
+    /// The lower this is, the likelier that the value is found in the same place on replay.
     pub doubt: u8,
     pub saved_as: Option<String>,
 }
 
-/// How a value is recognised: by itself, or if it is short, with what it is the id of.
+/// Identifies a value. A long value stands alone, and a short one needs the noun that it is the id
+/// of.
 #[derive(Hash)]
 pub struct Key<'a> {
     pub noun: &'a str,
@@ -41,24 +42,24 @@ pub struct Key<'a> {
 
 #[derive(Default)]
 pub struct Values {
-    /// The event that is being turned into a step.
+    /// The index of the event that is being turned into a step.
     pub now: usize,
     pub namer: Namer,
-    /// Names for ids that the step under way needs made first.
+    /// The names of ids that must be generated before the current step.
     pub to_make: Vec<String>,
     pub is_rehearsed: bool,
     hasher: RandomState,
     first_sent: HashMap<u64, usize>,
     offers: IndexMap<u64, Offer>,
     made_up: HashMap<String, String>,
-    /// The name that each credential first went by.
+    /// The name under which each credential was first sent.
     credentials: HashMap<String, String>,
     variables: IndexMap<String, String>,
     variable_namer: Namer,
 }
 
 impl Values {
-    /// Starts again, knowing all that will be sent.
+    /// Starts the second pass, keeping what the first learnt about the values that are sent.
     pub fn rehearsed(self) -> Self {
         let Self { hasher, first_sent, credentials, .. } = self;
         Self { hasher, first_sent, credentials, is_rehearsed: true, ..Self::default() }
@@ -72,7 +73,8 @@ impl Values {
         self.offers.values().filter_map(|offer| Some((offer.saved_as.as_deref()?, offer)))
     }
 
-    /// Whether the browser sends it later, and has not yet: an echo is not the server's value.
+    /// Whether a reply's value is worth saving: the browser first sends it later, and no better
+    /// source is known. A value that was sent earlier is only being echoed.
     pub fn wants(&self, key: &Key, doubt: u8) -> bool {
         let key = self.hasher.hash_one(key);
         self.first_sent.get(&key).is_some_and(|first| *first > self.now)
@@ -89,7 +91,8 @@ impl Values {
         self.first_sent.entry(hash).or_insert(self.now);
         let offer = self.offers.get_mut(&hash)?;
         let saved = offer.saved_as.get_or_insert_with(|| {
-            // Its name is what has it masked.
+            // Saved values are masked by their names, so a credential needs a name that looks
+            // secret.
             let hide = names::is_credential(name, key.value) && !is_secret_name(&offer.name);
             self.namer.fresh(&format!("{}{}", offer.name, if hide { "_token" } else { "" }))
         });
@@ -100,7 +103,7 @@ impl Values {
         })
     }
 
-    /// The expression that stands for the whole of a value, if one does.
+    /// Returns an expression to replace the whole value, if there is one.
     pub fn whole(&mut self, name: &str, value: &str, as_number: bool) -> Option<String> {
         let is_long = value.len() >= DISTINCT;
         if value.is_empty() || !is_long && name.is_empty() {
@@ -155,7 +158,8 @@ impl Values {
         }
     }
 
-    /// Looks into text of no known format: for named values, as most formats spell them, and words.
+    /// Searches text of an unknown format for values to replace: name and value pairs in the common
+    /// notations, and single words.
     fn add_parts(&mut self, text: &mut Text, value: &str) {
         static PART: LazyLock<Regex> = LazyLock::new(|| {
             let name = "([A-Za-z_][A-Za-z0-9_-]{0,63})";
@@ -206,7 +210,8 @@ impl Values {
         text.literal(&value[done..]);
     }
 
-    /// A part of a path. The part before says what an id is of, but makes no word a credential.
+    /// Like [`Self::whole`], for a segment of a path. The segment `before` says what an id refers
+    /// to, but is ignored for a plain word, which is never a credential.
     pub fn segment(&mut self, before: &str, segment: &str) -> Option<String> {
         let is_word = !segment.contains(|letter: char| letter.is_ascii_digit());
         self.whole(if is_word { "" } else { before }, segment, false)

@@ -11,7 +11,7 @@ use super::timeline::Timeline;
 use crate::format::is_hidden;
 use crate::scenario::{self, yaml};
 
-/// Room for the params, and for edits.
+/// How much of the size limit is left free for the params and for later edits.
 const SPARE_BYTES: usize = 1 << 20;
 const INDENT: &str = "      ";
 
@@ -32,7 +32,7 @@ fn scalar(text: &str, out: &mut String) {
     out.push('"');
 }
 
-/// Writes it on one line, and returns how many values it has.
+/// Writes the value on one line, in YAML's flow style, and returns how many values it holds.
 fn flow(value: &Value, out: &mut String) -> usize {
     let mut values = 2;
     match value {
@@ -48,7 +48,8 @@ fn flow(value: &Value, out: &mut String) -> usize {
         Value::Object(fields) if !fields.is_empty() => {
             for (index, (key, field)) in fields.iter().enumerate() {
                 out.push_str(if index == 0 { "{ " } else { ", " });
-                // YAML looks only so far ahead for a key's colon, unless the key is announced.
+                // YAML looks only a limited way ahead for a key's colon, so a long key must be
+                // marked with `?`.
                 out.push_str(if key.len() > MAX_KEY_BYTES { "? " } else { "" });
                 scalar(key, out);
                 out.push_str(": ");
@@ -56,7 +57,7 @@ fn flow(value: &Value, out: &mut String) -> usize {
             }
             out.push_str(" }");
         }
-        // With no point, `1e-7` would be read as text.
+        // Without a decimal point, `1e-7` would be read back as text.
         Value::Number(number) if !number.to_string().contains('.') => {
             out.push_str(&number.to_string().replace('e', ".0e"));
         }

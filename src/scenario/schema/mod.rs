@@ -1,7 +1,7 @@
 //! A JSON Schema of scenario files, for editors.
 //!
-//! Every key comes from the compiler's own tables. `hints.yaml` only adds what a key means and
-//! what its value looks like, and a key that it does not know takes any value.
+//! Every key comes from the compiler's own tables. `hints.yaml` only adds what a key means and what
+//! its value looks like. A key with no hint accepts any value.
 
 use serde_json::{Map, Value, json};
 

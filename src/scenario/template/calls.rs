@@ -42,7 +42,8 @@ pub fn check(source: &str, at: Position) -> Checked<()> {
     Ok(())
 }
 
-/// Some filters are given the name of another filter, or of a test.
+/// Checks a filter. Some filters take the name of another filter or of a test, which is checked
+/// too.
 fn check_filter_call(name: &str, after: &[&str], at: Position) -> Checked<()> {
     fn quoted(token: &str) -> Option<&str> {
         token.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])

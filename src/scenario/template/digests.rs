@@ -10,7 +10,7 @@ use minijinja::{Error, Value};
 use super::arguments::refuse;
 use super::text_of;
 
-/// Decoded bytes as they are, and anything else as it reads in text.
+/// A value's bytes: those of a bytes value, or else those of its text.
 pub fn bytes_of(value: &Value) -> Result<Cow<'_, [u8]>, Error> {
     match (value.kind(), value.as_bytes()) {
         (ValueKind::Undefined, _) => Err(refuse("the value is undefined")),
@@ -25,7 +25,7 @@ pub fn b64encode(value: &Value, options: Kwargs) -> Result<String, Error> {
     Ok(if for_url { BASE64URL_NOPAD } else { BASE64 }.encode(&bytes_of(value)?))
 }
 
-/// Either alphabet, padded or not. What is not text stays bytes, as a key may need.
+/// Accepts either alphabet, padded or not. A result that is not UTF-8, such as a key, stays bytes.
 pub fn b64decode(text: &str) -> Result<Value, Error> {
     let plain = text.replace('-', "+").replace('_', "/").replace(['=', '\r', '\n', ' '], "");
     let bytes = BASE64_NOPAD.decode(plain.as_bytes()).map_err(|_| refuse("this is not base64"))?;
@@ -62,7 +62,7 @@ pub fn hmac(value: &Value, key: &Value, options: Kwargs) -> Result<String, Error
 }
 
 pub fn sign(algorithm: hmac::Algorithm, key: &Value, message: &[u8]) -> Result<hmac::Tag, Error> {
-    // A number would be a param that results show.
+    // A number is refused as a key, because it would come from a param that results show unmasked.
     let key = key.as_bytes().ok_or_else(|| refuse("the key must be text"))?;
     Ok(hmac::sign(&hmac::Key::new(algorithm, key), message))
 }

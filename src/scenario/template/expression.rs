@@ -31,7 +31,7 @@ pub trait Scope {
     fn random(&self) -> Option<RefMut<'_, Xoshiro256PlusPlus>>;
 }
 
-/// For what is worked out before the run.
+/// The scope for expressions that are worked out before the run.
 pub struct NoUser;
 
 impl Scope for NoUser {
@@ -87,7 +87,8 @@ impl Path {
         Some(Self { input: input.clone(), fields: fields.collect::<Option<_>>()? })
     }
 
-    /// None leaves it to the interpreter to say what is wrong.
+    /// Returns None if the value is missing. The caller then runs the interpreter, which explains
+    /// what is wrong.
     fn follow(&self, scope: &dyn Scope) -> Option<Value> {
         let first = scope.input(&self.input)?;
         let last = self.fields.iter().try_fold(first, |value, field| value.get_attr(field).ok());

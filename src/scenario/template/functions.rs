@@ -1,4 +1,4 @@
-//! The functions that templates can call, and their view of the environment.
+//! The functions and filters that templates can call.
 
 use std::sync::LazyLock;
 
@@ -58,7 +58,7 @@ pub static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     environment
 });
 
-/// Jinja's own would round an integer of over 127 bits.
+/// Replaces Jinja's `int` filter, which would round an integer of over 127 bits.
 fn int(
     state: &State,
     value: &Value,

@@ -1,5 +1,5 @@
-//! Template functions for ids and times. None follows the seed: a server would take a repeated
-//! run's ids for retries.
+//! Template functions for ids and times. They ignore `--seed`, because a server would mistake a
+//! repeated run's ids for retries.
 
 use std::time::{Duration, UNIX_EPOCH};
 

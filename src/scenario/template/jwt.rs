@@ -25,7 +25,7 @@ enum PrivateKey {
 
 impl PrivateKey {
     fn parse(pem: &str) -> Option<Self> {
-        // An environment variable often spells its line breaks out.
+        // An environment variable often has `\n` written out in place of its line breaks.
         let der = PrivateKeyDer::from_pem_slice(pem.replace("\\n", "\n").as_bytes()).ok()?;
         let (der, p256) = (der.secret_der(), &signature::ECDSA_P256_SHA256_FIXED_SIGNING);
         (RsaKeyPair::from_pkcs8(der).or_else(|_| RsaKeyPair::from_der(der)).map(Self::Rsa))
@@ -51,7 +51,7 @@ impl PrivateKey {
 }
 
 fn sign_privately(algorithm: &str, pem: &str, message: &[u8]) -> Result<Vec<u8>, Error> {
-    // Reading an RSA key costs more than signing with it.
+    // The last key is cached, because parsing an RSA key costs more than signing with it.
     thread_local!(static LAST: RefCell<(String, Option<PrivateKey>)> = RefCell::default());
     LAST.with_borrow_mut(|(known, key)| {
         if known != pem {

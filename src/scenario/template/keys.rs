@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// The source of the key in each `jwt(claims, key)` and `| hmac(key)`.
+/// The source text of the key argument in each `jwt(claims, key)` and `| hmac(key)`.
 pub fn sources(expression: &str) -> impl Iterator<Item = &str> {
     static CALL: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u:\b)(?:(jwt)|hmac) *\(").expect("valid"));
@@ -27,7 +27,7 @@ fn arguments(text: &str) -> Vec<&str> {
     found
 }
 
-/// The bytes of an expression that are in no string and no bracket of its own.
+/// The bytes of an expression that are outside all strings and brackets, with their offsets.
 pub fn outermost(text: &str) -> impl Iterator<Item = (usize, u8)> {
     let (mut depth, mut quote, mut escaped) = (0usize, None, false);
     text.bytes().enumerate().filter(move |&(_, byte)| {

@@ -25,12 +25,13 @@ pub use super::value::{Packed, from_json, integer, text_of, to_json};
 pub use crate::secrets::Env;
 use crate::secrets::URL_UNSAFE;
 
-/// Why a template could not be rendered.
+/// A rendered value, or the reason why the template could not be rendered.
 pub type Rendered<T> = Result<T, String>;
 
 #[derive(Clone, Debug)]
 pub enum Template {
-    /// With its JSON, encoded once. That is empty if it holds bytes.
+    /// A value and its JSON, which is encoded only once. The JSON is empty if the value holds
+    /// bytes.
     Constant(Value, Box<str>),
     Expression(Expression),
     Text(Vec<Part>),
@@ -44,7 +45,8 @@ pub enum Part {
     Value(Template),
 }
 
-/// Like [`text_of`], for what is sent: bytes are refused, since no text would be the same bytes.
+/// Like [`text_of`], for text that is sent. Bytes are refused, because converting them to text
+/// would change them.
 fn text_to_send(value: &Value) -> Rendered<Cow<'_, str>> {
     match value.kind() {
         ValueKind::String | ValueKind::Number => Ok(text_of(value)),
@@ -89,12 +91,12 @@ impl Template {
         })
     }
 
-    /// A string as it is; anything else as JSON.
+    /// Renders the template as text: a string as it is, and anything else as JSON.
     pub fn text(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
         Ok(self.payload(scope)?.0)
     }
 
-    /// Its [`Self::text`], and whether that is JSON as opposed to a string.
+    /// Like [`Self::text`], and also returns whether the text is JSON and not a plain string.
     pub fn payload(&self, scope: &dyn Scope) -> Rendered<(Cow<'_, str>, bool)> {
         Ok(match self {
             Self::Constant(_, json) if json.is_empty() => return Err(NOT_TEXT.into()),
@@ -160,8 +162,8 @@ impl Template {
         Ok(())
     }
 
-    /// Like [`Self::text`], but a value in the path or the query is percent-encoded, so that a
-    /// `&` or a `/` in it stays text. `| safe` lets it through.
+    /// Like [`Self::text`], but a value in the path or the query is percent-encoded, so that a `&`
+    /// or a `/` in it has no special meaning. `| safe` turns the encoding off.
     pub fn url(&self, scope: &dyn Scope) -> Rendered<Cow<'_, str>> {
         let Self::Text(parts) = self else { return self.text(scope) };
         join(parts, scope, unsafe_in_url).map(Cow::Owned)
@@ -191,7 +193,8 @@ impl Template {
         !self.any(&|_| true)
     }
 
-    /// What any value of it has: a mapping's fixed entries, or text's longest fixed stretch.
+    /// The part that every rendering has in common: a mapping's constant entries, or a text's
+    /// longest literal.
     pub fn fixed_part(&self) -> Option<Value> {
         let Self::Text(parts) = self else { return self.fixed_entries() };
         let literals = parts
@@ -208,8 +211,8 @@ impl Template {
     }
 }
 
-/// What to encode of a value that follows `url`. Before the path, a param may hold any part of the
-/// URL, and a user's own value only what cannot change the host.
+/// Which characters to percent-encode in a value that is appended to `url`. Before the path begins,
+/// a param is left as it is, but a user's own value is encoded so that it cannot end the host.
 fn unsafe_in_url(
     url: &str,
     template: &Template,
@@ -223,7 +226,7 @@ fn unsafe_in_url(
         Ok((after_scheme.is_some() && !template.is_fixed()).then_some(ENDS_A_HOST))
     } else if url.ends_with('/') && !url.contains('?') && matches!(value.as_str(), Some("." | ".."))
     {
-        // No spelling of these survives as a segment.
+        // URL parsers resolve `.` and `..` as segments even when they are percent-encoded.
         Err(format!("`{value}` would lead the URL to another path; add `| safe` if it should"))
     } else {
         Ok(Some(URL_UNSAFE))
@@ -254,7 +257,8 @@ fn join(
     Ok(text)
 }
 
-/// A step's option: read before the run where it can be, and otherwise each time.
+/// A step's option. A constant is read once before the run, and any other is computed each time it
+/// is used.
 #[derive(Clone, Debug)]
 pub enum Setting<T> {
     Fixed(T),

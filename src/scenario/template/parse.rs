@@ -17,7 +17,8 @@ use crate::scenario::error::{Checked, Position, ScenarioError};
 use crate::scenario::yaml::{self, Node, Shape};
 use crate::secrets::{self, Env};
 
-/// Each nests the expression one deeper, and the compiler recurses.
+/// Each operator nests an expression one level deeper, and this limit keeps minijinja's recursive
+/// compiler from overflowing the stack.
 const MAX_OPERATORS: usize = 500;
 
 /// What a template may name at one place in a scenario.
@@ -36,7 +37,7 @@ impl Names {
         names
     }
 
-    /// Returns what the name meant before, for [`Self::restore`].
+    /// Defines a name, and returns its previous meaning for [`Self::restore`].
     pub fn define(&mut self, name: &str, input: Input) -> Option<Input> {
         self.inputs.insert(name.to_owned(), input)
     }
@@ -79,7 +80,8 @@ impl Names {
         }
     }
 
-    /// A scalar as text, whatever it looks like, and with its parts kept apart.
+    /// Parses a scalar as text, even if it looks like a number. Literals and expressions stay
+    /// separate parts.
     pub fn text(&mut self, text: &str, at: Position) -> Checked<Template> {
         let (mut parts, mut rest) = (Vec::new(), text);
         while let Some((literal, tail)) = rest.split_once("{{") {
@@ -150,7 +152,7 @@ impl Names {
                 stamps |= name == "stamp";
             } else if let Some(input) = self.inputs.get(name) {
                 let field = segments.next();
-                // Reading it now has it sent to workers.
+                // Reading the variable now puts it among those that are sent to workers.
                 field.filter(|_| name == "env").inspect(|field| _ = self.is_set(field));
                 if let Some(field) = field.filter(|_| !guarded) {
                     self.check_field(name, field, at)?;
@@ -227,8 +229,8 @@ impl Names {
         at.error(format!("`{name}` is undefined here"), mend)
     }
 
-    /// Has a key masked: as it is typed, and each param that goes into it. Rows and saved values
-    /// are masked anyway.
+    /// Registers a signing key for masking: its quoted literals, and each param that it uses. Rows
+    /// and saved values are masked anyway.
     fn note_key(&self, source: &str) {
         static QUOTED: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|\[[^\]]*\]"#).expect("valid")
@@ -250,7 +252,8 @@ impl Names {
         }
     }
 
-    /// Gates are checked before the run, so kinds must be known by then.
+    /// Records the kinds of stamp that an expression names. They must be constant, because gates
+    /// are checked before the run.
     fn note_kinds(&mut self, source: &str, at: Position) -> Checked<()> {
         static KIND: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#", *kind *= *(?:"([^"]*)"|'([^']*)'|([^ ,)]+))"#).expect("valid")
@@ -273,7 +276,7 @@ impl Names {
     }
 }
 
-/// Jinja's statements and comments would otherwise go to the server as text.
+/// Refuses Jinja's statements and comments, which would otherwise be sent to the server as text.
 fn refuse_statements(parts: &[Part], rest: &str, at: Position) -> Checked<()> {
     let literals =
         parts.iter().map(|part| if let Part::Literal(text) = part { &**text } else { " " });

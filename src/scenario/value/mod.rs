@@ -1,4 +1,4 @@
-//! Values to and from JSON, with every digit of an integer kept.
+//! Converts template values to and from JSON and text, keeping every digit of an integer.
 
 mod packed;
 
@@ -35,7 +35,7 @@ impl Object for LongInteger {
     }
 }
 
-/// An integer of any length, written as JSON writes it.
+/// Parses an integer of any length, in JSON's notation.
 pub fn integer(digits: &str) -> Option<Value> {
     let digits = Some(digits).filter(|it| json::is_integer(it) && *it != "-0")?;
     let long = || RawValue::from_string(digits.to_owned()).map(LongInteger).map(Value::from_object);
@@ -68,7 +68,8 @@ fn read(text: &str, depth: usize) -> Option<Value> {
     }
 }
 
-/// Writes a value with its long integers as numbers. Bytes have no JSON.
+/// Serialises a value, writing its long integers as numbers. Bytes have no JSON form, and are an
+/// error.
 pub struct Json(pub Value);
 
 impl Serialize for Json {
@@ -104,7 +105,8 @@ pub fn text_of(value: &Value) -> Cow<'_, str> {
     }
 }
 
-/// As a tree, in which an integer of over 64 bits can only be a string of its digits.
+/// Converts to a `serde_json` tree. An integer of over 64 bits does not fit there, and becomes a
+/// string of its digits.
 pub fn to_json(value: &Value) -> serde_json::Value {
     serde_json::to_value(value).unwrap_or_else(|_| {
         let inner = value.try_iter().into_iter().flatten();

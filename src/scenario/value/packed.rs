@@ -13,12 +13,13 @@ use crate::frame::json::{self, MAX_DEPTH};
 
 #[derive(Debug, Default)]
 pub struct Packed {
-    /// The items one after another, or each key and then its value, and where each ends.
+    /// The JSON of the items, or of each key and then its value, joined together. `ends` has the
+    /// offset at which each ends.
     text: String,
     ends: Vec<u32>,
-    /// The items that are large themselves, by their place. They are left out of `text`.
+    /// The items that are large themselves, by index. They are left out of `text`.
     large: HashMap<usize, Value>,
-    /// For a mapping, the places of its keys in alphabetical order.
+    /// For a mapping, the indices of its keys, sorted by key.
     keys: Option<Vec<u32>>,
 }
 
@@ -42,7 +43,7 @@ impl Packed {
         Some(packed)
     }
 
-    /// The list of all that a path selects.
+    /// Returns a list of all the values that `path` selects in `text`.
     pub fn selected(path: &JsonPath, text: &str) -> Option<Value> {
         let (mut list, mut is_whole) = (Self::default(), true);
         path.each(text, |item| is_whole &= list.push(item, MAX_DEPTH).is_some());

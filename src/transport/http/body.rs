@@ -1,4 +1,4 @@
-//! What a request carries.
+//! The body of an HTTP request.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -35,7 +35,7 @@ impl Body {
         Self { length: bytes.len() as u64, source: Source::Bytes(bytes) }
     }
 
-    /// Empty for a body that is streamed.
+    /// The body's bytes, or nothing if the body is streamed.
     pub fn in_memory(&self) -> Bytes {
         match &self.source {
             Source::Bytes(bytes) => bytes.clone(),
@@ -43,18 +43,20 @@ impl Body {
         }
     }
 
-    /// Opens it once now, so that a file that cannot be read is not taken for the server's fault.
+    /// Opens the file once now, so that an unreadable file is not reported as the server's fault.
     pub async fn file(path: &Path) -> io::Result<Self> {
         let length = File::open(path).await?.metadata().await?.len();
         Ok(Self { length, source: Source::File(path.into()) })
     }
 
-    /// Bytes that neither compress nor repeat, made as they are sent.
+    /// A body of random bytes, which neither compress nor repeat. They are generated as they are
+    /// sent.
     pub fn random(length: u64, random: SmallRng) -> Self {
         Self { length, source: Source::Random(random) }
     }
 
-    /// The same bytes at each call, since a request may have to be sent again.
+    /// The body for hyper to send. Every call gives the same bytes, because a request may have to
+    /// be sent again.
     pub(super) fn wire(&self) -> Wire {
         let length = self.length;
         let chunks: Chunks = match &self.source {

@@ -1,4 +1,12 @@
 //! HTTP requests over a pool of connections.
+//!
+//! hyper speaks the protocol, but the pool is our own, because hyper-util's differs in two ways
+//! that matter here. It reuses any connection to the host, whereas a user must keep to its own
+//! address. And it does not say how long a connection was idle, which decides whether a request is
+//! sent again.
+//!
+//! The two pools have not been measured against each other. With this one a request cost 8.6 µs of
+//! CPU, and Goose, which uses hyper-util's, took 2.3 times that (the `http` row of docs/speed.md).
 
 mod body;
 mod multiplex;
@@ -23,7 +31,8 @@ use crate::failure::Failure;
 use crate::result::ErrorKind;
 
 const MAX_IDLE: usize = 512;
-/// Under Node's five seconds, so that few requests meet the server closing their connection.
+/// This is under Node's five-second idle timeout, so that a server seldom closes a connection just
+/// as we reuse it.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(4);
 /// No server closes a connection for being idle sooner than this.
 const LEAST_IDLE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -45,7 +54,7 @@ struct Idle {
     since: Instant,
 }
 
-/// It needs a local tokio runtime.
+/// A pool for one thread. It must be used inside a local tokio runtime.
 #[derive(Default)]
 pub struct Pool {
     /// Oldest first.
@@ -54,7 +63,7 @@ pub struct Pool {
 }
 
 impl Pool {
-    /// Resolves at the reply's last byte.
+    /// Sends a request, and resolves when the reply's last byte has arrived.
     pub async fn send(
         &self,
         caller: &impl Caller,
@@ -156,12 +165,12 @@ impl Request<'_> {
         message
     }
 
-    /// A server may close an idle connection just as a request sets out on it, so browsers send the
-    /// request again if a connection that they have used before ends with no answer. `idle_for` is
-    /// None for a new connection.
+    /// Whether to send a failed request again. A server may close an idle connection just as a
+    /// request is sent on it, so browsers resend if a reused connection ends with no answer.
+    /// `idle_for` is None for a new connection.
     ///
-    /// Browsers do so for any method. We leave out a POST or PATCH on a connection that was hardly
-    /// idle: the server has more likely failed on it, and must not be made to apply it twice.
+    /// Browsers do so for any method. We do not resend a POST or PATCH if the connection was hardly
+    /// idle, because the server more likely failed while handling it, and must not apply it twice.
     fn may_have_met_idle_close(&self, error: &hyper::Error, idle_for: Option<Duration>) -> bool {
         let is_hang_up = error.is_incomplete_message()
             || error.is_canceled()

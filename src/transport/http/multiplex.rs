@@ -15,12 +15,13 @@ use crate::failure::Failure;
 use crate::transport::hosts::Share;
 use crate::transport::{Address, Caller, Dialed};
 
-/// What servers are asked to allow at least. A request over the limit would wait inside the
-/// generator, and that wait would pass for the server's.
+/// The most requests at once on one connection, which is the least that the standard recommends
+/// servers to allow. A request over the server's limit would queue in the generator, and that wait
+/// would look like the server's latency.
 const MAX_STREAMS: usize = 100;
 /// Bounds the attempts on a server that turns every request away.
 const MAX_ATTEMPTS: usize = 10;
-/// As much as Chrome takes of a reply's headers. The library's own limit is 16 KiB.
+/// The limit on a reply's headers, the same as Chrome's. The library's default is 16 KiB.
 const MAX_HEADER_BYTES: u32 = 256 << 10;
 
 struct Connection {
@@ -33,13 +34,14 @@ struct Connection {
 }
 
 impl Connection {
-    /// None for a new one.
+    /// How long since the connection was last used, or None if it has never had a reply.
     fn idle_for(&self) -> Option<Duration> {
         self.has_answered.get().then(|| self.last_used.get().elapsed())
     }
 }
 
-/// Each request under way holds its connection's `Rc`.
+/// The open HTTP/2 connections. Each request in flight holds its connection's `Rc`, so the
+/// reference count gives the number of streams.
 #[derive(Default)]
 pub struct Multiplexed(RefCell<Vec<Rc<Connection>>>);
 
@@ -116,7 +118,8 @@ impl Multiplexed {
         address: &Address,
     ) -> Result<Rc<Connection>, Failure> {
         let Dialed { stream, share, .. } = caller.dialer().dial_for(caller, address, true).await?;
-        // Until the server has named its limit, one request is all that is sure to go at once.
+        // Allow one request at a time until the server has stated its limit, since only one is sure
+        // to be accepted.
         let handshake = Builder::new(Local)
             .initial_max_send_streams(1)
             .max_header_list_size(MAX_HEADER_BYTES)

@@ -12,16 +12,16 @@ use super::failure;
 use crate::failure::Failure;
 
 const MAX_KEPT_BYTES: usize = 64 << 20;
-/// Enough of a body that nobody asked for to explain an error.
+/// How much is kept of a body that the step does not need, so that an error can quote it.
 const EXCERPT_BYTES: usize = 8192;
 
 pub struct Response {
     pub status: u16,
     pub headers: HeaderMap,
     body: Bytes,
-    /// As it was on the wire.
+    /// The body's length before decompression.
     pub body_length: u64,
-    /// How often the request was sent again because its connection closed under it.
+    /// How many times the request was sent again because its connection closed.
     pub resends: u8,
     is_kept: bool,
 }
@@ -62,8 +62,9 @@ impl Response {
         })
     }
 
-    /// Inflated, which is left until now so that it is neither timed nor done in vain. Unless the
-    /// request kept the body, this is only its start.
+    /// Returns the decompressed body. Decompressing only here keeps it out of the latency, and
+    /// skips it when no step looks. If the request did not set `keep_body`, this is only the body's
+    /// start.
     pub fn body(&self) -> Result<Bytes, Failure> {
         let Some(encoding) =
             self.headers.get(header::CONTENT_ENCODING).filter(|_| !self.body.is_empty())

@@ -1,4 +1,10 @@
-//! WebSocket frames to messages and back. Whole frames are decoded where they lie.
+//! Converts between WebSocket frames and messages. A complete frame is decoded in place, without a
+//! copy.
+//!
+//! tungstenite parses and writes the headers, but its connection type is not used: it keeps a read
+//! buffer for each connection, 128 KiB by default, and has no permessage-deflate. With this codec a
+//! whole listener took 2.2 KiB (the `memory` row of docs/speed.md). Its CPU cost has not been
+//! measured against tungstenite's.
 
 use std::io::Cursor;
 
@@ -9,7 +15,7 @@ use super::deflate::{Deflate, Inflater};
 use crate::failure::Failure;
 
 const MAX_CONTROL_BYTES: u64 = 125;
-/// A first byte: the final frame, no reserved bit, and text.
+/// The first byte of an unfragmented, uncompressed text frame.
 const WHOLE_TEXT: u8 = 0x81;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,7 +63,7 @@ pub struct Decoder {
     max_bytes: u64,
     /// The start of a frame whose rest has not come yet.
     partial: Vec<u8>,
-    /// The first one's header, and the payloads so far.
+    /// For a fragmented message, the first fragment's header and the payloads so far.
     fragments: Option<Box<(FrameHeader, Vec<u8>)>>,
     inflater: Option<Box<Inflater>>,
 }
@@ -104,7 +110,8 @@ impl Decoder {
         Ok(())
     }
 
-    /// Nearly every frame is a whole text message under 64 KiB, which needs none of the other checks.
+    /// The fast path. Nearly every frame is a whole text message under 64 KiB, which needs none of
+    /// the other checks.
     #[inline]
     fn split_plain_text<'a>(&self, bytes: &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
         let (length, rest) = match bytes {
@@ -211,7 +218,7 @@ fn text(bytes: &[u8]) -> Result<&str, Failure> {
 fn close(payload: &[u8]) -> Result<Message<'_>, Failure> {
     match payload.split_first_chunk().map(|(code, reason)| (u16::from_be_bytes(*code), reason)) {
         None if payload.is_empty() => Ok(Message::Close(None)),
-        // 1014, "bad gateway", was registered after the library's list.
+        // Code 1014, "bad gateway", is valid but is newer than the library's list.
         Some((code, reason)) if CloseCode::from(code).is_allowed() || code == 1014 => {
             Ok(Message::Close(Some((code, text(reason)?))))
         }

@@ -1,4 +1,5 @@
-//! permessage-deflate (RFC 7692). Only the window of what the server sends is a connection's own.
+//! permessage-deflate (RFC 7692). A connection owns only the window for what the server sends, and
+//! shares all other state with its thread.
 
 use std::cell::{Cell, RefCell};
 
@@ -6,7 +7,7 @@ use flate2::{Compress, Compression, Decompress, FlushCompress, FlushDecompress, 
 
 use crate::failure::Failure;
 
-/// What ends every message, and so is left off the wire.
+/// Every compressed message ends with these bytes, so they are not sent.
 const TAIL: [u8; 4] = [0, 0, 0xff, 0xff];
 const SPACE_BYTES: usize = 64 << 10;
 
@@ -25,10 +26,11 @@ pub struct Deflate {
 }
 
 impl Deflate {
-    /// As Chrome words it, so that the server does what it does for browsers.
+    /// The same offer as Chrome's, so that the server behaves as it does for browsers.
     pub const OFFER: &str = "permessage-deflate; client_max_window_bits";
 
-    /// None for an answer that our offer does not allow.
+    /// Parses the server's answer to our offer. Returns None if the offer does not allow that
+    /// answer.
     pub fn agreed(answer: &str) -> Option<Self> {
         let mut parts = answer.split(';').map(str::trim);
         parts.next().filter(|name| *name == "permessage-deflate")?;
@@ -48,8 +50,8 @@ impl Deflate {
         Some(terms)
     }
 
-    /// Each message stands alone, which any server can read. None for one that could reach back
-    /// further than the server's window, and must go as it is.
+    /// Compresses a message without reference to earlier ones, which any server can read. Returns
+    /// None if the message is longer than the server's window, and so must be sent uncompressed.
     pub fn compress(self, message: &[u8]) -> Option<Vec<u8>> {
         if self.client_window_bits < 15 && message.len() > 1 << self.client_window_bits {
             return None;
@@ -69,7 +71,8 @@ impl Deflate {
 
 pub struct Inflater {
     keeps_context: bool,
-    /// About 43 KiB, from the first compressed message on.
+    /// This connection's own decompressor. It takes about 43 KiB, and is created for the first
+    /// compressed message.
     own: Option<Decompress>,
 }
 
@@ -78,7 +81,7 @@ impl Inflater {
         Self { keeps_context: terms.server_keeps_context, own: None }
     }
 
-    /// Gives `read` the message, in space that the thread shares.
+    /// Decompresses a message into the thread's shared buffer, and calls `read` with it.
     pub fn inflate<T>(
         &mut self,
         payload: &[u8],

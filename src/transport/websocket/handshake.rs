@@ -10,8 +10,8 @@ use crate::failure::Failure;
 use crate::transport::head::{Answer, ask, refused};
 use crate::transport::{Address, Stream};
 
-/// `subprotocols` are offered together with any that `headers` names. Returns the terms of
-/// compression too, if it was offered and the server took it.
+/// Upgrades the connection. `subprotocols` are offered together with any in `headers`. Returns the
+/// server's reply, and the terms of compression if the server accepted an offer of it.
 pub async fn upgrade(
     stream: &mut Stream,
     address: &Address,
@@ -22,11 +22,12 @@ pub async fn upgrade(
     let in_header = headers.remove(header::SEC_WEBSOCKET_PROTOCOL);
     let in_header = in_header.as_ref().map(|offer| String::from_utf8_lossy(offer.as_bytes()));
     let lists = subprotocols.iter().map(String::as_str).chain(in_header.as_deref());
-    // Servers refuse an offer that names one twice.
+    // Remove duplicates, because servers refuse an offer that names a subprotocol twice.
     let names: IndexSet<&str> = lists.flat_map(|list| list.split(',')).map(str::trim).collect();
     let subprotocols: Vec<&str> = names.into_iter().filter(|name| !name.is_empty()).collect();
     let key = generate_key();
-    // These go over any from a browser's recording, which would promise what we do not do.
+    // These override any headers copied from a browser's recording, which could promise features
+    // that we lack.
     for (name, value) in [
         (header::CONNECTION, "Upgrade"),
         (header::UPGRADE, "websocket"),

@@ -1,4 +1,4 @@
-//! The backplane of nodes that share a process.
+//! The in-memory backplane, for nodes that run in one process.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -41,7 +41,8 @@ impl Log {
         self.read_after(cursor)
     }
 
-    /// The oldest event kept, once the log is full.
+    /// The cursor of the oldest event kept. None while the log is not full, and so has dropped
+    /// nothing.
     pub fn horizon(&self) -> Option<Cursor> {
         let entries = self.entries.borrow();
         entries.front().filter(|_| entries.len() == self.retained).map(|(oldest, _)| *oldest)

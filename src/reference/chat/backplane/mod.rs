@@ -1,4 +1,5 @@
-//! The ordered log of events that every node follows, and from which a client resumes.
+//! The backplane: the ordered log of events that every node follows, and from which a client
+//! resumes.
 
 mod local;
 mod streams;
@@ -31,7 +32,8 @@ impl Backplane {
         }
     }
 
-    /// A handle for [`Backplane::wait_after`], which blocks the connection that it uses.
+    /// Returns a handle with its own connection, because [`Backplane::wait_after`] blocks the one
+    /// it uses.
     pub fn for_waiting(&self) -> Self {
         match self {
             Self::Local(_) => self.clone(),
@@ -47,7 +49,7 @@ impl Backplane {
         Ok(())
     }
 
-    /// The next few events, or none at the end of the log.
+    /// Returns the next batch of events after `cursor`, which is empty at the end of the log.
     pub async fn read_after(&self, cursor: Cursor) -> Result<Vec<Entry>> {
         match self {
             Self::Local(log) => Ok(log.read_after(cursor)),
@@ -55,7 +57,7 @@ impl Backplane {
         }
     }
 
-    /// The same, but waits a while for there to be some.
+    /// Like [`Self::read_after`], but at the end of the log it waits a while for new events.
     pub async fn wait_after(&self, cursor: Cursor) -> Result<Vec<Entry>> {
         match self {
             Self::Local(log) => Ok(log.wait_after(cursor).await),

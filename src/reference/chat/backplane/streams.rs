@@ -10,7 +10,8 @@ use super::{BATCH, Entry, RETAINED};
 use crate::reference::chat::event::{Cursor, Event};
 use crate::reference::chat::redis_link::Link;
 
-/// Well under the link's timeout, so that a quiet stream is not taken for a dead server.
+/// How long a read blocks. This is well under the link's timeout, so that a quiet stream is not
+/// mistaken for a dead server.
 const BLOCK_MS: u64 = 500;
 
 #[derive(Clone)]
@@ -41,7 +42,8 @@ impl Stream {
         reply.iter().flat_map(|reply| &reply.keys).flat_map(|key| &key.ids).map(decode).collect()
     }
 
-    /// The oldest event kept, once the stream is long enough to have been trimmed.
+    /// The cursor of the oldest event kept. None while the stream is too short to have been
+    /// trimmed.
     pub async fn horizon(&self) -> Result<Option<Cursor>> {
         if self.link.query::<usize>(cmd("XLEN").arg(&self.key)).await? < RETAINED {
             return Ok(None);

@@ -1,4 +1,4 @@
-//! A node that a supervisor started.
+//! Runs a node as a child process of the supervisor.
 
 use std::net::Ipv4Addr;
 
@@ -16,7 +16,8 @@ use crate::reference::chat::{Shared, node, unavailable};
 use crate::reference::host::{self, Host};
 use crate::reference::metrics::LoopLag;
 
-/// Serves the API on the shared port, and announces a private one that has its own metrics.
+/// Serves the API on the shared port, and this node's metrics on a private port. The private port
+/// is the one announced to the supervisor.
 pub(in crate::reference::chat) async fn serve_member(
     member: &Member,
     chat: &Shared,
@@ -41,7 +42,7 @@ pub(in crate::reference::chat) async fn serve_member(
     host.announce(address, serve_both).await
 }
 
-/// One bodiless request to another process of the cluster.
+/// Sends a request with no body to another process of the cluster.
 pub async fn request(port: u16, method: Method, target: &str) -> Result<Response> {
     let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
     let (mut sender, connection) =

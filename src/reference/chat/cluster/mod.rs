@@ -1,5 +1,7 @@
-//! Nodes as processes that can be killed. They all listen on one port, where the kernel deals out
-//! connections as a load balancer would, and they pass `/metrics` and `/admin` to their supervisor.
+//! Runs the nodes as child processes, so that a scenario can kill them.
+//!
+//! They all listen on one port, and the kernel spreads connections among them as a load balancer
+//! would. Each node forwards `/metrics` and `/admin` to the supervisor, their parent process.
 
 mod member;
 mod pages;
@@ -35,9 +37,9 @@ struct Cluster {
 }
 
 struct Node {
-    /// None once killed.
+    /// None once the node has been killed.
     process: Option<OwnedChild>,
-    /// Where it serves its own metrics.
+    /// The port on which the node serves its own metrics.
     private_port: u16,
     last_metrics: String,
 }
@@ -50,7 +52,7 @@ pub async fn supervise(
     sentinels: Option<Sentinels>,
     host: Host<'_>,
 ) -> Result<()> {
-    // Bound but not listening: it holds the port and takes none of the connections.
+    // This socket is bound but does not listen, so it reserves the port without taking connections.
     let public = host::bind_first_shared(host.port)?;
     let private = host::listen(host::bind(0)?)?;
     let (address, supervisor) = (public.local_addr()?, private.local_addr()?.port());
@@ -67,7 +69,8 @@ pub async fn supervise(
         .route("/admin/{action}", post(admin))
         .with_state(cluster.clone());
     let outcome = host.announce(address, host::accept(private, router)).await;
-    // An idle connection may still hold the cluster, and the children must end before their folder.
+    // End the children now, before their folder is removed. Dropping `cluster` may not do so,
+    // because an idle connection can still hold a reference to it.
     *cluster.lock().await = Cluster { nodes: Vec::new(), sentinels: None };
     outcome
 }
@@ -120,7 +123,7 @@ async fn admin(
     let sentinels = sentinels.as_mut().ok_or_else(not_ours);
     match action {
         Action::KillNode => {
-            // The node that relayed the request is spared, to carry the reply.
+            // The node that forwarded this request is spared, because it must carry the reply.
             let mut others = nodes.iter_mut().enumerate().filter(|(index, _)| *index != via);
             let killed = others.find_map(|(_, node)| node.process.take());
             killed.ok_or_else(|| Refusal::conflict("only one node is left"))?;

@@ -2,8 +2,8 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-/// Takes each page with whether its node is alive. A dead node keeps its counters, so that their
-/// sum never falls, and loses its gauges.
+/// Each page comes with a flag that says whether its node is alive. A dead node's gauges are
+/// dropped, but its counters are kept so that their sum never falls.
 pub fn merge<'a>(pages: impl Iterator<Item = (&'a str, bool)>) -> String {
     let mut families: IndexMap<&str, IndexSet<&str>> = IndexMap::new();
     for (page, alive) in pages {

@@ -1,4 +1,4 @@
-//! A Redis primary, its replica and three Sentinels, as children that can be killed.
+//! Runs a Redis primary, its replica and three Sentinels as child processes that can be killed.
 
 use std::collections::HashMap;
 use std::fs;
@@ -17,10 +17,10 @@ use crate::reference::refusal::Refusal;
 
 const PRIMARY: &str = "chat";
 const QUORUM: usize = 2;
-/// How long the primary must be silent before a Sentinel takes it for dead. A restarted Sentinel
-/// will not promote a replica that has been cut off for ten times this.
+/// How long the primary must be silent before a Sentinel considers it dead. A restarted Sentinel
+/// will not promote a replica that has been disconnected for ten times this long.
 const DOWN_AFTER_MS: u32 = 2_000;
-/// An election that fails is tried again after twice this.
+/// Sentinel retries a failed election after twice this time.
 const FAILOVER_TIMEOUT_MS: u32 = 2_000;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -84,7 +84,8 @@ impl Sentinels {
             Server::start(folder, primary, store, &[])?,
             Server::start(folder, replica, &follow, &[])?,
         ];
-        // A Sentinel that misses the replica at its start would not look again for ten seconds.
+        // Wait for the replica first: a Sentinel that starts without finding it looks again only
+        // after ten seconds.
         let link = Link::new(Address::Server(stores[1].url()));
         until("the Redis replica did not start", async || {
             let info: String = link.query(cmd("INFO").arg("replication")).await?;

@@ -1,4 +1,5 @@
-//! The whole array, serialised for each recipient, as `send(JSON.stringify(…))` in a loop does.
+//! The `ids` design: sends the whole array of likes, serialised again for each recipient, as
+//! `send(JSON.stringify(…))` in a loop does.
 
 use super::Envelope;
 use crate::reference::chat::UserId;

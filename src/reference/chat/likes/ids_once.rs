@@ -1,4 +1,5 @@
-//! The whole array, serialised once. That saves the CPU and none of the bytes.
+//! The `ids-once` design: sends the whole array of likes, serialised once. Compared with `ids`,
+//! this saves CPU but no bytes.
 
 use super::Envelope;
 use crate::reference::chat::UserId;

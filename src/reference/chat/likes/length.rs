@@ -1,5 +1,5 @@
-//! `{"length": n}` in place of the array. A JavaScript client that reads `likes.length` needs no
-//! change.
+//! The `length` design: sends `{"length": n}` in place of the array of likes. A JavaScript client
+//! that reads `likes.length` needs no change.
 
 use super::Envelope;
 use crate::reference::chat::event::Render;

@@ -29,7 +29,7 @@ pub enum Design {
 pub const DESIGNS: &[(&str, Design)] =
     &[("length", Design::Length), ("ids", Design::Ids), ("ids-once", Design::IdsOnce)];
 
-/// A frame, but for its `likes`.
+/// Everything needed to make a frame, except its `likes` field.
 pub struct Envelope {
     pub liked: Liked,
     pub cursor: Cursor,
@@ -86,7 +86,7 @@ pub(super) async fn render(chat: &Chat, cursor: Cursor, liked: Liked) -> Answer<
     })
 }
 
-/// Returns the array's new length.
+/// Adds likes from `users` to the message, and returns how many it now has.
 pub(super) fn append(
     db: &Connection,
     message: MessageId,

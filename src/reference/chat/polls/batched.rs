@@ -1,4 +1,5 @@
-//! The first vote starts a timer, and one frame then carries the combined result.
+//! The `batched` design: the first vote starts a timer, and then one frame carries the combined
+//! result.
 
 use std::sync::Mutex;
 
@@ -19,7 +20,8 @@ pub fn announce(chat: &Shared, poll: PollId) {
     let chat = chat.clone();
     tokio::spawn(async move {
         tokio::time::sleep(chat.config.poll_batch).await;
-        // Cleared before the count, so that a vote too late for this frame starts the next timer.
+        // Clear the timer before counting, so that a vote too late for this frame starts the next
+        // timer.
         chat.poll_timers.0.lock().unwrap().remove(&poll);
         let publish = async {
             let tally = chat.db.read(move |db| tally(db, poll)).await?;

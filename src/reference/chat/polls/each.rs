@@ -1,4 +1,4 @@
-//! Every vote goes to everyone, so n voters cost n² frames.
+//! The `each` design: every vote is sent to everyone, so n voters cost n² frames.
 
 use super::Tally;
 use crate::reference::chat::event::Event;

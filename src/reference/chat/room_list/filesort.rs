@@ -1,4 +1,5 @@
-//! `ORDER BY` with no index to match: every page reads and sorts every row.
+//! The `filesort` design: `ORDER BY` has no matching index, so every page reads and sorts every
+//! row.
 
 use super::{Answer, Listing, ORDER, Table};
 

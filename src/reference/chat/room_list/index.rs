@@ -1,4 +1,4 @@
-//! A composite index in the order of the list.
+//! The `index` design: a composite index in the order of the list.
 
 use super::{Answer, Listing, ORDER, Table};
 
@@ -7,8 +7,8 @@ pub async fn install(table: &Table) -> Answer<()> {
     table.execute(&sql, Vec::new()).await.map(drop)
 }
 
-/// Finds the ids in the index alone. Asked for whole rows at a deep offset, MariaDB would rather
-/// sort the table than visit each skipped row.
+/// A subquery finds the page's ids in the index alone. If asked for whole rows at a deep offset,
+/// MariaDB would ignore the index and sort the table.
 pub async fn page(table: &Table, offset: u32, size: u32) -> Answer<Vec<Listing>> {
     let ids = format!("SELECT id FROM {{table}} ORDER BY {ORDER} LIMIT ? OFFSET ?");
     let sql = format!("SELECT * FROM ({ids}) AS page JOIN {{table}} USING (id) ORDER BY {ORDER}");

@@ -27,11 +27,11 @@ pub enum Design {
 pub const DESIGNS: &[(&str, Design)] =
     &[("index", Design::Index), ("filesort", Design::Filesort), ("sorted-set", Design::SortedSet)];
 
-/// The id settles ties, so that no room is on two pages.
+/// The id breaks ties, so that no room appears on two pages.
 const ORDER: &str = "status, last_post DESC, id DESC";
 const PREVIEW_CHARS: usize = 100;
 
-/// In the order of the list.
+/// The variants are in the order in which the list shows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -69,7 +69,8 @@ pub struct RoomList {
 }
 
 impl RoomList {
-    /// `namespace`, of letters and digits, starts the name of anything made in `parts`.
+    /// `namespace` prefixes the name of every table or key made in `parts`. It must be only letters
+    /// and digits.
     pub fn new(design: Design, db: Db, parts: Parts, namespace: &str) -> Self {
         let order = match design {
             Design::Filesort => Order::Filesort,
@@ -79,7 +80,7 @@ impl RoomList {
         Self { table: Table::new(db, parts.mariadb, namespace), order }
     }
 
-    /// Loads the database's listings into the parts, and builds what the design needs.
+    /// Copies the listings to the real servers, if any, and builds what the design needs.
     pub async fn install(&self) -> Answer<()> {
         self.table.install().await?;
         match &self.order {
@@ -102,7 +103,7 @@ impl RoomList {
         self.change(room, "INSERT INTO {table} VALUES (?, ?, ?, ?, '')", values).await.map(drop)
     }
 
-    /// A post to a room that was done makes it new again.
+    /// Records a post in the room's listing. A room whose status was `done` becomes `new` again.
     pub async fn posted(&self, room: RoomId, text: &str, at: i64) -> Answer<()> {
         let sql = "UPDATE {table} SET preview = ?,
             status = CASE WHEN status = ? THEN ? ELSE status END,
@@ -113,7 +114,8 @@ impl RoomList {
         self.change(room, sql, values).await.map(drop)
     }
 
-    /// With `from`, refuses unless the room has that status, so that two agents cannot both take it.
+    /// Sets the room's status. If `from` is given, the room must have that status now, so that two
+    /// agents cannot both take the room.
     pub async fn set_status(&self, room: RoomId, to: Status, from: Option<Status>) -> Answer<()> {
         let (lowest, highest) = (from.unwrap_or(Status::New), from.unwrap_or(Status::Done));
         let sql = "UPDATE {table} SET status = ? WHERE id = ? AND status BETWEEN ? AND ?";
@@ -125,7 +127,7 @@ impl RoomList {
         Err(Refusal::conflict(format!("room {room} no longer has that status")))
     }
 
-    /// Removes what `install` made in the parts.
+    /// Removes what `install` made on the real servers.
     pub async fn clear(&self) -> anyhow::Result<()> {
         let table = self.clear_table().await;
         match &self.order {

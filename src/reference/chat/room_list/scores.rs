@@ -17,7 +17,7 @@ pub enum Scores {
 #[derive(Default)]
 pub struct LocalSet {
     scores: FxHashMap<RoomId, i64>,
-    /// Has no ranks, so a deep page walks to its offset, where Redis would skip there.
+    /// This set cannot look up by rank as Redis can, so a deep page has to walk to its offset.
     ordered: BTreeSet<(i64, RoomId)>,
 }
 
@@ -42,7 +42,7 @@ impl Scores {
                 Ok(())
             }
             Self::Redis { link, key } => {
-                // Padded, as Redis settles a tie by comparing the members as text.
+                // Ids are zero-padded because Redis breaks a tie by comparing the members as text.
                 let members = entries.iter().map(|(room, score)| (score, format!("{room:010}")));
                 link.query(cmd("ZADD").arg(key).arg(members.collect::<Vec<_>>())).await
             }

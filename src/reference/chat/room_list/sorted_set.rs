@@ -1,10 +1,12 @@
-//! The order kept in a sorted set of room ids: read a range of it, then the rows by key.
+//! The `sorted-set` design: a page is a range of room ids from a sorted set, whose rows are then
+//! read by key.
 
 use super::{Answer, Listing, RoomId, Scores, Table};
 use crate::reference::chat::unavailable;
 
-/// Taken off the time of the last post for each step of status. It is 557 years, so that no idle
-/// room sinks into the next status, and scores are still exact as Redis's doubles.
+/// A room's score is the time of its last post, less this offset for each step of status. At 557
+/// years, it is large enough that no idle room sinks among those of the next status, and small
+/// enough that Redis's doubles hold every score exactly.
 const STATUS_OFFSET_MS: i64 = 1 << 44;
 
 fn score(listing: &Listing) -> (RoomId, i64) {
@@ -19,8 +21,8 @@ pub async fn install(table: &Table, scores: &Scores) -> Answer<()> {
     Ok(())
 }
 
-/// Two changes to a room may reach the set in either order, so each checks afterwards that the
-/// score it wrote is still the row's.
+/// Copies a room's score from its row to the set. Two concurrent changes may reach the set in
+/// either order, so this repeats until the score that it wrote still matches the row.
 pub async fn rescore(table: &Table, scores: &Scores, room: RoomId) -> Answer<()> {
     let mut written = None;
     loop {

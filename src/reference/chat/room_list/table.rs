@@ -1,4 +1,5 @@
-//! The table of listings, in SQLite or MariaDB. Statements call it `{table}` and run on both.
+//! The table of listings, in SQLite or MariaDB. SQL for it must run on both, and write `{table}`
+//! for its name.
 
 use anyhow::Context;
 use mysql_async::prelude::Queryable;
@@ -28,12 +29,13 @@ pub struct Table {
 impl Table {
     pub fn new(sqlite: Db, mariadb: Option<mysql_async::Opts>, namespace: &str) -> Self {
         let name = mariadb.as_ref().map_or("listings".into(), |_| format!("{namespace}_listings"));
-        // Counts the rows that an update matched, as SQLite does.
+        // Make MariaDB report the rows that an update matched, as SQLite does, and not only those
+        // it changed.
         let pool = |options| Pool::new(OptsBuilder::from_opts(options).client_found_rows(true));
         Self { name, sqlite, mariadb: mariadb.map(pool) }
     }
 
-    /// Copies SQLite's listings to MariaDB, if that is where they live.
+    /// Copies the listings from SQLite to MariaDB, if MariaDB is in use.
     pub async fn install(&self) -> Answer<()> {
         if self.mariadb.is_none() {
             return Ok(());

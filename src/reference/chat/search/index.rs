@@ -30,7 +30,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// How many messages match, and the newest of them.
+    /// Returns how many messages match, and the ids of the newest ones.
     pub fn find(&self, keywords: &[Keyword], rooms: &[RoomId]) -> Result<(usize, Vec<MessageId>)> {
         let text = match self.design {
             Design::Words => words::query(keywords, self.fields),
@@ -47,7 +47,8 @@ impl Reader {
 pub struct Indexer {
     writer: IndexWriter,
     reader: Reader,
-    /// The last message and the last deletion that the index holds. Each commit stores them.
+    /// The ids of the last message and the last deletion that were indexed. They are stored with
+    /// each commit.
     reached: (MessageId, i64),
 }
 

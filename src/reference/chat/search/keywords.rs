@@ -17,7 +17,8 @@ pub struct Fields {
 /// Cuts lower-case text into the terms of a field.
 pub type Split = fn(&str) -> Vec<&str>;
 
-/// Matches where every keyword, in one of its spellings, is a run of the field's terms.
+/// Builds a query that matches when every keyword, in one of its spellings, appears as consecutive
+/// terms of the field.
 pub fn all_keywords(keywords: &[Keyword], field: Field, split: Split) -> Box<dyn Query> {
     let phrase = |spelling: &String| -> Box<dyn Query> {
         let term = |text| Term::from_field_text(field, text);

@@ -1,4 +1,4 @@
-//! Search of a user's own rooms, newest first and unscored.
+//! Full-text search in a user's own rooms. Hits are ordered newest first, not by relevance.
 
 mod index;
 mod keywords;
@@ -41,7 +41,7 @@ pub const DESIGNS: &[(&str, Option<Design>)] = &[
 
 const MAX_QUERY_CHARS: usize = 200;
 
-/// What a message must hold: any one of these spellings, in lower case.
+/// One search term, as its alternative spellings in lower case. A message must contain one of them.
 type Keyword = Vec<String>;
 
 pub struct Search {
@@ -50,7 +50,7 @@ pub struct Search {
 }
 
 struct IndexerThread {
-    /// Dropping it ends the thread.
+    /// Dropping this sender ends the thread.
     stop: mpsc::Sender<()>,
     thread: JoinHandle<Result<()>>,
 }
@@ -85,7 +85,7 @@ impl Search {
         Ok(Self { reader, indexer: Mutex::new(Some(IndexerThread { stop, thread })) })
     }
 
-    /// Waits until nothing more will be written to the index's folder.
+    /// Stops the indexer, and waits until nothing more will be written to the index's folder.
     pub fn stop(&self) -> Result<()> {
         let Some(IndexerThread { stop, thread }) = self.indexer.lock().unwrap().take() else {
             return Ok(());
@@ -127,7 +127,7 @@ async fn search(
         let (total, newest) = reader.find(&keywords(db, &q)?, &rooms::of(db, user)?)?;
         let mut hits: Vec<Message> = Vec::new();
         for id in newest {
-            // Gone, if it was deleted since the last refresh.
+            // The row is missing if the message was deleted after the index's last refresh.
             hits.extend(db.first::<Message>("SELECT * FROM messages WHERE id = ?", [id])?);
         }
         Ok((total, hits))

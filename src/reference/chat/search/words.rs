@@ -1,4 +1,5 @@
-//! An index of dictionary words. Japanese has no spaces, so a part of a word finds nothing.
+//! The `words` design: an index of dictionary words. Japanese has no spaces, so users often search
+//! for a part of a word, and that finds nothing here.
 
 use std::sync::LazyLock;
 

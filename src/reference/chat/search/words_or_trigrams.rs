@@ -1,5 +1,5 @@
-//! The index of words, and beside it one of every three characters in a row, which finds any part
-//! of a word that is long enough.
+//! The `words-or-trigrams` design: adds an index of every three consecutive characters, which finds
+//! any part of a word that is at least that long.
 
 use tantivy::query::{BooleanQuery, Query};
 
@@ -13,7 +13,7 @@ pub fn split(text: &str) -> Vec<&str> {
     starts.windows(GRAM + 1).map(|ends| &text[ends[0]..ends[GRAM]]).collect()
 }
 
-/// A keyword under three characters has no trigram, which leaves only the words to match.
+/// A keyword of under three characters has no trigram, so only the index of words can match it.
 pub fn query(keywords: &[Keyword], fields: Fields) -> Box<dyn Query> {
     let by_trigrams = all_keywords(keywords, fields.trigrams, split);
     Box::new(BooleanQuery::union(vec![words::query(keywords, fields), by_trigrams]))

@@ -1,4 +1,4 @@
-//! One `COUNT` for each of the user's rooms.
+//! The `count` design: one `COUNT` query for each of the user's rooms.
 
 use rusqlite::{Connection, Result};
 

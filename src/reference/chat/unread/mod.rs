@@ -27,13 +27,14 @@ pub const DESIGNS: &[(&str, &dyn Design)] = &[
     ("summary", &summary::Summary),
 ];
 
-/// Only the rooms that have something unread.
+/// The unread count of each room. Rooms with nothing unread are left out.
 pub type Badges = BTreeMap<RoomId, u32>;
 
 /// A room, and its badge if the design knows it without a `COUNT`.
 type Candidate = (RoomId, Option<u32>);
 
-/// The hooks run in the transaction of the change that they follow.
+/// A way of computing badges. `posted`, `deleted` and `moved` run inside the transaction that makes
+/// the change.
 pub trait Design: Send + Sync {
     /// The user's rooms that may have something unread, in one query.
     fn rooms(&self, db: &Connection, user: UserId) -> Result<Vec<Candidate>>;
@@ -50,13 +51,14 @@ pub trait Design: Send + Sync {
         Ok(())
     }
 
-    /// The user has read, joined or left the room.
+    /// Called after the user has read, joined or left the room.
     fn moved(&self, _db: &Connection, _user: UserId, _room: RoomId) -> Result<()> {
         Ok(())
     }
 }
 
-/// Each query is a trip of its own through the pool, as it would be to a database server.
+/// Computes a user's badges. Each query makes its own trip through the pool, to imitate the round
+/// trips to a database server.
 pub async fn badges(
     design: &'static dyn Design,
     db: &Db,

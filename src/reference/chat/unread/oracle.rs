@@ -1,4 +1,4 @@
-//! Holds every design against a model that keeps each member's set of unread messages.
+//! Tests every design against a model that keeps each member's set of unread messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -41,7 +41,7 @@ impl Model {
         Self { unread: unread.collect(), messages }
     }
 
-    /// Does the same to the database and to the model.
+    /// Applies the action to both the database and the model.
     fn act(
         &mut self,
         db: &Connection,

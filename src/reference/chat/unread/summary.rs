@@ -1,4 +1,5 @@
-//! A table of counts: one query to read, but every post writes a row for each member.
+//! The `summary` design: a table of counts. Reading takes one query, but every post writes a row
+//! for each member.
 
 use rusqlite::{Connection, Result};
 

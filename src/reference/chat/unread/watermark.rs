@@ -1,4 +1,4 @@
-//! A `COUNT` only where the room's last message is not the user's last read.
+//! The `watermark` design: runs a `COUNT` only for rooms whose last message the user has not read.
 
 use rusqlite::{Connection, Result};
 

@@ -1,4 +1,5 @@
-//! Read the whole file, then store it: memory grows with the size of every upload in flight.
+//! The `buffered` design: reads the whole file and then stores it, so memory grows with the size of
+//! every upload in flight.
 
 use std::sync::Arc;
 

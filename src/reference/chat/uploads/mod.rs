@@ -41,7 +41,8 @@ pub const DESIGNS: &[(&str, Design)] =
 
 type Chunks<'a> = BoxStream<'a, Answer<Bytes>>;
 
-/// The run's own part of the bucket at `s3`, or else of `folder`.
+/// Opens the store for this run's files: a prefix in the bucket at `s3`, or else a part of
+/// `folder`.
 pub fn open_store(
     s3: Option<&Url>,
     folder: &std::path::Path,
@@ -117,7 +118,7 @@ async fn download(
     let location = key.as_str().into();
     chat.db.read(move |db| owner(db, &key)).await?;
     let file = chat.files.get(&location).await?;
-    // No browser may take what a user uploaded for a page of ours.
+    // These headers stop a browser from treating an uploaded file as a page of this site.
     let headers = [
         (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff".to_owned()),

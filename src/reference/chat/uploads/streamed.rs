@@ -1,4 +1,5 @@
-//! Store the file part by part as it arrives: memory does not depend on its size.
+//! The `streamed` design: stores the file part by part as it arrives, so memory does not depend on
+//! its size.
 
 use std::sync::Arc;
 

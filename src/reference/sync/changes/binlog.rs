@@ -28,7 +28,7 @@ struct Position {
 pub struct Binlog {
     options: Opts,
     runtime: Handle,
-    /// The end of the last transaction that was handed on.
+    /// The end of the last transaction whose events were returned.
     position: Position,
     session: Option<Session>,
 }
@@ -79,7 +79,8 @@ impl Binlog {
                 _ => {}
             }
         }
-        // A transaction reaches the binlog just before readers can see it, and builders read.
+        // A transaction reaches the binlog just before readers can see it. Wait until they can, or
+        // a builder would read the old rows.
         while !events.is_empty() && last_visible(&mut session.status).await? < position {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }

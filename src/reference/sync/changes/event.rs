@@ -30,7 +30,7 @@ pub enum Op {
     Update,
     #[serde(rename = "d")]
     Delete,
-    /// A row of a snapshot, which did not change.
+    /// A row that is part of a snapshot, and not a change.
     #[serde(rename = "r")]
     Read,
 }
@@ -53,7 +53,7 @@ impl Event {
         })
     }
 
-    /// Two, if the row moved from one restaurant to another.
+    /// The restaurants that the change affects. There are two if the row moved from one to another.
     pub fn restaurants(
         &self,
         mut parent_of: impl FnMut(Table, Id) -> Result<Option<Id>>,

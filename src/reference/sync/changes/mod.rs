@@ -23,7 +23,8 @@ use super::metrics::Metrics;
 use super::tables::{Id, Table};
 
 trait Source: Send {
-    /// Waits for the next committed changes. After an error it carries on where it was.
+    /// Waits for the next committed changes. After an error, the next call resumes from the same
+    /// position.
     fn next(&mut self, parts: &Parts) -> Result<Vec<Event>>;
 }
 
@@ -32,7 +33,7 @@ pub struct Feed {
     editor: Arc<Editor>,
     /// In the order of `Table::CONTENT`.
     pub topics: Vec<Arc<Partition>>,
-    /// Every change made before this heartbeat is in the log.
+    /// The id of the latest heartbeat row seen. Every change made before that row is in the log.
     heartbeat: AtomicI64,
 }
 
@@ -95,7 +96,7 @@ impl Feed {
     }
 }
 
-/// The restaurants that an event in the log bears on.
+/// The restaurants that an event from the log affects.
 pub fn restaurants_changed(
     record: &Record,
     connection: &mut Connection,

@@ -26,7 +26,7 @@ struct KafkaPartition {
 }
 
 impl Kafka {
-    /// The broker at `url` tells of the others.
+    /// Connects to the broker at `url`, and learns of the other brokers from it.
     pub fn connect(url: &url::Url, runtime: Handle) -> Result<Self> {
         let broker =
             format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(9092));
@@ -38,11 +38,13 @@ impl Kafka {
         Ok(Self { client, runtime })
     }
 
-    /// Each partition with its end: what earlier runs left there is skipped.
+    /// Opens a topic. Returns each partition with its end offset, so that the records of earlier
+    /// runs can be skipped.
     pub(super) fn open(&self, name: &str, partitions: usize) -> Result<Vec<(Box<dyn Store>, u64)>> {
         let topic = format!("chatstorm.sync.{name}");
         self.runtime.block_on(async {
-            // A refusal is no fault if the topic exists, or the broker makes it on first use.
+            // An error here is harmless if the topic already exists, or if the broker creates it on
+            // first use.
             let _ = self.client.controller_client()?
                 .create_topic(&topic, partitions as i32, 1, PATIENCE.as_millis() as i32)
                 .await;

@@ -1,4 +1,4 @@
-//! A partition in this process, which forgets what its consumer has passed.
+//! A partition in memory, which drops records once its consumer has passed them.
 
 use std::collections::VecDeque;
 use std::ops::Range;

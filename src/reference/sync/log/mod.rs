@@ -17,9 +17,10 @@ use super::metrics::{Metrics, PartitionMetrics};
 pub type Record = Vec<u8>;
 
 trait Store: Send + Sync {
-    /// Returns the offset after the last of them.
+    /// Returns the offset after the last record appended.
     fn append(&self, records: &[Record]) -> Result<u64>;
-    /// The range has been appended, and nothing before it will be asked for again.
+    /// Callers ask only for records that have been appended, and never again for any before this
+    /// range.
     fn read(&self, offsets: std::ops::Range<u64>) -> Result<Vec<Record>>;
 }
 
@@ -28,7 +29,7 @@ pub enum Log {
     Kafka(Kafka),
 }
 
-/// Has one consumer.
+/// One partition of a topic. It has a single consumer.
 pub struct Partition {
     store: Box<dyn Store>,
     end: AtomicU64,
@@ -85,7 +86,8 @@ pub fn idle_until_any_lags(partitions: &[Arc<Partition>]) {
     idle_until(|| partitions.iter().any(|partition| partition.lags()));
 }
 
-/// Waits for what the partitions hold now, whatever is appended meanwhile.
+/// Waits until the records that the partitions hold now are consumed. Later records are not waited
+/// for.
 pub fn wait_until_consumed(partitions: &[Arc<Partition>], crew: &Crew) -> Result<()> {
     let ends: Vec<_> = partitions.iter().map(|partition| partition.end.load(SeqCst)).collect();
     crew.wait_for(|| {

@@ -16,9 +16,10 @@ use super::values::Values;
 
 /// Shorter pauses add up until they are worth a step.
 const SHORTEST_WAIT_MS: f64 = 20.0;
-/// A reply that takes this long was held back, as a long poll's is.
+/// A reply that takes this long is assumed to have been held back by the server, as in long
+/// polling.
 const HELD_MS: f64 = 1000.0;
-/// Each takes a histogram and a row of the report.
+/// The most named latencies. Each takes a histogram and a row of the report.
 const MAX_LATENCIES: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +27,8 @@ pub enum Role {
     Does,
     /// An `expect` that is kept only if something is saved from it.
     Awaits,
-    /// The same, but otherwise left as a comment: it may or may not be the answer to the step before.
+    /// Like `Awaits`, but if nothing is saved it is written as a comment, because the frame may or
+    /// may not answer the step before.
     Suggests,
 }
 
@@ -46,7 +48,8 @@ pub struct Script<'a> {
     /// The names of the cookies that a user's jar holds by now.
     pub jar: HashSet<String>,
     pub steps_added: usize,
-    /// For a request that was redirected: `steps_added` after it, where to, and what it was about.
+    /// Set after a request that was redirected: `steps_added` at that point, the redirect's URL,
+    /// and the request's subject.
     pub redirect: Option<(usize, Url, String)>,
     pub seats: Vec<Seat>,
     pub kinds: HashMap<(SocketId, String), Kind>,
@@ -99,7 +102,7 @@ impl<'a> Script<'a> {
         let made: Map<_, _> = to_make.collect();
         for step in (!made.is_empty()).then(|| json!({ "set": made })).into_iter().chain([step]) {
             let Value::Object(mut fields) = step else { unreachable!("a step is a mapping") };
-            // Only `data` can mean null.
+            // A null stands for an absent option, except in `data`, where null is a value to send.
             fields.retain(|key, value| !value.is_null() || key == "data");
             if !self.values.is_rehearsed {
                 self.drafts.clear();
@@ -109,7 +112,8 @@ impl<'a> Script<'a> {
         }
     }
 
-    /// The reply to the step that was added last.
+    /// Starts looking for values in the reply to the last step added. Returns None in the first
+    /// pass.
     pub fn reply<'b>(&'b mut self, subject: &'b str) -> Option<Reply<'b>> {
         let (values, step) = (&mut self.values, self.drafts.len() - 1);
         values.is_rehearsed.then_some(Reply { values, step, subject, frame: None, offered: 0 })
@@ -136,7 +140,8 @@ impl<'a> Script<'a> {
                     clock_ms = until_ms;
                     Some((json!({ "wait": duration(pause_ms) }), false))
                 };
-                // The user stays for as long as frames were still coming.
+                // After the last step, the user waits for as long as frames kept coming in the
+                // recording.
                 let Some((draft, next_ms)) = next else {
                     return [wait(last_ms, SHORTEST_WAIT_MS), None];
                 };
@@ -157,7 +162,7 @@ impl<'a> Script<'a> {
             .flatten()
     }
 
-    /// A user's only connection needs no name.
+    /// Returns a draft's final step. If the user has only one connection, its name is removed.
     fn finished(&self, draft: &Draft) -> Value {
         let mut fields = draft.fields.clone();
         if self.seats.len() == 1 {

@@ -16,11 +16,13 @@ use crate::scenario::import::timeline::origin;
 
 /// A recorded reply that took longer gets a timeout of its own.
 const SLOW_MS: f64 = 5000.0;
-/// A larger one is an upload, and would crowd the other steps out of the file.
+/// A larger body is treated as an upload. Kept as text, it would leave no room in the file for
+/// other steps.
 const MAX_BODY_BYTES: usize = 2 << 20;
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// What the connection, the cookie jar, the browser's cache or its tracing would send by itself.
+/// Whether a header is one that the connection, the cookie jar, the browser's cache or tracing adds
+/// by itself.
 fn is_automatic(name: &str) -> bool {
     looks_like!(
         "(?x)^(sec-|proxy-|if-(none|modified|range)|upgrade|accept|x-(b3|datadog)-)|^(host|cookie|connection\
@@ -38,7 +40,8 @@ fn redirect(Kept { entry, url }: &Kept) -> Option<Url> {
 impl Script<'_> {
     pub fn request(&mut self, kept @ Kept { entry, url }: &Kept) {
         let (response, leads_to) = (&entry.response, redirect(kept));
-        // The step that was sent here follows by itself, to wherever the server sends each user.
+        // If the previous request was redirected here, no new step is needed: its step follows the
+        // redirect, to wherever the server sends each user.
         let subject = match self.redirect.take() {
             Some((at, to, subject))
                 if at == self.steps_added && to == *url && leads_to.is_none() =>
@@ -60,11 +63,11 @@ impl Script<'_> {
         self.redirect = leads_to.map(|to| (self.steps_added, to, subject));
     }
 
-    /// Returns what its path is about.
+    /// Adds a step for the request. Returns its subject, which is the last plain word of its path.
     fn add_request(&mut self, kept @ Kept { entry, url }: &Kept) -> String {
         let (method, response) = (entry.request.method.to_lowercase(), &entry.response);
         let mut step = json!({ &method: self.url(url, &[]) });
-        // Ids and secrets in the path have no place in a name.
+        // Only plain words of the path go into the name, which keeps ids and secrets out of it.
         let path = step[&method].as_str().unwrap_or_default().split('?').next().unwrap_or_default();
         let words: Vec<_> =
             path.split('/').filter(|it| looks_like!("^[A-Za-z_-]{1,20}$", it)).collect();
@@ -87,7 +90,7 @@ impl Script<'_> {
         subject
     }
 
-    /// Its option and its value.
+    /// Returns the step's option for the body, such as `json` or `form`, and that option's value.
     fn body(&mut self, request: &Request) -> Option<(&'static str, Value)> {
         let (text, params) = (request.body.text(), &request.body.params);
         let declared =
@@ -125,7 +128,8 @@ impl Script<'_> {
         length.filter(|length| *length > 0).map(|length| ("random_bytes", length.into()))
     }
 
-    /// A path under the target, or a URL under its origin's param.
+    /// Writes a URL as a template: a path if it is on the target, and otherwise a path after the
+    /// param for its origin.
     pub fn url(&mut self, url: &Url, dropped_query: &[&str]) -> String {
         let (mut text, origin) = (Text::default(), origin(url));
         if origin != self.timeline.target {
@@ -159,7 +163,8 @@ impl Script<'_> {
         text.finish()
     }
 
-    /// Null if there are none. `implied` is the type that its body, if any, is sent with anyway.
+    /// Returns the step's headers, or null if it needs none. `implied` is the content type that the
+    /// body's option sets by itself.
     pub fn headers(&mut self, entry: &Entry, implied: Option<&str>) -> Value {
         let mut headers = Map::new();
         let declared = [("content-type", &*entry.request.body.mime_type)];
@@ -185,7 +190,8 @@ impl Script<'_> {
         self.jar.extend(set_cookies(&entry.response.headers).map(|it| it.name().to_owned()));
     }
 
-    /// The credentials among the cookies that no recorded reply has set, which a jar cannot have.
+    /// The credential cookies that were set before the recording began. No reply puts them in a
+    /// user's jar, so the step must send them itself.
     fn older_cookies(&mut self, entry: &Entry) -> Option<String> {
         let sent = entry.request.headers.all("cookie").flat_map(|line| line.split(';'));
         let mut kept = Vec::new();

@@ -9,7 +9,7 @@ use crate::scenario::import::text::escape;
 use crate::scenario::import::timeline::OWN_QUERY;
 use crate::scenario::import::timeline::SocketId;
 
-/// As many as a user may have.
+/// The most connections that a user may have.
 const MAX_SEATS: usize = 256;
 /// A frame this soon after a step may be its answer.
 const ANSWER_MS: f64 = 1000.0;
@@ -23,7 +23,8 @@ pub struct Seat {
     is_open: bool,
 }
 
-/// The frames that one pattern matches: the fields of the first, and whether later ones differed.
+/// Describes the frames that one pattern matches: the fields of the first, and whether later ones
+/// had other fields.
 pub struct Kind {
     fields: Vec<String>,
     varies: bool,
@@ -33,7 +34,7 @@ fn seat_name(seat: usize) -> String {
     format!("socket{}", seat + 1)
 }
 
-/// One argument stands for itself, and several for their list.
+/// A single argument is returned by itself, and several as a list.
 fn content(mut arguments: Vec<Value>) -> Value {
     if arguments.len() == 1 { arguments.remove(0) } else { arguments.into() }
 }
@@ -54,7 +55,8 @@ impl Script<'_> {
         self.seats.iter().position(|seat| seat.socket == socket && seat.is_open)
     }
 
-    /// A page that connects again, as after a reload, takes the seat of its old connection.
+    /// Finds a slot for a new connection. A page that connects again, as after a reload, reuses the
+    /// slot of its old connection.
     fn take_seat(&mut self, at_ms: f64, socket: SocketId) -> usize {
         let sockets = &self.timeline.sockets;
         let purpose = |id: SocketId| (sockets[id].url.path(), &sockets[id].namespace);
@@ -170,8 +172,8 @@ impl Script<'_> {
         }
     }
 
-    /// Whether every frame so far that fits the pattern has had the same fields, so that whichever
-    /// of them an `expect` takes has the value to save.
+    /// Whether all frames so far that match the pattern have had the same fields. If so, the value
+    /// to save is in whichever of them an `expect` takes.
     fn is_uniform(&mut self, on: SocketId, pattern: &Value, json: Option<&Value>) -> bool {
         let fields = json.and_then(Value::as_object).into_iter().flat_map(|it| it.keys());
         let first = || Kind { fields: fields.clone().cloned().collect(), varies: false };

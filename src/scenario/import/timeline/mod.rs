@@ -1,4 +1,4 @@
-//! Requests, connections and frames in one order of time.
+//! Puts a recording's requests, connections and frames in order of time.
 
 mod socketio;
 
@@ -24,9 +24,9 @@ pub enum What<'a> {
     Request(Kept<'a>),
     Open(SocketId),
     Send(SocketId, &'a str),
-    /// In base64.
+    /// The frame's bytes are in base64.
     SendBinary(SocketId, &'a str),
-    /// A Socket.IO event as its JSON array, and its acknowledgement's.
+    /// A Socket.IO event and its acknowledgement, each as a JSON array.
     Emit {
         on: SocketId,
         event: String,
@@ -40,9 +40,9 @@ pub struct Socket<'a> {
     pub entry: &'a Entry<'a>,
     pub url: Url,
     pub namespace: String,
-    /// As JSON.
+    /// The Socket.IO `auth` payload, as JSON.
     pub auth: String,
-    /// When it was last heard from or used.
+    /// When the socket last sent or received anything.
     pub last_ms: f64,
 }
 
@@ -55,19 +55,20 @@ pub struct Timeline<'a> {
     pub target: String,
 }
 
-/// With `http` for `ws`, as the two share a target.
+/// A URL's origin, with `ws` written as `http`, because one target serves both.
 pub fn origin(url: &Url) -> String {
     let scheme = if matches!(url.scheme(), "https" | "wss") { "https" } else { "http" };
     format!("{scheme}://{}", &url[Position::BeforeHost..Position::AfterPort])
 }
 
 impl Entry<'_> {
-    /// Starts are cut down to whole milliseconds, and must not come before the frame that caused them.
+    /// When the request started. Recordings round this down to a whole millisecond, so 1 ms is
+    /// added to keep a request after the frame that caused it.
     pub(super) fn at_ms(&self) -> f64 {
         self.started_ms + 1.0
     }
 
-    /// Its frames, each with a time that keeps them in order.
+    /// The entry's frames with their times, adjusted so that they never go backwards.
     pub(super) fn frames(&self) -> impl Iterator<Item = (f64, &Message)> {
         let frames = self.messages.iter().filter(|it| it.is_sent() || it.direction == "receive");
         frames.scan(self.at_ms(), |at_ms, frame| {

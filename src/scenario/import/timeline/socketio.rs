@@ -1,4 +1,5 @@
-//! Socket.IO sessions, which may start on polling and move to a WebSocket, as sockets and events.
+//! Adds Socket.IO sessions to the timeline as sockets and events. A session may start with polling
+//! and move to a WebSocket.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -14,10 +15,10 @@ use crate::scenario::import::har::BINARY;
 use crate::scenario::import::select::{Kept, query};
 use crate::scenario::import::structured::structured;
 
-/// What the protocol adds to a URL by itself.
+/// The query parameters that Socket.IO adds to a URL by itself.
 pub const OWN_QUERY: [&str; 5] = ["EIO", "transport", "sid", "t", "b64"];
 
-/// Its time, whether it was sent, and its text.
+/// A packet's time, whether the browser sent it, and its text.
 type Packet = (f64, bool, String);
 
 fn packets(Kept { entry, .. }: &Kept) -> Vec<Packet> {
@@ -43,7 +44,8 @@ pub fn add<'a>(timeline: &mut Timeline<'a>, entries: &[Kept<'a>], left_out: &mut
         let opening = packets.first().and_then(|(.., text)| text.strip_prefix('0'));
         let given = opening.and_then(|terms| serde_json::from_str::<Value>(terms).ok());
         let id = id.or_else(|| Some(given?["sid"].as_str()?.to_owned()));
-        // Where the handshake's reply was not recorded, an unknown id is the latest session's.
+        // If the handshake's reply was not recorded, an unknown id is assumed to belong to the
+        // latest session.
         let latest = sessions.len() - 1;
         sessions[id.map_or(latest, |id| *by_id.entry(id).or_insert(latest))].1.extend(packets);
     }
