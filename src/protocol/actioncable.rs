@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::heartbeat::Heartbeat;
 use super::{
     LINGER_US, Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket,
-    UNASKED, ended, foreign, login_refused, not_subscribed, refused, text_field,
+    UNASKED, ended, invalid, login_refused, not_subscribed, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -20,7 +20,7 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 const HEARTBEAT_US: u64 = 3_000_000;
 /// Only a text this long can confirm an action. A shorter one could be in another user's message
 /// too.
-const TELLING_BYTES: usize = 32;
+const MIN_CONFIRMING_BYTES: usize = 32;
 
 struct ActionCable {
     /// In the order in which they were made.
@@ -41,7 +41,8 @@ struct Action {
 impl Action {
     fn new(data: Option<Payload>, now_us: u64) -> Self {
         let data = data.and_then(|data| serde_json::from_slice(data.bytes()).ok());
-        let text = data.as_ref().map(longest_text).filter(|text| text.len() >= TELLING_BYTES);
+        let text =
+            data.as_ref().map(longest_text).filter(|text| text.len() >= MIN_CONFIRMING_BYTES);
         Self { until_us: now_us + LINGER_US, text: text.map(str::to_owned) }
     }
 }
@@ -66,8 +67,8 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.default_path("/cable");
     opening.offer("actioncable-v1-json");
     opening.auth_in_query()?;
-    let patience_us = Heartbeat::patience_for(opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US));
-    let heartbeat = Heartbeat::two_way(None, Some(patience_us));
+    let timeout_us = Heartbeat::timeout_for(opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US));
+    let heartbeat = Heartbeat::two_way(None, Some(timeout_us));
     Ok(Box::new(ActionCable {
         subscriptions: Vec::new(),
         heartbeat,
@@ -139,7 +140,7 @@ impl ActionCable {
                 });
             }
             Some(_) => {}
-            None if identifier.is_empty() => return Err(foreign("an Action Cable message", text)),
+            None if identifier.is_empty() => return Err(invalid("an Action Cable message", text)),
             None => self.message(text, link),
         }
         Ok(())
@@ -169,7 +170,7 @@ impl Protocol for ActionCable {
                 Ok(())
             }
             Packet::Text(text) => self.control(text, link),
-            Packet::Binary(bytes) => Err(foreign("Action Cable's JSON", bytes)),
+            Packet::Binary(bytes) => Err(invalid("Action Cable's JSON", bytes)),
         }
     }
 
@@ -237,7 +238,7 @@ mod tests {
         let mut session = Session::open(&SPEC, |_| {});
         session.ask(Request::Subscribe { topic: "Chat", data: None, qos: 0 });
         assert_eq!(session.leave(), None);
-        let text = "x".repeat(TELLING_BYTES);
+        let text = "x".repeat(MIN_CONFIRMING_BYTES);
         let arguments = &format!(r#"[{{"to":"a","body":["{text}"]}}]"#);
         session.ask(Request::Event { name: "speak", arguments, attachment: None });
         session.hear(&[r#"{"identifier":"i","message":"a"}"#]);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::heartbeat::Heartbeat;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED,
-    channel_ended, foreign, id_of, not_subscribed, quoted, refused, text_field,
+    channel_ended, id_of, invalid, not_subscribed, quoted, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -98,7 +98,7 @@ impl GraphQl {
                 }
             }
             Some("pong") => {}
-            _ => return Err(foreign("a graphql-ws message", text)),
+            _ => return Err(invalid("a graphql-ws message", text)),
         }
         Ok(())
     }

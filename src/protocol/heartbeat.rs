@@ -6,12 +6,12 @@ use crate::result::ErrorKind;
 const NEVER: u64 = u64::MAX;
 /// The shortest timeout. A scenario may set a short `heartbeat` to add load, and that must not make
 /// a busy server look dead.
-const LEAST_PATIENCE_US: u64 = 5_000_000;
+const MIN_TIMEOUT_US: u64 = 5_000_000;
 
 pub struct Heartbeat {
     every_us: u64,
     next_us: u64,
-    patience_us: u64,
+    timeout_us: u64,
     give_up_us: u64,
     /// Whether the timeout runs from the heartbeat that we sent, and not from the last message
     /// received.
@@ -19,29 +19,24 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    pub const NONE: Self = Self {
-        every_us: NEVER,
-        next_us: NEVER,
-        patience_us: NEVER,
-        give_up_us: NEVER,
-        asks: false,
-    };
+    pub const NONE: Self =
+        Self { every_us: NEVER, next_us: NEVER, timeout_us: NEVER, give_up_us: NEVER, asks: false };
 
     /// A heartbeat that the server must answer, each time before the next is due.
     pub fn asking(every_us: u64) -> Self {
-        Self { every_us, patience_us: every_us.max(LEAST_PATIENCE_US), asks: true, ..Self::NONE }
+        Self { every_us, timeout_us: every_us.max(MIN_TIMEOUT_US), asks: true, ..Self::NONE }
     }
 
     /// Heartbeats that each side sends independently. None turns off our heartbeat, or the timeout
     /// for the server's.
-    pub fn two_way(every_us: Option<u64>, patience_us: Option<u64>) -> Self {
-        let [every_us, patience_us] = [every_us, patience_us].map(|us| us.unwrap_or(NEVER));
-        Self { every_us, patience_us, ..Self::NONE }
+    pub fn two_way(every_us: Option<u64>, timeout_us: Option<u64>) -> Self {
+        let [every_us, timeout_us] = [every_us, timeout_us].map(|us| us.unwrap_or(NEVER));
+        Self { every_us, timeout_us, ..Self::NONE }
     }
 
     /// The timeout for a server that sends something at this interval.
-    pub fn patience_for(interval_us: u64) -> u64 {
-        interval_us.saturating_mul(2).max(LEAST_PATIENCE_US)
+    pub fn timeout_for(interval_us: u64) -> u64 {
+        interval_us.saturating_mul(2).max(MIN_TIMEOUT_US)
     }
 
     pub fn start(&mut self, now_us: u64) {
@@ -51,7 +46,7 @@ impl Heartbeat {
 
     #[inline]
     pub fn heard(&mut self, now_us: u64) {
-        self.give_up_us = if self.asks { NEVER } else { now_us.saturating_add(self.patience_us) };
+        self.give_up_us = if self.asks { NEVER } else { now_us.saturating_add(self.timeout_us) };
     }
 
     #[inline]
@@ -64,12 +59,12 @@ impl Heartbeat {
     pub fn beat(&mut self, now_us: u64) -> Result<(), Failure> {
         if now_us >= self.give_up_us {
             let what = if self.asks { "did not answer a heartbeat" } else { "was silent" };
-            let waited = crate::format::duration(self.patience_us);
+            let waited = crate::format::duration(self.timeout_us);
             let words = format!("the server's heartbeat stopped: it {what} for {waited}");
             return Err(Failure::new(ErrorKind::Closed, words));
         }
         self.next_us = now_us.saturating_add(self.every_us);
-        self.give_up_us = self.give_up_us.min(now_us.saturating_add(self.patience_us));
+        self.give_up_us = self.give_up_us.min(now_us.saturating_add(self.timeout_us));
         Ok(())
     }
 }

@@ -254,7 +254,7 @@ fn text_field<'a>(json: &'a str, name: &str) -> Option<Cow<'a, str>> {
 
 /// A failure whose message is `what`, followed by an excerpt of the server's own words.
 #[cold]
-fn saying(kind: ErrorKind, what: &str, words: impl AsRef<[u8]>) -> Failure {
+fn with_excerpt(kind: ErrorKind, what: &str, words: impl AsRef<[u8]>) -> Failure {
     match excerpt(words.as_ref()).trim() {
         "" => Failure::new(kind, what),
         words => Failure::new(kind, format!("{what}: {words}")),
@@ -262,28 +262,28 @@ fn saying(kind: ErrorKind, what: &str, words: impl AsRef<[u8]>) -> Failure {
 }
 
 fn login_refused(words: impl AsRef<[u8]>) -> Failure {
-    saying(ErrorKind::Handshake, "the server refused the login", words)
+    with_excerpt(ErrorKind::Handshake, "the server refused the login", words)
 }
 
 fn refused(words: impl AsRef<[u8]>) -> Failure {
-    saying(ErrorKind::Refused, "the server refused", words)
+    with_excerpt(ErrorKind::Refused, "the server refused", words)
 }
 
 fn ended(words: impl AsRef<[u8]>) -> Failure {
-    saying(ErrorKind::Closed, "the server ended the session", words)
+    with_excerpt(ErrorKind::Closed, "the server ended the session", words)
 }
 
 /// The failure for one channel that the server ended while the connection stays open.
 fn channel_ended(how: &str, words: impl AsRef<[u8]>) -> Failure {
-    saying(ErrorKind::Closed, &format!("the server {how}"), words)
+    with_excerpt(ErrorKind::Closed, &format!("the server {how}"), words)
 }
 
 fn not_subscribed() -> Failure {
     Failure::scenario("this connection has no such subscription; `subscribe` first")
 }
 
-fn foreign(protocol: &str, bytes: impl AsRef<[u8]>) -> Failure {
-    saying(ErrorKind::Protocol, &format!("this is not {protocol}"), bytes)
+fn invalid(protocol: &str, bytes: impl AsRef<[u8]>) -> Failure {
+    with_excerpt(ErrorKind::Protocol, &format!("this is not {protocol}"), bytes)
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
-    foreign, id_of, login_refused, refused,
+    id_of, invalid, login_refused, refused,
 };
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -79,7 +79,7 @@ impl Nats {
             self.control(String::from_utf8_lossy(line).trim_end(), link)?;
             return Ok(Some(line.len()));
         }
-        let broken = || foreign("a NATS message", line);
+        let broken = || invalid("a NATS message", line);
         let (length, before) = last_number(line).ok_or_else(broken)?;
         let start = if has_headers { last_number(before).ok_or_else(broken)?.0 } else { 0 };
         if rest.len() < length + 2 {
@@ -113,7 +113,7 @@ impl Nats {
             }
             ("+OK", _) => {}
             ("-ERR", words) => self.error(words.trim_matches('\''), link)?,
-            _ => return Err(foreign("NATS", line)),
+            _ => return Err(invalid("NATS", line)),
         }
         Ok(())
     }

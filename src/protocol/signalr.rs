@@ -6,7 +6,7 @@ use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
     Exchange, Link, Opening, Packet, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
-    foreign, login_refused, one_or_all, quoted, refused, text_field,
+    invalid, login_refused, one_or_all, quoted, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -22,7 +22,7 @@ const END: u8 = 0x1e;
 const HEARTBEAT_US: u64 = 15_000_000;
 /// The shortest timeout for a silent server. A shorter `heartbeat` does not lower it, because the
 /// server pings at its own pace.
-const PATIENCE_US: u64 = 30_000_000;
+const MIN_TIMEOUT_US: u64 = 30_000_000;
 const MAX_NEGOTIATIONS: u8 = 10;
 
 struct SignalR {
@@ -37,10 +37,10 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
         opening.bear(&token);
     }
     let every_us = opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US);
-    let patience_us = Heartbeat::patience_for(every_us).max(PATIENCE_US);
+    let timeout_us = Heartbeat::timeout_for(every_us).max(MIN_TIMEOUT_US);
     Ok(Box::new(SignalR {
         partial: Partial::new(opening.options.max_frame_bytes),
-        heartbeat: Heartbeat::two_way(Some(every_us), Some(patience_us)),
+        heartbeat: Heartbeat::two_way(Some(every_us), Some(timeout_us)),
         negotiations: 0,
         is_greeted: false,
     }))
@@ -65,7 +65,7 @@ fn negotiated(opening: &mut Opening, reply: &str) -> Result<bool, Failure> {
         return Err(login_refused(&*error));
     }
     if let Some(url) = text_field(reply, "url") {
-        let elsewhere = Address::resolve(None, &url).map_err(|_| foreign("a URL", &*url))?.url;
+        let elsewhere = Address::resolve(None, &url).map_err(|_| invalid("a URL", &*url))?.url;
         if elsewhere.origin() != opening.url.origin() {
             opening.headers.clear();
         }
@@ -74,7 +74,7 @@ fn negotiated(opening: &mut Opening, reply: &str) -> Result<bool, Failure> {
         return Ok(true);
     }
     let id = text_field(reply, "connectionToken").or(text_field(reply, "connectionId"));
-    let id = id.ok_or_else(|| foreign("SignalR's answer to `negotiate`", reply))?;
+    let id = id.ok_or_else(|| invalid("SignalR's answer to `negotiate`", reply))?;
     match json::field(reply, "availableTransports") {
         Some(offered) if !offered.contains("\"WebSockets\"") => {
             Err(login_refused(format!("it offers no WebSockets, only {offered}")))
@@ -130,7 +130,7 @@ impl SignalR {
             Some("7") => return Err(ended(&*error.unwrap_or_default())),
             Some(_) => {}
             None if self.is_greeted || !text.starts_with('{') => {
-                return Err(foreign("a SignalR message", text));
+                return Err(invalid("a SignalR message", text));
             }
             None => {
                 error.map_or(Ok(()), |error| Err(login_refused(&*error)))?;

@@ -42,7 +42,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
         last_id: opening.may_resume.then_some(last_id),
         heartbeat: Heartbeat::two_way(
             None,
-            opening.options.heartbeat_us.map(Heartbeat::patience_for),
+            opening.options.heartbeat_us.map(Heartbeat::timeout_for),
         ),
     }))
 }

@@ -5,8 +5,8 @@ use memchr::memchr;
 use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, foreign,
-    id_of, login_refused, refused,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, id_of,
+    invalid, login_refused, refused,
 };
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -106,7 +106,7 @@ impl Stomp {
         if !first_line.all(|(at, byte)| {
             at < MAX_COMMAND_BYTES && (byte.is_ascii_uppercase() || *byte == b'\r')
         }) {
-            return Err(foreign("a STOMP frame", bytes));
+            return Err(invalid("a STOMP frame", bytes));
         }
         let Some((command, head)) = split_line(bytes) else { return Ok(None) };
         if command.is_empty() {
@@ -125,7 +125,7 @@ impl Stomp {
         let length = declared.or_else(|| memchr(0, rest));
         let Some(length) = length.filter(|length| *length < rest.len()) else { return Ok(None) };
         if rest[length] != 0 {
-            return Err(foreign("a STOMP frame of its `content-length`", bytes));
+            return Err(invalid("a STOMP frame of its `content-length`", bytes));
         }
         match command {
             b"MESSAGE" => link.frame(&Frame::bare(&rest[..length])),
@@ -150,8 +150,8 @@ impl Stomp {
                     let theirs_ms = theirs?.trim().parse::<u64>().ok().filter(|ms| *ms > 0)?;
                     Some(theirs_ms.max(ours_ms).saturating_mul(1000))
                 };
-                let patience_us = agreed_us(sends).map(Heartbeat::patience_for);
-                self.heartbeat = Heartbeat::two_way(agreed_us(wants), patience_us);
+                let timeout_us = agreed_us(sends).map(Heartbeat::timeout_for);
+                self.heartbeat = Heartbeat::two_way(agreed_us(wants), timeout_us);
                 self.heartbeat.start(link.now_us());
                 // Spring's simple broker is recognised by sending neither of these headers.
                 self.sends_receipts =
@@ -183,7 +183,7 @@ impl Stomp {
                     refused(words)
                 });
             }
-            _ => return Err(foreign("a STOMP frame", command)),
+            _ => return Err(invalid("a STOMP frame", command)),
         }
         Ok(())
     }

@@ -187,7 +187,7 @@ impl Dialer {
             };
             match finished {
                 Some((index, Ok(tcp))) => {
-                    order[..index].iter().for_each(|beaten| beaten.pass_over(Instant::now()));
+                    order[..index].iter().for_each(|beaten| beaten.skip(Instant::now()));
                     order[index].answered();
                     return Ok(tcp);
                 }

@@ -8,23 +8,23 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 /// How long a failed address is skipped. After that, one connection tests whether it is back.
-const PASS_OVER: Duration = Duration::from_secs(10);
+const SKIP_FOR: Duration = Duration::from_secs(10);
 
 pub struct Endpoint {
     pub address: SocketAddr,
-    passed_over_until: Cell<Option<Instant>>,
+    skipped_until: Cell<Option<Instant>>,
     /// Which source address to use next. Ports run out for each pair of source and destination, so
     /// each destination rotates through the sources by itself.
     pub source_turn: Cell<usize>,
 }
 
 impl Endpoint {
-    pub fn pass_over(&self, now: Instant) {
-        self.passed_over_until.set(Some(now + PASS_OVER));
+    pub fn skip(&self, now: Instant) {
+        self.skipped_until.set(Some(now + SKIP_FOR));
     }
 
     pub fn answered(&self) {
-        self.passed_over_until.set(None);
+        self.skipped_until.set(None);
     }
 }
 
@@ -38,7 +38,7 @@ impl Endpoints {
         addresses.dedup();
         let endpoint = |address| Endpoint {
             address,
-            passed_over_until: Cell::new(None),
+            skipped_until: Cell::new(None),
             source_turn: Cell::new(0),
         };
         Self(addresses.into_iter().map(endpoint).collect())
@@ -55,14 +55,14 @@ impl Endpoints {
         let Some(own) = self.0.get(self.share_of(turn).index) else { return Vec::new() };
         let others = self.0.iter().filter(|other| other.address != own.address);
         let (mut order, failed): (Vec<_>, Vec<_>) =
-            others.partition(|other| other.passed_over_until.get().is_none());
+            others.partition(|other| other.skipped_until.get().is_none());
         // The users of a failed address are spread evenly over the other addresses.
         let first = (turn / self.0.len()).checked_rem(order.len()).unwrap_or(0);
         order.rotate_left(first);
-        match own.passed_over_until.get() {
+        match own.skipped_until.get() {
             None => order.insert(0, own),
             Some(until) if until <= now => {
-                own.pass_over(now);
+                own.skip(now);
                 order.insert(0, own);
             }
             Some(_) => order.push(own),
@@ -97,10 +97,10 @@ mod tests {
         };
         let start = Instant::now();
         assert_eq!(firsts(start), [1, 2, 3, 1, 2, 3]);
-        endpoints.0[0].pass_over(start);
+        endpoints.0[0].skip(start);
         assert_eq!(firsts(start), [2, 2, 3, 3, 2, 3]);
-        assert_eq!(firsts(start + PASS_OVER), [1, 2, 3, 3, 2, 3]);
+        assert_eq!(firsts(start + SKIP_FOR), [1, 2, 3, 3, 2, 3]);
         endpoints.0[0].answered();
-        assert_eq!(firsts(start + PASS_OVER), [1, 2, 3, 1, 2, 3]);
+        assert_eq!(firsts(start + SKIP_FOR), [1, 2, 3, 1, 2, 3]);
     }
 }

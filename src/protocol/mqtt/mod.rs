@@ -6,7 +6,7 @@ use self::wire::{Properties, Reader, meaning, packet, string};
 use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, foreign,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, invalid,
     login_refused, refused,
 };
 use crate::failure::{Failure, excerpt};
@@ -101,7 +101,7 @@ impl Mqtt {
             PUBLISH => self.message(first, body, link).map(Ok),
             _ => self.control(first, body, link),
         };
-        outcome.ok_or_else(|| foreign("an MQTT packet", bytes.escape_ascii().to_string()))??;
+        outcome.ok_or_else(|| invalid("an MQTT packet", bytes.escape_ascii().to_string()))??;
         Ok(Some(bytes.len() - rest.0.len()))
     }
 
@@ -176,7 +176,7 @@ impl Protocol for Mqtt {
     }
 
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
-        let Packet::Binary(bytes) = packet else { return Err(foreign("MQTT", packet.bytes())) };
+        let Packet::Binary(bytes) = packet else { return Err(invalid("MQTT", packet.bytes())) };
         self.heartbeat.heard(link.now_us());
         let partial = std::mem::take(&mut self.partial);
         // A packet starts with its length, so checking whether it is complete is always cheap.

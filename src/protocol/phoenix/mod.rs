@@ -11,7 +11,7 @@ use self::channel::Channel;
 use super::heartbeat::Heartbeat;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED,
-    channel_ended, foreign, not_subscribed, refused, text_field,
+    channel_ended, invalid, not_subscribed, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -105,7 +105,7 @@ impl Phoenix {
     /// Handles a message that may be one of Phoenix's own `phx_` events.
     fn control(&mut self, text: &str, link: &mut dyn Link) -> Result<(), Failure> {
         let [join, reference, topic, event, payload] =
-            parts(text).ok_or_else(|| foreign("a Phoenix message", text))?;
+            parts(text).ok_or_else(|| invalid("a Phoenix message", text))?;
         match event.trim_matches('"') {
             "phx_reply" if topic == "\"phoenix\"" => {}
             "phx_reply" => {
@@ -139,7 +139,7 @@ impl Phoenix {
 
     fn binary_reply(&mut self, bytes: &[u8], link: &mut dyn Link) -> Result<(), Failure> {
         let Some(Binary::Reply { reference, status, payload }) = Binary::parse(bytes) else {
-            return Err(foreign("a Phoenix reply", bytes));
+            return Err(invalid("a Phoenix reply", bytes));
         };
         let mut frame = Frame::binary(bytes, binary::unwrap);
         frame.is_acknowledgement = true;

@@ -15,7 +15,7 @@ pub struct Engine {
 }
 
 /// What Engine.IO tells the layer above it.
-pub enum News<'a> {
+pub enum Incoming<'a> {
     Opened,
     Message(Packet<'a>),
 }
@@ -30,12 +30,12 @@ impl Engine {
         &mut self,
         packet: Packet,
         link: &mut dyn Link,
-        tell: &mut impl FnMut(News, &mut dyn Link) -> Result<(), Failure>,
+        tell: &mut impl FnMut(Incoming, &mut dyn Link) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         self.heartbeat.heard(link.now_us());
         match packet {
             Packet::Text(text) => self.packet(text, link, tell),
-            Packet::Binary(_) => tell(News::Message(packet), link),
+            Packet::Binary(_) => tell(Incoming::Message(packet), link),
         }
     }
 
@@ -44,14 +44,14 @@ impl Engine {
         &mut self,
         text: &str,
         link: &mut dyn Link,
-        tell: &mut impl FnMut(News, &mut dyn Link) -> Result<(), Failure>,
+        tell: &mut impl FnMut(Incoming, &mut dyn Link) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         match text.split_at_checked(1).ok_or_else(|| unknown(text))? {
-            ("4", message) => tell(News::Message(Packet::Text(message)), link)?,
+            ("4", message) => tell(Incoming::Message(Packet::Text(message)), link)?,
             ("2", probe) => link.write(Packet::Text(&format!("3{probe}"))),
             ("0", terms) => {
                 self.agree(terms, link)?;
-                tell(News::Opened, link)?;
+                tell(Incoming::Opened, link)?;
             }
             ("1", _) => return Err(ended("")),
             // The server has answered our probe of the WebSocket.
@@ -63,7 +63,7 @@ impl Engine {
             ("6", _) => {}
             ("b", encoded) => {
                 let bytes = BASE64.decode(encoded.as_bytes()).map_err(|_| unknown(text))?;
-                tell(News::Message(Packet::Binary(&bytes)), link)?;
+                tell(Incoming::Message(Packet::Binary(&bytes)), link)?;
             }
             _ => return Err(unknown(text)),
         }
@@ -78,8 +78,8 @@ impl Engine {
             ping_timeout: f64,
         }
         let terms: Terms = serde_json::from_str(terms).map_err(|_| unknown(terms))?;
-        let patience_us = ((terms.ping_interval + terms.ping_timeout) * 1e3) as u64;
-        self.heartbeat = Heartbeat::two_way(None, Some(patience_us).filter(|us| *us > 0));
+        let timeout_us = ((terms.ping_interval + terms.ping_timeout) * 1e3) as u64;
+        self.heartbeat = Heartbeat::two_way(None, Some(timeout_us).filter(|us| *us > 0));
         self.heartbeat.start(link.now_us());
         Ok(())
     }
@@ -94,10 +94,10 @@ impl Protocol for Engine {
     }
 
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
-        self.hear(packet, link, &mut |news, link| {
-            match news {
-                News::Opened => link.ready(),
-                News::Message(packet) => link.pass_on(packet),
+        self.hear(packet, link, &mut |incoming, link| {
+            match incoming {
+                Incoming::Opened => link.ready(),
+                Incoming::Message(packet) => link.pass_on(packet),
             }
             Ok(())
         })

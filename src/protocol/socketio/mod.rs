@@ -7,12 +7,12 @@ mod recovery;
 
 use percent_encoding::percent_decode_str;
 
-use self::engine::{Engine, News};
+use self::engine::{Engine, Incoming};
 use self::namespace::Namespace;
 pub use self::recovery::offset_of;
 use super::{
     Exchange, Halves, Link, Memory, Opening, Packet, Protocol, ProtocolSpec, Request, Sent, Ticket,
-    foreign,
+    invalid,
 };
 use crate::failure::Failure;
 use crate::result::ErrorKind;
@@ -55,7 +55,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
 }
 
 fn unknown(packet: &str) -> Failure {
-    foreign("a Socket.IO packet", packet)
+    invalid("a Socket.IO packet", packet)
 }
 
 #[cold]
@@ -86,9 +86,9 @@ impl Protocol for SocketIo {
     }
 
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure> {
-        self.engine.hear(packet, link, &mut |news, link| match news {
-            News::Message(packet) => self.namespace.receive(packet, link),
-            News::Opened => {
+        self.engine.hear(packet, link, &mut |incoming, link| match incoming {
+            Incoming::Message(packet) => self.namespace.receive(packet, link),
+            Incoming::Opened => {
                 self.namespace.start(link);
                 Ok(())
             }

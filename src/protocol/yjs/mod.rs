@@ -6,7 +6,7 @@ mod update;
 use self::update::{Clocks, MAX_CLIENTS, Reader, Writer};
 use super::heartbeat::Heartbeat;
 use super::{
-    Link, Memory, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, foreign,
+    Link, Memory, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, invalid,
     login_refused, refused,
 };
 use crate::failure::Failure;
@@ -128,7 +128,7 @@ impl Protocol for Yjs {
             Packet::Binary(bytes) => self.message(Reader(bytes), link),
             Packet::Text(_) => None,
         };
-        outcome.unwrap_or_else(|| Err(foreign("a y-websocket message", packet.bytes())))
+        outcome.unwrap_or_else(|| Err(invalid("a y-websocket message", packet.bytes())))
     }
 
     fn send(&mut self, request: Request, _: Ticket, link: &mut dyn Link) -> Result<Sent, Failure> {

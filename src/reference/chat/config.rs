@@ -31,21 +31,21 @@ pub struct Config {
     pub mariadb: Option<mysql_async::Opts>,
     pub s3: Option<Url>,
     /// Set only in a node that a supervisor started as a child process.
-    pub member: Option<Member>,
+    pub child_node: Option<ChildNode>,
     /// The settings as they were given, which a supervisor passes on to its nodes.
     pub given: Vec<(String, String)>,
 }
 
 /// What a supervisor tells a node that it starts as a child process.
 #[derive(Clone)]
-pub struct Member {
+pub struct ChildNode {
     /// The supervisor's private port.
     pub supervisor: u16,
     pub index: usize,
     pub folder: PathBuf,
 }
 
-impl Member {
+impl ChildNode {
     pub fn settings(&self) -> [(String, String); 3] {
         [
             ("member_supervisor".into(), self.supervisor.to_string()),
@@ -74,7 +74,7 @@ impl Config {
             own_sentinels,
             mariadb: settings.url("mariadb", &["mysql"])?.map(mariadb_options).transpose()?,
             s3: settings.url("s3", &["http", "https"])?.map(with_bucket).transpose()?,
-            member: read_member(settings)?,
+            child_node: read_child_node(settings)?,
             given: settings.given(),
         })
     }
@@ -113,9 +113,9 @@ fn with_bucket(url: Url) -> Result<Url> {
     Ok(url)
 }
 
-fn read_member(settings: &mut Settings) -> Result<Option<Member>> {
+fn read_child_node(settings: &mut Settings) -> Result<Option<ChildNode>> {
     let supervisor = settings.number("member_supervisor", 0, 0..=u16::MAX)?;
     let index = settings.number("member_index", 0, 0..=63)?;
     let folder = settings.text("member_folder").map(PathBuf::from);
-    Ok(folder.map(|folder| Member { supervisor, index, folder }))
+    Ok(folder.map(|folder| ChildNode { supervisor, index, folder }))
 }

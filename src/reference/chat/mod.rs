@@ -113,9 +113,14 @@ impl Chat {
 
 impl Service for Config {
     fn run(self: Box<Self>, host: Host) -> Result<()> {
-        if let Some(member) = self.member.clone() {
+        if let Some(child_node) = self.child_node.clone() {
             let serve = async {
-                cluster::serve_member(&member, &Chat::open(*self, &member.folder)?, host).await
+                cluster::serve_child_node(
+                    &child_node,
+                    &Chat::open(*self, &child_node.folder)?,
+                    host,
+                )
+                .await
             };
             return node::event_loop()?.block_on(serve);
         }

@@ -122,7 +122,7 @@ impl Session {
     async fn answer(&self, text: &str) {
         let command: Value = serde_json::from_str(text).unwrap_or_default();
         let reference = command.get("ref");
-        let reply = match self.obey(&command).await {
+        let reply = match self.execute(&command).await {
             Ok(()) if reference.is_none() => return,
             Ok(()) => json!({ "type": "ok", "ref": reference }),
             Err(refusal) => json!({ "type": "error", "ref": reference, "error": refusal.reason }),
@@ -130,7 +130,7 @@ impl Session {
         self.hub.lock().unwrap().reply(self.id, serialise(&reply));
     }
 
-    async fn obey(&self, command: &Value) -> Answer<()> {
+    async fn execute(&self, command: &Value) -> Answer<()> {
         let command = Command::deserialize(command)
             .map_err(|why| Refusal::bad_request(format!("not a JSON command: {why}")))?;
         let (chat, user) = (&self.chat, self.user);

@@ -14,7 +14,7 @@ use super::metrics::Metrics;
 use super::{Config, mariadb, sqlite};
 
 /// A shard counts as down if a query takes this long, on top of the link's own delays.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Shards {
     shards: Vec<Shard>,
@@ -47,7 +47,7 @@ impl Shards {
         let wire = Wire::new(config.delay)?;
         // The timeout allows for ten delays, because a login takes several round trips.
         let mut this =
-            Self { shards: Vec::new(), mariadb, timeout: PATIENCE + config.delay * 10, metrics };
+            Self { shards: Vec::new(), mariadb, timeout: TIMEOUT + config.delay * 10, metrics };
         for address in addresses {
             let link = Link::to(address, wire.clone()).await?;
             let idle = Mutex::new(vec![this.connect(&link).await?]);

@@ -33,11 +33,13 @@ impl Aggregated {
         for number in 0..builders {
             let own: Vec<_> = keyed.iter().skip(number).step_by(builders).cloned().collect();
             let shared = parts.clone();
-            parts.crew.keep_running(&format!("builder {number}"), move || build(&shared, &own))?;
+            parts
+                .threads
+                .keep_running(&format!("builder {number}"), move || build(&shared, &own))?;
         }
         let aggregated = Arc::new(Self { parts: parts.clone(), feed, keyed });
         let stage = aggregated.clone();
-        parts.crew.keep_running("aggregator", move || stage.aggregate(window))?;
+        parts.threads.keep_running("aggregator", move || stage.aggregate(window))?;
         Ok(aggregated)
     }
 
@@ -81,7 +83,7 @@ fn build(parts: &Parts, partitions: &[Arc<Partition>]) -> Result<Infallible> {
 impl Design for Aggregated {
     fn catch_up(&self) -> Result<()> {
         self.feed.wait_until_consumed()?;
-        wait_until_consumed(&self.keyed, &self.parts.crew)
+        wait_until_consumed(&self.keyed, &self.parts.threads)
     }
 
     fn reindex(&self) -> Result<()> {

@@ -102,6 +102,6 @@ async fn reindex(State(pipeline): Shared) -> Reply<Value> {
 }
 
 async fn kill_builder(State(pipeline): Shared) -> StatusCode {
-    pipeline.parts.crew.kill_a_builder();
+    pipeline.parts.threads.kill_a_builder();
     StatusCode::ACCEPTED
 }

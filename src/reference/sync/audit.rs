@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::database::Connection;
-use super::document::Material;
+use super::document::RestaurantRows;
 use super::index::Index;
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -24,7 +24,7 @@ pub fn audit(connection: &mut Connection, index: &Index) -> Result<Audit> {
     connection.begin_snapshot()?;
     for id in connection.restaurants()? {
         audit.restaurants += 1;
-        let current = Material::read(connection, id)?.map(|material| material.fingerprint());
+        let current = RestaurantRows::read(connection, id)?.map(|rows| rows.fingerprint());
         match indexed.get_mut(&id).and_then(Vec::pop) {
             None => audit.missing += 1,
             Some(built) => audit.stale += usize::from(Some(built) != current),
@@ -51,7 +51,7 @@ mod tests {
         )?;
         let index = Index::new()?;
         for id in 1..=3 {
-            index.put(id, Material::read(&mut connection, id)?.map(|rows| rows.build()))?;
+            index.put(id, RestaurantRows::read(&mut connection, id)?.map(|rows| rows.build()))?;
         }
         index.refresh()?;
         assert_eq!(audit(&mut connection, &index)?, Audit { restaurants: 3, ..Audit::default() });

@@ -10,9 +10,9 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
-use super::crew::idle_until;
 use super::database::{Connection, Param};
 use super::tables::{Id, Link, Table};
+use super::threads::idle_until;
 use super::{Design, Parts};
 
 pub struct Batch {
@@ -49,8 +49,10 @@ impl Batch {
         checkpoint.unbuilt.clear();
         let batch =
             Arc::new(Self { parts: parts.clone(), asked: Mutex::default(), served: 0.into() });
-        let (worker, mut due) = (batch.clone(), Instant::now() + every);
-        parts.crew.keep_running("batch", move || worker.work(&mut checkpoint, &mut due, every))?;
+        let (shared, mut due) = (batch.clone(), Instant::now() + every);
+        parts
+            .threads
+            .keep_running("batch", move || shared.work(&mut checkpoint, &mut due, every))?;
         Ok(batch)
     }
 
@@ -96,7 +98,7 @@ impl Batch {
             }
             asked.ticket
         };
-        self.parts.crew.wait_for(|| self.served.load(SeqCst) >= ticket)
+        self.parts.threads.wait_for(|| self.served.load(SeqCst) >= ticket)
     }
 }
 

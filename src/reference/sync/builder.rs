@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::Parts;
 use super::database::Connection;
-use super::document::{Document, Material};
+use super::document::{Document, RestaurantRows};
 use super::log::{Partition, Record, idle_until_any_lags};
 use super::tables::Id;
 
@@ -52,14 +52,14 @@ impl<'a> Builder<'a> {
         let document = self.build(id)?;
         // A kill takes effect here because it is the worst moment: the document is built, but the
         // index does not have it yet.
-        self.parts.crew.die_if_doomed()?;
+        self.parts.threads.die_if_requested()?;
         self.parts.index.put(id, document)?;
         self.parts.metrics.documents.inc();
         Ok(())
     }
 
     fn build(&mut self, id: Id) -> Result<Option<Document>> {
-        Ok(Material::read(&mut self.connection, id)?.map(|rows| rows.build()))
+        Ok(RestaurantRows::read(&mut self.connection, id)?.map(|rows| rows.build()))
     }
 }
 

@@ -16,7 +16,7 @@ pub struct Cdc(Arc<Feed>);
 impl Cdc {
     pub fn start(parts: &Arc<Parts>, feed: Arc<Feed>) -> Result<Arc<Self>> {
         let (shared, topics) = (parts.clone(), feed.topics.clone());
-        parts.crew.keep_running("builder", move || {
+        parts.threads.keep_running("builder", move || {
             Builder::new(&shared)?.consume(&topics, |events, connection| {
                 let mut changed = Vec::new();
                 for event in events {

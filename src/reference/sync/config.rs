@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use url::Url;
 
-use super::fixture::Guide;
+use super::fixture::Dataset;
 use crate::reference::settings::Settings;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,7 +22,7 @@ const INTERVALS: std::ops::RangeInclusive<Duration> =
 
 pub struct Config {
     pub design: Choice,
-    pub guide: Guide,
+    pub dataset: Dataset,
     pub index_starts_full: bool,
     pub builders: usize,
     pub partitions: usize,
@@ -36,9 +36,10 @@ pub struct Config {
 
 impl Config {
     pub fn read(settings: &mut Settings) -> Result<Self> {
-        let mut guide = Guide::described();
-        guide.restaurants = settings.number("restaurants", guide.restaurants, 1..=10_000_000)?;
-        guide.top_reviews = settings.number("top_reviews", guide.top_reviews, 0..=1_000_000)?;
+        let mut dataset = Dataset::described();
+        dataset.restaurants =
+            settings.number("restaurants", dataset.restaurants, 1..=10_000_000)?;
+        dataset.top_reviews = settings.number("top_reviews", dataset.top_reviews, 0..=1_000_000)?;
         let config = Self {
             design: settings.choice("design", &DESIGNS)?,
             index_starts_full: settings.choice("index", &[("full", true), ("empty", false)])?,
@@ -50,7 +51,7 @@ impl Config {
             restart_after: interval(settings, "restart_after", 1000)?,
             mariadb: settings.url("mariadb", &["mysql"])?,
             kafka: settings.url("kafka", &["kafka"])?,
-            guide,
+            dataset,
         };
         let Self { builders, partitions, .. } = config;
         ensure!(

@@ -13,7 +13,7 @@ use super::database::{Connection, Param};
 use super::tables::{Id, Row, Table};
 
 /// Every row that belongs to one restaurant, starting with its row in `restaurants`.
-pub struct Material(Vec<(Table, Row)>);
+pub struct RestaurantRows(Vec<(Table, Row)>);
 
 pub struct Document {
     pub name: String,
@@ -23,10 +23,10 @@ pub struct Document {
     pub fingerprint: u64,
 }
 
-impl Material {
+impl RestaurantRows {
     /// None if there is no such restaurant.
     pub fn read(connection: &mut Connection, restaurant: Id) -> Result<Option<Self>> {
-        let mut material = Vec::new();
+        let mut all = Vec::new();
         for table in Table::CONTENT {
             let filter = match table.parent() {
                 None => "id = ?".to_owned(),
@@ -36,12 +36,12 @@ impl Material {
             let mut rows =
                 connection.rows(table, &format!("WHERE {filter}"), &[Param::Int(restaurant)])?;
             rows.sort_by_key(|row| row.id);
-            material.extend(rows.into_iter().map(|row| (table, row)));
-            if material.is_empty() {
+            all.extend(rows.into_iter().map(|row| (table, row)));
+            if all.is_empty() {
                 return Ok(None);
             }
         }
-        Ok(Some(Self(material)))
+        Ok(Some(Self(all)))
     }
 
     /// A hash of the rows. It leaves out `updated_at`, which no document shows.

@@ -30,11 +30,11 @@ pub enum BadEdit {
 
 pub struct Editor {
     parts: Arc<Parts>,
-    turn: Mutex<Turn>,
+    state: Mutex<WriteState>,
 }
 
 #[derive(Default)]
-struct Turn {
+struct WriteState {
     connection: Option<Connection>,
     /// The time of the last write. It rises strictly in commit order, so a scan for newer rows
     /// misses none.
@@ -43,7 +43,7 @@ struct Turn {
 
 impl Editor {
     pub fn new(parts: Arc<Parts>) -> Self {
-        Self { parts, turn: Mutex::default() }
+        Self { parts, state: Mutex::default() }
     }
 
     pub fn insert(&self, table: Table, edit: &Edit) -> Result<Id> {
@@ -87,17 +87,17 @@ impl Editor {
         table: Table,
         write: impl FnOnce(&mut Connection, i64) -> Result<T>,
     ) -> Result<T> {
-        let mut turn = self.turn.lock().expect("no write panics");
-        turn.updated_at = jiff::Timestamp::now().as_microsecond().max(turn.updated_at + 1);
-        let mut connection = match turn.connection.take() {
+        let mut state = self.state.lock().expect("no write panics");
+        state.updated_at = jiff::Timestamp::now().as_microsecond().max(state.updated_at + 1);
+        let mut connection = match state.connection.take() {
             Some(connection) => connection,
             None => self.parts.database.connect()?,
         };
-        let written = connection.write_together(|connection| write(connection, turn.updated_at));
+        let written = connection.write_together(|connection| write(connection, state.updated_at));
         // Keep the connection only after a success or a bad edit. Any other error may have broken
         // it.
         if written.as_ref().err().is_none_or(|error| error.is::<BadEdit>()) {
-            turn.connection = Some(connection);
+            state.connection = Some(connection);
         }
         if written.is_ok() {
             self.parts.commits.note();

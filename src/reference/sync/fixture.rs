@@ -17,7 +17,7 @@ const DESCRIPTION: &str = include_str!("../../../fixtures/restaurants.json");
 pub const SQLITE_FILE: &str = "restaurants.sqlite";
 
 #[derive(Deserialize)]
-pub struct Guide {
+pub struct Dataset {
     pub restaurants: u32,
     /// How many reviews the most popular restaurant has. The one of rank n has this many, divided
     /// by n to the power of `review_skew`.
@@ -35,7 +35,7 @@ pub struct Guide {
     verdicts: Vec<String>,
 }
 
-impl Guide {
+impl Dataset {
     pub fn described() -> Self {
         serde_json::from_str(DESCRIPTION).expect("the bundled description is valid")
     }

@@ -14,7 +14,6 @@ mod builder;
 mod cdc;
 mod changes;
 mod config;
-mod crew;
 mod database;
 mod document;
 mod editor;
@@ -23,6 +22,7 @@ mod index;
 mod log;
 mod metrics;
 mod tables;
+mod threads;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -33,12 +33,12 @@ use tokio::runtime::{Handle, Runtime};
 use self::changes::{Commits, Feed};
 use self::config::Choice;
 pub use self::config::Config;
-use self::crew::Crew;
 use self::database::Database;
 use self::editor::Editor;
 use self::index::Index;
 use self::log::{Kafka, Log};
 use self::metrics::Metrics;
+use self::threads::Threads;
 use super::Service;
 use super::host::Host;
 use super::mariadb::empty_database;
@@ -58,7 +58,7 @@ pub struct Parts {
     database: Database,
     commits: Commits,
     index: Index,
-    crew: Crew,
+    threads: Threads,
     metrics: Metrics,
 }
 
@@ -94,14 +94,18 @@ impl Pipeline {
             database: fill_database(config, scratch, runtime)?,
             commits: Commits::default(),
             index: Index::new()?,
-            crew: Crew::new(config.restart_after, metrics.kills.clone(), metrics.failures.clone()),
+            threads: Threads::new(
+                config.restart_after,
+                metrics.kills.clone(),
+                metrics.failures.clone(),
+            ),
             metrics,
         });
         if config.index_starts_full {
             builder::build_everything(&parts)?;
         }
         let (shared, pause) = (parts.clone(), config.refresh_every);
-        parts.crew.keep_running("refresh", move || {
+        parts.threads.keep_running("refresh", move || {
             loop {
                 std::thread::sleep(pause);
                 shared.index.refresh()?;
@@ -130,11 +134,11 @@ impl Pipeline {
 
 fn fill_database(config: &Config, scratch: &Path, runtime: &Handle) -> Result<Database> {
     let Some(url) = &config.mariadb else {
-        config.guide.copy_sqlite(scratch)?;
+        config.dataset.copy_sqlite(scratch)?;
         return Ok(Database::Sqlite(scratch.join(fixture::SQLITE_FILE)));
     };
     let options = runtime.block_on(empty_database(url, "chatstorm_sync"))?;
     let database = Database::MariaDb { options, runtime: runtime.clone() };
-    config.guide.load(&mut database.connect()?)?;
+    config.dataset.load(&mut database.connect()?)?;
     Ok(database)
 }

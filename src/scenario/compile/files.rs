@@ -140,7 +140,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn file(&mut self, node: &Node) -> Checked<Body> {
-        let path = self.quiet_template(node)?;
+        let path = self.unsent_template(node)?;
         if let Some(name) = path.text(&NoUser).ok().filter(|_| path.is_fixed()) {
             let path = self.tables.existing(&name, node, Path::is_file)?;
             self.tables.uploads.push(path);

@@ -149,7 +149,7 @@ impl Compiler<'_> {
         if let Some(node) = fields.get("share") {
             node.map(r#"`share: { poll: "{{ poll }}" }`"#)?;
         }
-        let share = fields.get("share").map(|node| self.quiet_template(node)).transpose()?;
+        let share = fields.get("share").map(|node| self.unsent_template(node)).transpose()?;
         Ok(Action::Barrier { index, share })
     }
 
@@ -192,12 +192,12 @@ impl Compiler<'_> {
     pub(super) fn set(&mut self, step: Written) -> Checked<Action> {
         let entries = step.value.map("`set: { name: value }`")?.iter();
         let values = entries
-            .map(|entry| Ok((self.saved_slot(&entry.key), self.quiet_template(&entry.value)?)));
+            .map(|entry| Ok((self.saved_slot(&entry.key), self.unsent_template(&entry.value)?)));
         values.collect::<Checked<_>>().map(Action::Set)
     }
 
     pub(super) fn mark(&mut self, step: Written) -> Checked<Action> {
-        self.quiet_template(step.value).map(Action::Mark)
+        self.unsent_template(step.value).map(Action::Mark)
     }
 
     pub(super) fn exec(&mut self, step: Written) -> Checked<Action> {

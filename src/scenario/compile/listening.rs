@@ -54,7 +54,7 @@ impl Compiler<'_> {
     }
 
     fn history(&mut self, node: &Node) -> Checked<History> {
-        let template = self.quiet_template(node)?;
+        let template = self.unsent_template(node)?;
         match template.as_constant() {
             Some(word) if word.as_str().is_some_and(|it| same_key(it, "on_join")) => {
                 Ok(History::OnJoin)

@@ -16,7 +16,7 @@ fn unreadable(node: &Node, found: &str, wanted: &str) -> ScenarioError {
 
 impl Compiler<'_> {
     pub(super) fn setting<T>(&mut self, node: &Node, read: Reader<T>) -> Checked<Setting<T>> {
-        let template = self.quiet_template(node)?;
+        let template = self.unsent_template(node)?;
         match template.as_constant() {
             Some(value) => read(value)
                 .map(Setting::Fixed)
@@ -72,7 +72,7 @@ impl Compiler<'_> {
 
     /// Parses a template whose value is never sent. A stamp in it is refused, because it would
     /// count as lost.
-    pub(super) fn quiet_template(&mut self, node: &Node) -> Checked<Template> {
+    pub(super) fn unsent_template(&mut self, node: &Node) -> Checked<Template> {
         let template = self.names.template(node)?;
         refuse_stamps(&template, node)?;
         Ok(template)

@@ -133,7 +133,7 @@ impl Compiler<'_> {
         };
         Ok(Action::Send(Send {
             on: self.sending_slot(step)?,
-            message: Message::Event { name: self.quiet_template(value)?, arguments },
+            message: Message::Event { name: self.unsent_template(value)?, arguments },
             timeout_us: self.timeout(fields)?,
             binary: self.binary(fields)?,
             ack: self.ack(fields)?,

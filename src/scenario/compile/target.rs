@@ -36,7 +36,7 @@ impl Compiler<'_> {
     fn service(&mut self, node: &Node, entries: &[Entry]) -> Checked<Target> {
         let mut settings = Vec::new();
         for entry in entries.iter() {
-            let template = self.quiet_template(&entry.value)?;
+            let template = self.unsent_template(&entry.value)?;
             let text = template
                 .text(&NoUser)
                 .map_err(|cause| entry.value.error(cause, "use params only"))?;

@@ -34,7 +34,7 @@ impl Compiler<'_> {
     ) -> Checked<Option<&'a Node>> {
         let key = ability.rsplit('.').next().unwrap_or(ability);
         let Some(node) = fields.get(key) else { return Ok(None) };
-        if self.quiet_template(node)?.as_constant().is_some_and(|value| !is_true(value)) {
+        if self.unsent_template(node)?.as_constant().is_some_and(|value| !is_true(value)) {
             return Ok(None);
         }
         self.need_ability(ability, node).map(|()| Some(node))
@@ -50,7 +50,7 @@ impl Compiler<'_> {
         fields: Fields,
         ability: &str,
     ) -> Checked<Option<Template>> {
-        self.special(fields, ability)?.map(|node| self.quiet_template(node)).transpose()
+        self.special(fields, ability)?.map(|node| self.unsent_template(node)).transpose()
     }
 
     pub(super) fn binary(&mut self, fields: Fields) -> Checked<Option<Binary>> {
@@ -134,10 +134,10 @@ impl Compiler<'_> {
         let ready = match fields.get("ready") {
             None => None,
             // A `ready` that a param has left empty counts as absent.
-            Some(node) if self.quiet_template(node)?.as_constant() == Some(&"".into()) => None,
+            Some(node) if self.unsent_template(node)?.as_constant() == Some(&"".into()) => None,
             Some(node) => {
                 refuse_reply(fields, "remove `ready`, which takes its place")?;
-                let delay_us = self.quiet_template(node)?.as_constant().map(units::duration);
+                let delay_us = self.unsent_template(node)?.as_constant().map(units::duration);
                 Some(match delay_us {
                     Some(Ok(delay_us)) => Ready::After(delay_us),
                     _ => Ready::Frame(Expect {

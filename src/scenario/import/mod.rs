@@ -64,8 +64,8 @@ fn convert(text: &str, name: &str, hosts: &[String]) -> Checked<Imported> {
     }
     // A first pass learns every value that the browser sent, so that the second saves only those
     // from the replies.
-    let rehearsal = Script::of(&timeline, Values::default());
-    let script = Script::of(&timeline, rehearsal.values.rehearsed());
+    let first_pass = Script::of(&timeline, Values::default());
+    let script = Script::of(&timeline, first_pass.values.into_second_pass());
     let scenario = write::scenario(name, &timeline, &script, &mut left_out);
 
     let mut notes = Vec::new();

@@ -52,7 +52,7 @@ pub fn is_credential(name: &str, value: &str) -> bool {
 }
 
 /// Whether the value is an id that the page generated, so that each user must generate its own.
-pub fn is_made_up(name: &str, value: &str) -> bool {
+pub fn is_generated_id(name: &str, value: &str) -> bool {
     value.len() == 36
         && uuid::Uuid::try_parse(value).is_ok()
         && looks_like!(

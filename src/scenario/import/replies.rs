@@ -45,18 +45,18 @@ impl Reply<'_> {
         &mut self,
         key: Key,
         name: &str,
-        doubt: u8,
+        penalty: u8,
         found: impl FnOnce() -> (Value, String, bool),
     ) {
-        let has_room = self.offered < if doubt == IN_LIST { MAX_SAVED / 2 } else { MAX_SAVED };
-        let doubt = doubt + if self.frame.is_some() { IN_FRAME } else { 0 };
-        if has_room && self.values.wants(&key, doubt) {
+        let has_room = self.offered < if penalty == IN_LIST { MAX_SAVED / 2 } else { MAX_SAVED };
+        let penalty = penalty + if self.frame.is_some() { IN_FRAME } else { 0 };
+        if has_room && self.values.wants(&key, penalty) {
             let (source, landmark, is_number) = found();
             let pattern = self.frame.clone().map(|known| known.unwrap_or(escape(&landmark).into()));
             let (step, name) = (self.step, names::snake(name));
             self.values.offer(
                 &key,
-                Offer { step, name, source, pattern, is_number, doubt, saved_as: None },
+                Offer { step, name, source, pattern, is_number, penalty, saved_as: None },
             );
             self.offered += 1;
         }
@@ -114,7 +114,7 @@ impl Reply<'_> {
     }
 
     /// Visits every plain value in the JSON. `names` holds the value's own key and its parent's.
-    fn leaves(&mut self, value: &Value, path: &mut String, names: [&str; 2], doubt: u8) {
+    fn leaves(&mut self, value: &Value, path: &mut String, names: [&str; 2], penalty: u8) {
         let (length, [name, within]) = (path.len(), names);
         let leaf = match value {
             _ if length > MAX_PATH_BYTES => return,
@@ -134,7 +134,12 @@ impl Reply<'_> {
                         true => format!(".{key}"),
                         false => format!("[{}]", Value::from(&**key)),
                     };
-                    self.leaves(field, path, [key, if is_wrapper { within } else { name }], doubt);
+                    self.leaves(
+                        field,
+                        path,
+                        [key, if is_wrapper { within } else { name }],
+                        penalty,
+                    );
                     path.truncate(length);
                 }
                 return;
@@ -151,7 +156,7 @@ impl Reply<'_> {
         let is_bare = matches!(name, "" | "id" | "_id");
         let wish = if is_bare { &format!("{}_{name}", names::singular(within)) } else { name };
         let found = || (escape(path).into(), Value::from(name).to_string(), value.is_number());
-        self.offer(Key { noun: &noun, value: &leaf }, wish, doubt, found);
+        self.offer(Key { noun: &noun, value: &leaf }, wish, penalty, found);
     }
 }
 

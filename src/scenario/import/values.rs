@@ -28,7 +28,7 @@ pub struct Offer {
     pub pattern: Option<Value>,
     pub is_number: bool,
     /// The lower this is, the likelier that the value is found in the same place on replay.
-    pub doubt: u8,
+    pub penalty: u8,
     pub saved_as: Option<String>,
 }
 
@@ -47,11 +47,11 @@ pub struct Values {
     pub namer: Namer,
     /// The names of ids that must be generated before the current step.
     pub to_make: Vec<String>,
-    pub is_rehearsed: bool,
+    pub is_second_pass: bool,
     hasher: RandomState,
     first_sent: HashMap<u64, usize>,
     offers: IndexMap<u64, Offer>,
-    made_up: HashMap<String, String>,
+    generated: HashMap<String, String>,
     /// The name under which each credential was first sent.
     credentials: HashMap<String, String>,
     variables: IndexMap<String, String>,
@@ -60,9 +60,9 @@ pub struct Values {
 
 impl Values {
     /// Starts the second pass, keeping what the first learnt about the values that are sent.
-    pub fn rehearsed(self) -> Self {
+    pub fn into_second_pass(self) -> Self {
         let Self { hasher, first_sent, credentials, .. } = self;
-        Self { hasher, first_sent, credentials, is_rehearsed: true, ..Self::default() }
+        Self { hasher, first_sent, credentials, is_second_pass: true, ..Self::default() }
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
@@ -75,10 +75,10 @@ impl Values {
 
     /// Whether a reply's value is worth saving: the browser first sends it later, and no better
     /// source is known. A value that was sent earlier is only being echoed.
-    pub fn wants(&self, key: &Key, doubt: u8) -> bool {
+    pub fn wants(&self, key: &Key, penalty: u8) -> bool {
         let key = self.hasher.hash_one(key);
         self.first_sent.get(&key).is_some_and(|first| *first > self.now)
-            && self.offers.get(&key).is_none_or(|earlier| doubt < earlier.doubt)
+            && self.offers.get(&key).is_none_or(|earlier| penalty < earlier.penalty)
     }
 
     pub fn offer(&mut self, key: &Key, offer: Offer) {
@@ -118,13 +118,13 @@ impl Values {
         if let Some(saved) = self.linked(&Key { noun: &noun, value }, name, as_number) {
             return Some(saved);
         }
-        if names::is_made_up(name, value) && !self.made_up.contains_key(value) {
+        if names::is_generated_id(name, value) && !self.generated.contains_key(value) {
             let fresh = self.namer.fresh(name);
             self.to_make.push(fresh.clone());
-            self.made_up.insert(value.to_owned(), fresh);
+            self.generated.insert(value.to_owned(), fresh);
         }
-        if let Some(made_up) = self.made_up.get(value) {
-            return Some(made_up.clone());
+        if let Some(generated) = self.generated.get(value) {
+            return Some(generated.clone());
         }
         let known_as = match self.credentials.get(value) {
             Some(first_name) if is_long => first_name,

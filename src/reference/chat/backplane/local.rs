@@ -43,7 +43,7 @@ impl Log {
 
     /// The cursor of the oldest event kept. None while the log is not full, and so has dropped
     /// nothing.
-    pub fn horizon(&self) -> Option<Cursor> {
+    pub fn oldest_if_full(&self) -> Option<Cursor> {
         let entries = self.entries.borrow();
         entries.front().filter(|_| entries.len() == self.retained).map(|(oldest, _)| *oldest)
     }

@@ -67,11 +67,11 @@ impl Backplane {
 
     /// Whether every event after `cursor` is sure to be still in the log.
     pub async fn reaches_back_to(&self, cursor: Cursor) -> Result<bool> {
-        let horizon = match self {
-            Self::Local(log) => log.horizon(),
-            Self::Streams(stream) => stream.horizon().await?,
+        let oldest_if_full = match self {
+            Self::Local(log) => log.oldest_if_full(),
+            Self::Streams(stream) => stream.oldest_if_full().await?,
         };
-        Ok(horizon.is_none_or(|oldest| oldest <= cursor))
+        Ok(oldest_if_full.is_none_or(|oldest| oldest <= cursor))
     }
 
     pub async fn clear(&self) -> Result<()> {

@@ -44,7 +44,7 @@ impl Stream {
 
     /// The cursor of the oldest event kept. None while the stream is too short to have been
     /// trimmed.
-    pub async fn horizon(&self) -> Result<Option<Cursor>> {
+    pub async fn oldest_if_full(&self) -> Result<Option<Cursor>> {
         if self.link.query::<usize>(cmd("XLEN").arg(&self.key)).await? < RETAINED {
             return Ok(None);
         }

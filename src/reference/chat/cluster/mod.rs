@@ -3,7 +3,7 @@
 //! They all listen on one port, and the kernel spreads connections among them as a load balancer
 //! would. Each node forwards `/metrics` and `/admin` to the supervisor, their parent process.
 
-mod member;
+mod child_node;
 mod pages;
 mod sentinels;
 
@@ -22,13 +22,13 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-use super::config::Member;
+use super::config::ChildNode;
 use super::{Answer, Config};
 use crate::reference::child::OwnedChild;
 use crate::reference::host::{self, Host};
 use crate::reference::metrics::OPEN_METRICS;
 use crate::reference::refusal::Refusal;
-pub(super) use member::serve_member;
+pub(super) use child_node::serve_child_node;
 pub use sentinels::Sentinels;
 
 struct Cluster {
@@ -59,8 +59,8 @@ pub async fn supervise(
     let mut settings = config.given.clone();
     settings.extend(sentinels.iter().flat_map(Sentinels::settings));
     let start = |index| {
-        let member = Member { supervisor, index, folder: folder.to_owned() };
-        start_node(address.port(), &[&settings[..], &member.settings()].concat())
+        let child_node = ChildNode { supervisor, index, folder: folder.to_owned() };
+        start_node(address.port(), &[&settings[..], &child_node.settings()].concat())
     };
     let nodes = (0..config.nodes).map(start).collect::<Result<_>>()?;
     let cluster = Arc::new(Mutex::new(Cluster { nodes, sentinels }));
@@ -90,7 +90,7 @@ fn start_node(port: u16, settings: &[(String, String)]) -> Result<Node> {
 async fn metrics(State(cluster): Supervised) -> Answer<impl IntoResponse> {
     let mut cluster = cluster.lock().await;
     for node in cluster.nodes.iter_mut().filter(|node| node.process.is_some()) {
-        let reply = member::request(node.private_port, Method::GET, "/metrics").await?;
+        let reply = child_node::request(node.private_port, Method::GET, "/metrics").await?;
         let page = axum::body::to_bytes(reply.into_body(), usize::MAX).await?;
         node.last_metrics = String::from_utf8(page.into())?;
     }

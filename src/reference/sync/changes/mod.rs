@@ -54,7 +54,9 @@ impl Feed {
             heartbeat: 0.into(),
         });
         let (capture, mut unsent) = (feed.clone(), Vec::new());
-        parts.crew.keep_running("capture", move || capture.capture(&mut *source, &mut unsent))?;
+        parts
+            .threads
+            .keep_running("capture", move || capture.capture(&mut *source, &mut unsent))?;
         Ok(feed)
     }
 
@@ -91,8 +93,8 @@ impl Feed {
     /// Waits until the topics' consumer has dealt with every change made so far.
     pub fn wait_until_consumed(&self) -> Result<()> {
         let heartbeat = self.editor.insert(Table::Heartbeats, &Edit::default())?;
-        self.parts.crew.wait_for(|| self.heartbeat.load(SeqCst) >= heartbeat)?;
-        log::wait_until_consumed(&self.topics, &self.parts.crew)
+        self.parts.threads.wait_for(|| self.heartbeat.load(SeqCst) >= heartbeat)?;
+        log::wait_until_consumed(&self.topics, &self.parts.threads)
     }
 }
 

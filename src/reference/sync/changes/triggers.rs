@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::{Event, Source};
 use crate::reference::sync::Parts;
-use crate::reference::sync::crew::idle_until;
 use crate::reference::sync::database::open_sqlite;
 use crate::reference::sync::tables::Table;
+use crate::reference::sync::threads::idle_until;
 
 /// Counts this process's commits, so that a reader need not ask SQLite whether there was one.
 #[derive(Default)]

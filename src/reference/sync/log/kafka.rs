@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::{Record, Store};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// Brokers refuse a batch of over 1 MB by default.
 const BATCH_BYTES: usize = 128 << 10;
 
@@ -31,7 +31,7 @@ impl Kafka {
         let broker =
             format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(9092));
         let client = ClientBuilder::new(vec![broker.clone()])
-            .backoff_config(BackoffConfig { deadline: Some(PATIENCE), ..BackoffConfig::default() });
+            .backoff_config(BackoffConfig { deadline: Some(TIMEOUT), ..BackoffConfig::default() });
         let client = runtime
             .block_on(client.build())
             .with_context(|| format!("no Kafka broker answers at {broker}; check `kafka`"))?;
@@ -46,7 +46,7 @@ impl Kafka {
             // An error here is harmless if the topic already exists, or if the broker creates it on
             // first use.
             let _ = self.client.controller_client()?
-                .create_topic(&topic, partitions as i32, 1, PATIENCE.as_millis() as i32)
+                .create_topic(&topic, partitions as i32, 1, TIMEOUT.as_millis() as i32)
                 .await;
             let mut stores = Vec::new();
             for number in 0..partitions as i32 {

@@ -11,8 +11,8 @@ use anyhow::Result;
 
 pub use self::kafka::Kafka;
 use self::memory::Memory;
-use super::crew::{Crew, idle_until};
 use super::metrics::{Metrics, PartitionMetrics};
+use super::threads::{Threads, idle_until};
 
 pub type Record = Vec<u8>;
 
@@ -88,9 +88,9 @@ pub fn idle_until_any_lags(partitions: &[Arc<Partition>]) {
 
 /// Waits until the records that the partitions hold now are consumed. Later records are not waited
 /// for.
-pub fn wait_until_consumed(partitions: &[Arc<Partition>], crew: &Crew) -> Result<()> {
+pub fn wait_until_consumed(partitions: &[Arc<Partition>], threads: &Threads) -> Result<()> {
     let ends: Vec<_> = partitions.iter().map(|partition| partition.end.load(SeqCst)).collect();
-    crew.wait_for(|| {
+    threads.wait_for(|| {
         partitions
             .iter()
             .zip(&ends)

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 use url::Url;
 
-use self::sockets::{Kind, Seat};
+use self::sockets::{Kind, Slot};
 use super::replies::Reply;
 use super::timeline::{SocketId, Timeline, What};
 use super::values::Values;
@@ -51,14 +51,14 @@ pub struct Script<'a> {
     /// Set after a request that was redirected: `steps_added` at that point, the redirect's URL,
     /// and the request's subject.
     pub redirect: Option<(usize, Url, String)>,
-    pub seats: Vec<Seat>,
+    pub slots: Vec<Slot>,
     pub kinds: HashMap<(SocketId, String), Kind>,
     latencies: HashSet<String>,
 }
 
 impl<'a> Script<'a> {
     pub fn of(timeline: &'a Timeline, values: Values) -> Self {
-        let (origins, drafts, jar, seats, kinds, latencies) = Default::default();
+        let (origins, drafts, jar, slots, kinds, latencies) = Default::default();
         let mut script = Self {
             timeline,
             values,
@@ -67,7 +67,7 @@ impl<'a> Script<'a> {
             jar,
             steps_added: 0,
             redirect: None,
-            seats,
+            slots,
             kinds,
             latencies,
         };
@@ -104,7 +104,7 @@ impl<'a> Script<'a> {
             let Value::Object(mut fields) = step else { unreachable!("a step is a mapping") };
             // A null stands for an absent option, except in `data`, where null is a value to send.
             fields.retain(|key, value| !value.is_null() || key == "data");
-            if !self.values.is_rehearsed {
+            if !self.values.is_second_pass {
                 self.drafts.clear();
             }
             self.steps_added += 1;
@@ -116,7 +116,7 @@ impl<'a> Script<'a> {
     /// pass.
     pub fn reply<'b>(&'b mut self, subject: &'b str) -> Option<Reply<'b>> {
         let (values, step) = (&mut self.values, self.drafts.len() - 1);
-        values.is_rehearsed.then_some(Reply { values, step, subject, frame: None, offered: 0 })
+        values.is_second_pass.then_some(Reply { values, step, subject, frame: None, offered: 0 })
     }
 
     pub fn latency(&mut self, name: String) -> Option<String> {
@@ -165,7 +165,7 @@ impl<'a> Script<'a> {
     /// Returns a draft's final step. If the user has only one connection, its name is removed.
     fn finished(&self, draft: &Draft) -> Value {
         let mut fields = draft.fields.clone();
-        if self.seats.len() == 1 {
+        if self.slots.len() == 1 {
             fields.retain(|key, _| key != "as" && key != "on");
             if fields.contains_key("disconnect") {
                 return "disconnect".into();

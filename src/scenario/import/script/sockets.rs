@@ -10,15 +10,15 @@ use crate::scenario::import::timeline::OWN_QUERY;
 use crate::scenario::import::timeline::SocketId;
 
 /// The most connections that a user may have.
-const MAX_SEATS: usize = 256;
+const MAX_SLOTS: usize = 256;
 /// A frame this soon after a step may be its answer.
 const ANSWER_MS: f64 = 1000.0;
 /// The fields by which protocols tell their messages apart.
-const TELLING: [&str; 9] =
+const TYPE_FIELDS: [&str; 9] =
     ["type", "event", "op", "action", "kind", "cmd", "command", "method", "t"];
 
 /// One of a user's named connections.
-pub struct Seat {
+pub struct Slot {
     socket: SocketId,
     is_open: bool,
 }
@@ -30,8 +30,8 @@ pub struct Kind {
     varies: bool,
 }
 
-fn seat_name(seat: usize) -> String {
-    format!("socket{}", seat + 1)
+fn slot_name(slot: usize) -> String {
+    format!("socket{}", slot + 1)
 }
 
 /// A single argument is returned by itself, and several as a list.
@@ -45,43 +45,43 @@ fn event(json: &str) -> Option<(String, Vec<Value>)> {
     Some((items.next()?.as_str()?.to_owned(), items.collect()))
 }
 
-fn is_telling(value: &Value) -> bool {
+fn is_type_value(value: &Value) -> bool {
     value.as_u64().is_some_and(|code| code < 1000)
         || value.as_str().is_some_and(|word| looks_like!("^[A-Za-z][A-Za-z_.:/ -]{0,40}$", word))
 }
 
 impl Script<'_> {
-    fn seat_of(&self, socket: SocketId) -> Option<usize> {
-        self.seats.iter().position(|seat| seat.socket == socket && seat.is_open)
+    fn slot_of(&self, socket: SocketId) -> Option<usize> {
+        self.slots.iter().position(|slot| slot.socket == socket && slot.is_open)
     }
 
     /// Finds a slot for a new connection. A page that connects again, as after a reload, reuses the
     /// slot of its old connection.
-    fn take_seat(&mut self, at_ms: f64, socket: SocketId) -> usize {
+    fn take_slot(&mut self, at_ms: f64, socket: SocketId) -> usize {
         let sockets = &self.timeline.sockets;
         let purpose = |id: SocketId| (sockets[id].url.path(), &sockets[id].namespace);
-        let last_ms = |seat: &usize| sockets[self.seats[*seat].socket].last_ms;
-        let mut seats = 0..self.seats.len();
-        let stalest = seats.clone().min_by(|a, b| last_ms(a).total_cmp(&last_ms(b)));
-        let same = seats
-            .find(|it| last_ms(it) <= at_ms && purpose(self.seats[*it].socket) == purpose(socket));
-        let Some(seat) = same.or(stalest.filter(|_| self.seats.len() == MAX_SEATS)) else {
-            self.seats.push(Seat { socket, is_open: true });
-            return self.seats.len() - 1;
+        let last_ms = |slot: &usize| sockets[self.slots[*slot].socket].last_ms;
+        let mut slots = 0..self.slots.len();
+        let stalest = slots.clone().min_by(|a, b| last_ms(a).total_cmp(&last_ms(b)));
+        let same = slots
+            .find(|it| last_ms(it) <= at_ms && purpose(self.slots[*it].socket) == purpose(socket));
+        let Some(slot) = same.or(stalest.filter(|_| self.slots.len() == MAX_SLOTS)) else {
+            self.slots.push(Slot { socket, is_open: true });
+            return self.slots.len() - 1;
         };
-        self.close(at_ms, self.seats[seat].socket);
-        self.seats[seat] = Seat { socket, is_open: true };
-        seat
+        self.close(at_ms, self.slots[slot].socket);
+        self.slots[slot] = Slot { socket, is_open: true };
+        slot
     }
 
     pub fn open(&mut self, at_ms: f64, id: SocketId) {
-        let (seat, socket) = (self.take_seat(at_ms, id), &self.timeline.sockets[id]);
+        let (slot, socket) = (self.take_slot(at_ms, id), &self.timeline.sockets[id]);
         let offered = socket.entry.request.headers.all("sec-websocket-protocol");
         let offered = offered.flat_map(|list| list.split(','));
         let offered: Vec<_> = offered.map(|name| self.values.text("", name.trim())).collect();
         let step = json!({
             "connect": self.url(&socket.url, if self.timeline.is_socketio { &OWN_QUERY } else { &[] }),
-            "as": seat_name(seat),
+            "as": slot_name(slot),
             "namespace": (!socket.namespace.is_empty()).then(|| self.values.text("", &socket.namespace)),
             "auth": structured(&socket.auth).map(|auth| self.values.json("", &auth)),
             "subprotocols": (!offered.is_empty()).then_some(offered),
@@ -91,28 +91,28 @@ impl Script<'_> {
     }
 
     pub fn close(&mut self, at_ms: f64, socket: SocketId) {
-        let Some(seat) = self.seat_of(socket) else { return };
-        self.seats[seat].is_open = false;
-        self.add(at_ms, Role::Does, json!({ "disconnect": seat_name(seat) }));
+        let Some(slot) = self.slot_of(socket) else { return };
+        self.slots[slot].is_open = false;
+        self.add(at_ms, Role::Does, json!({ "disconnect": slot_name(slot) }));
     }
 
     pub fn send(&mut self, at_ms: f64, on: SocketId, text: &str) {
-        let Some(seat) = self.seat_of(on) else { return };
+        let Some(slot) = self.slot_of(on) else { return };
         let frame = match structured(text) {
             Some(json) => self.values.json("", &json),
             None => self.values.text("", text).into(),
         };
-        self.add(at_ms, Role::Does, json!({ "send": frame, "on": seat_name(seat) }));
+        self.add(at_ms, Role::Does, json!({ "send": frame, "on": slot_name(slot) }));
     }
 
     pub fn send_binary(&mut self, at_ms: f64, on: SocketId, base64: &str) {
-        let Some(seat) = self.seat_of(on) else { return };
-        let step = json!({ "send": escape(base64), "binary": "base64", "on": seat_name(seat) });
+        let Some(slot) = self.slot_of(on) else { return };
+        let step = json!({ "send": escape(base64), "binary": "base64", "on": slot_name(slot) });
         self.add(at_ms, Role::Does, step);
     }
 
     pub fn emit(&mut self, at_ms: f64, on: SocketId, json: &str, answer: Option<&str>) {
-        let Some((seat, (name, arguments))) = self.seat_of(on).zip(event(json)) else { return };
+        let Some((slot, (name, arguments))) = self.slot_of(on).zip(event(json)) else { return };
         let (mut step, count) = (json!({ "emit": escape(&name) }), arguments.len());
         match self.values.json(&name, &arguments.into()) {
             mut arguments if count == 1 => step["data"] = arguments[0].take(),
@@ -123,7 +123,7 @@ impl Script<'_> {
             step["ack"] = true.into();
             step["name"] = self.latency(format!("emit_{}", names::snake(&name))).into();
         }
-        step["on"] = seat_name(seat).into();
+        step["on"] = slot_name(slot).into();
         self.add(at_ms, Role::Does, step);
         let words = names::snake(&name);
         let subject = words.rsplit('_').next().unwrap_or_default();
@@ -133,7 +133,7 @@ impl Script<'_> {
     }
 
     pub fn receive(&mut self, at_ms: f64, on: SocketId, text: &str) {
-        let Some(seat) = self.seat_of(on).filter(|_| self.values.is_rehearsed) else { return };
+        let Some(slot) = self.slot_of(on).filter(|_| self.values.is_second_pass) else { return };
         let (pattern, json) = match self.timeline.is_socketio.then(|| event(text)).flatten() {
             Some((name, arguments)) => {
                 (Some(("event", escape(&name).into())), Some(content(arguments)))
@@ -141,16 +141,16 @@ impl Script<'_> {
             None => {
                 let json = serde_json::from_str::<Value>(text).ok();
                 let telling = |key: &&'static str| {
-                    Some((*key, json.as_ref()?.get(key).filter(|it| is_telling(it))?.clone()))
+                    Some((*key, json.as_ref()?.get(key).filter(|it| is_type_value(it))?.clone()))
                 };
-                (TELLING.iter().find_map(telling), json)
+                (TYPE_FIELDS.iter().find_map(telling), json)
             }
         };
         let words = names::snake(pattern.as_ref().and_then(|it| it.1.as_str()).unwrap_or_default());
         let pattern = pattern.map(|(key, value)| json!({ key: value }));
 
         let follows_a_step = self.drafts.last().is_some_and(|last| {
-            let names_seat = |key| last.fields.get(key).is_some_and(|it| *it == seat_name(seat));
+            let names_seat = |key| last.fields.get(key).is_some_and(|it| *it == slot_name(slot));
             last.role == Role::Does
                 && at_ms < last.start_ms + ANSWER_MS
                 && !last.fields.contains_key("ack")
@@ -160,11 +160,12 @@ impl Script<'_> {
         self.add(
             at_ms,
             role,
-            json!({ "expect": pattern.clone().unwrap_or("".into()), "on": seat_name(seat) }),
+            json!({ "expect": pattern.clone().unwrap_or("".into()), "on": slot_name(slot) }),
         );
 
         let pattern = pattern.filter(|pattern| self.is_uniform(on, pattern, json.as_ref()));
-        let mut reply = self.reply(words.split('_').next().unwrap_or_default()).expect("rehearsed");
+        let mut reply =
+            self.reply(words.split('_').next().unwrap_or_default()).expect("into_second_pass");
         reply.frame = Some(pattern);
         reply.body(text, json.as_ref());
         if reply.offered == 0 && role == Role::Awaits {

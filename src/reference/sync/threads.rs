@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use prometheus_client::metrics::counter::Counter;
 
 /// How often an idle thread checks whether it has work.
-const GLANCE: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// [`Threads::wait_for`] gives up after this many failures. Kills on request do not count.
 const TOLERATED_FAILURES: u64 = 3;
 
@@ -19,7 +19,7 @@ const TOLERATED_FAILURES: u64 = 3;
 struct Killed;
 
 #[derive(Clone)]
-pub struct Crew {
+pub struct Threads {
     restart: Duration,
     pending_kills: Arc<AtomicU64>,
     kills: Counter,
@@ -27,7 +27,7 @@ pub struct Crew {
     last_failure: Arc<Mutex<String>>,
 }
 
-impl Crew {
+impl Threads {
     pub fn new(restart: Duration, kills: Counter, failures: Counter) -> Self {
         Self {
             restart,
@@ -45,18 +45,18 @@ impl Crew {
         name: &str,
         mut work: impl FnMut() -> Result<Infallible> + Send + 'static,
     ) -> Result<()> {
-        let (crew, name) = (self.clone(), name.to_owned());
+        let (threads, name) = (self.clone(), name.to_owned());
         thread::Builder::new().name(name.clone()).spawn(move || {
             loop {
                 let Err(death) = work();
                 if death.is::<Killed>() {
-                    crew.kills.inc();
+                    threads.kills.inc();
                 } else {
-                    *crew.last_failure.lock().expect("never poisoned") =
+                    *threads.last_failure.lock().expect("never poisoned") =
                         format!("{name}: {death:#}");
-                    crew.failures.inc();
+                    threads.failures.inc();
                 }
-                thread::sleep(crew.restart);
+                thread::sleep(threads.restart);
             }
         })?;
         Ok(())
@@ -67,7 +67,7 @@ impl Crew {
         self.pending_kills.fetch_add(1, SeqCst);
     }
 
-    pub fn die_if_doomed(&self) -> Result<()> {
+    pub fn die_if_requested(&self) -> Result<()> {
         match self.pending_kills.try_update(SeqCst, SeqCst, |kills| kills.checked_sub(1)) {
             Ok(_) => Err(Killed.into()),
             Err(_) => Ok(()),
@@ -90,7 +90,7 @@ impl Crew {
 
 pub fn idle_until(ready: impl Fn() -> bool) {
     while !ready() {
-        thread::sleep(GLANCE);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
@@ -100,9 +100,10 @@ mod tests {
 
     #[test]
     fn a_wait_ends_with_the_cause_when_a_thread_keeps_failing() {
-        let crew = Crew::new(Duration::from_millis(20), Counter::default(), Counter::default());
-        crew.keep_running("reader", || bail!("no broker")).unwrap();
-        let error = crew.wait_for(|| false).unwrap_err();
+        let threads =
+            Threads::new(Duration::from_millis(20), Counter::default(), Counter::default());
+        threads.keep_running("reader", || bail!("no broker")).unwrap();
+        let error = threads.wait_for(|| false).unwrap_err();
         assert_eq!(error.to_string(), "the pipeline keeps failing: reader: no broker");
     }
 }

@@ -11,19 +11,19 @@ use hyper_util::rt::TokioIo;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpStream;
 
-use crate::reference::chat::config::Member;
+use crate::reference::chat::config::ChildNode;
 use crate::reference::chat::{Shared, node, unavailable};
 use crate::reference::host::{self, Host};
 use crate::reference::metrics::LoopLag;
 
 /// Serves the API on the shared port, and this node's metrics on a private port. The private port
 /// is the one announced to the supervisor.
-pub(in crate::reference::chat) async fn serve_member(
-    member: &Member,
+pub(in crate::reference::chat) async fn serve_child_node(
+    child_node: &ChildNode,
     chat: &Shared,
     host: Host<'_>,
 ) -> Result<()> {
-    let Member { supervisor, index, .. } = *member;
+    let ChildNode { supervisor, index, .. } = *child_node;
     let relay = move |method: Method, uri: Uri| async move {
         let target = format!("{}?via={index}", uri.path());
         request(supervisor, method, &target).await.map_err(unavailable)
