@@ -11,15 +11,15 @@ use crate::transport::Network;
 #[derive(Clone, Debug, Default)]
 pub struct Choices {
     pub target: Option<Url>,
-    /// Beside `target`.
+    /// Further targets. Users are spread over `target` and these.
     pub more_targets: Vec<Url>,
-    /// In a comparison, the other side.
+    /// In a comparison, the other side's target.
     pub rival: Option<Url>,
     pub network: Arc<Network>,
     /// Empty means all.
     pub variants: Vec<String>,
     pub set: Vec<(String, String)>,
     pub sweep: Option<(String, Vec<String>)>,
-    /// On a worker.
+    /// On a worker, the inputs that the coordinator sent.
     pub given: Option<Arc<Given>>,
 }

@@ -19,7 +19,6 @@ mod suite;
 pub mod template;
 mod text_file;
 pub mod units;
-mod usage;
 mod value;
 pub mod yaml;
 

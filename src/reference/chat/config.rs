@@ -36,7 +36,7 @@ pub struct Config {
     pub given: Vec<(String, String)>,
 }
 
-/// What a supervisor tells a node that it starts as a child process.
+/// What a supervisor tells a node that it starts as a child process, in the `member_*` settings.
 #[derive(Clone)]
 pub struct ChildNode {
     /// The supervisor's private port.

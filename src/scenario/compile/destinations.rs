@@ -9,12 +9,12 @@ use rand::rngs::Xoshiro256PlusPlus;
 use url::{Position as In, Url};
 
 use super::Compiler;
+use crate::scenario::Choices;
 use crate::scenario::error::{Checked, Position};
 use crate::scenario::fields::Fields;
 use crate::scenario::plan::{Group, Plan, Target};
-use crate::scenario::template::{Input, NoUser, Part, Rendered, Scope, Template};
+use crate::scenario::template::{Input, NoUser, Part, Rendered, Scope, Template, words};
 use crate::scenario::yaml::Node;
-use crate::scenario::{Choices, usage};
 use crate::transport::{Address, is_whole_url};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +71,7 @@ impl Compiler<'_> {
         let ours = server_of(target.as_str());
         let is_ours = |server: &String| Some(server) == ours.as_ref();
 
-        // Each with its server, or with none if it follows the target.
+        // Each destination with its server, or with None if it goes to the target.
         let mut all = Vec::new();
         for it in &self.destinations {
             let group = groups.iter().find(|group| group.name == it.group);
@@ -84,10 +84,11 @@ impl Compiler<'_> {
             let mut steps = all.iter().filter(|(it, _)| counts(it));
             steps.clone().all(|(_, server)| server.is_some()).then(|| steps.next()).flatten()
         };
-        // Whoever moves a URL by `--set` or `env` has chosen where it goes, but not for two sides.
+        // A URL that is set by `--set` or `env` goes where the user chose. That is not enough in a
+        // comparison, where the URL would be the same for both sides.
         let is_moved = |it: &Destination| {
             let is_given = |word| word == "env" || choices.set.iter().any(|(key, _)| key == word);
-            choices.rival.is_none() && usage::words(&it.source).any(is_given)
+            choices.rival.is_none() && words(&it.source).any(is_given)
         };
         let is_left_behind = |server: &String| !is_ours(server) && replaced.contains(server);
         let is_driven = groups.iter().any(|group| group.driver.is_some());
@@ -131,9 +132,9 @@ fn first_server(
     if known.len() == parts.len() || after_scheme.contains(['/', '?']) {
         return server_of(&start);
     }
-    // A host that the server gave at a login is the target's own choice.
+    // A host in a saved value, as from a login, was chosen by the target and so counts as part of it.
     let is_saved = |name: &str| group.is_some_and(|it| it.saved.iter().any(|it| it.name == name));
-    (!usage::words(source).any(is_saved)).then(|| "a server of its own".to_owned())
+    (!words(source).any(is_saved)).then(|| "a server of its own".to_owned())
 }
 
 struct FirstUser(Option<Value>);

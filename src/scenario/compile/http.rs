@@ -69,7 +69,7 @@ impl Compiler<'_> {
         node.map_or(&[][..], Node::one_or_many).iter().map(status).collect()
     }
 
-    /// Of a `connect`, or of `scrape`.
+    /// Reads the URL of a `connect` step or of `scrape`.
     pub(super) fn url(&mut self, node: &Node) -> Checked<Template> {
         let is_in_group = !self.group.name.is_empty();
         self.url_to(if is_in_group { Purpose::Connect } else { Purpose::Scrape }, node)

@@ -45,6 +45,15 @@ impl Table {
         &self.text[start as usize..self.ends[index] as usize]
     }
 
+    /// The cells of the columns whose names are `chosen`.
+    pub fn cells_under(&self, chosen: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+        let width = self.columns.len();
+        let columns = (0..width).filter(move |column| chosen(&self.columns[*column]));
+        columns
+            .flat_map(move |first| (first..self.ends.len()).step_by(width))
+            .map(|at| self.cell(at))
+    }
+
     pub fn row(self: &Arc<Self>, index: usize) -> Value {
         Value::from_object(Row { table: self.clone(), first_cell: index * self.columns.len() })
     }
@@ -52,10 +61,7 @@ impl Table {
 
 impl crate::secrets::Cells for Table {
     fn each_under(&self, chosen: &dyn Fn(&str) -> bool, each: &mut dyn FnMut(&str)) {
-        let width = self.columns.len();
-        for first in (0..width).filter(|column| chosen(&self.columns[*column])) {
-            (first..self.ends.len()).step_by(width).for_each(|at| each(self.cell(at)));
-        }
+        self.cells_under(chosen).for_each(each);
     }
 }
 

@@ -62,6 +62,12 @@ pub fn is_true(value: &Value) -> bool {
     }
 }
 
+/// Every word of a template that could be a name. A condition needs no braces, so the text outside
+/// them is searched too.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty())
+}
+
 impl Template {
     pub fn constant(value: Value) -> Self {
         let json = json_text(&value).unwrap_or_default().into();

@@ -164,8 +164,9 @@ impl Script<'_> {
         );
 
         let pattern = pattern.filter(|pattern| self.is_uniform(on, pattern, json.as_ref()));
-        let mut reply =
-            self.reply(words.split('_').next().unwrap_or_default()).expect("into_second_pass");
+        let mut reply = self
+            .reply(words.split('_').next().unwrap_or_default())
+            .expect("this is the second pass");
         reply.frame = Some(pattern);
         reply.body(text, json.as_ref());
         if reply.offered == 0 && role == Role::Awaits {

@@ -1,5 +1,7 @@
 //! The runs that one command asks of a scenario: its variants, at each value of a sweep.
 
+mod usage;
+
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +13,7 @@ use super::params::{self, Settled};
 use super::recipe::Recipe;
 use super::template::{Env, Names, NoUser};
 use super::yaml::{Entry, Node};
-use super::{Plan, Scenario, usage};
+use super::{Plan, Scenario};
 use crate::result::{Headline, Inputs};
 use crate::secrets::MASK;
 use crate::verdict::{Catalog, Figure, Gate, RuleError};

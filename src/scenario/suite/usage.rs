@@ -1,24 +1,24 @@
-//! What a scenario's load is made from, so that runs are compared only if it was the same, and a
-//! param that changes nothing is refused.
+//! Finds the params, variables and files that a scenario uses. With that, runs are compared only if
+//! their load was the same, and a param that would change nothing is refused.
 
 use std::collections::HashSet;
 
 use flate2::Crc;
 
-use super::compile::Tables;
-use super::error::{Checked, Position};
-use super::fields::Fields;
-use super::suite::KEYS;
-use super::template::Env;
-use super::yaml::{Entry, Node, Shape};
-use super::{Choices, Suite, units};
+use super::{KEYS, Suite};
 use crate::result::Inputs;
+use crate::scenario::compile::Tables;
+use crate::scenario::error::{Checked, Position};
+use crate::scenario::fields::Fields;
+use crate::scenario::template::{Env, words};
+use crate::scenario::yaml::{Entry, Node, Shape};
+use crate::scenario::{Choices, units};
 use crate::secrets::is_secret_name;
 
 /// The top-level keys that say what users do, and which of it is measured.
 const LOAD: [&str; 3] = ["groups", "protocol", "warmup"];
 
-/// Comments, layout, gates and the target may change without changing it.
+/// A checksum of what users do. Comments, layout, gates and the target do not affect it.
 pub fn checksum(top: Fields) -> String {
     fn add(sum: &mut Crc, node: &Node) {
         match &node.shape {
@@ -102,7 +102,8 @@ pub fn refuse_idle_params(top: Fields, choices: &Choices, suite: &Suite) -> Chec
     // The scenario's own sweep is switched off by setting its param.
     let own = top.get("sweep").and_then(|node| node.map("").ok()?.first());
     let is_own = |param: &String| own.is_some_and(|own| *own.key == **param);
-    // A param that nothing uses may label the result, as a commit does. An amount is no label.
+    // A param that nothing uses may label the result, as a commit does. An amount is
+    // unlikely to be such a label, so it is still refused.
     let is_amount = |text: &str| {
         let value = text.into();
         units::count(&value).is_ok()
@@ -166,9 +167,4 @@ fn texts_used<'a>(top: Fields<'a>, keys: &[&str], followed: fn(&str) -> bool) ->
         next += 1;
     }
     texts
-}
-
-/// All that could be a name. Conditions need no braces, so the whole text is searched.
-pub fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty())
 }
