@@ -123,8 +123,8 @@ pub struct Saved {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Start {
-    /// Users start a few hundred at a time. The next is due as soon as one of those has finished
-    /// starting.
+    /// Users start a few hundred at a time. The next is due as soon as one of those has connected,
+    /// or has moved on to other work.
     Gentle,
     /// Users start evenly over this many microseconds.
     Spread(u64),
