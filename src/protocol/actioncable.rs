@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::heartbeat::Heartbeat;
 use super::{
     LINGER_US, Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket,
-    UNASKED, ended, foreign, login_refused, not_subscribed, refused, text_field,
+    UNASKED, ended, invalid, login_refused, not_subscribed, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -18,28 +18,31 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 
 /// How often Rails pings.
 const HEARTBEAT_US: u64 = 3_000_000;
-/// A shorter text could well be in another user's message too.
-const TELLING_BYTES: usize = 32;
+/// Only a text this long can confirm an action. A shorter one could be in another user's message
+/// too.
+const MIN_CONFIRMING_BYTES: usize = 32;
 
 struct ActionCable {
-    /// The latest last.
+    /// In the order in which they were made.
     subscriptions: Vec<Subscription>,
     heartbeat: Heartbeat,
     is_welcome: bool,
     unconfirmed: Option<Box<Action>>,
 }
 
-/// The last action, while Rails may not have got to it.
+/// The last action sent, kept while Rails may not have run it yet.
 struct Action {
     until_us: u64,
-    /// Its longest text. A message that repeats this shows that the action has run.
+    /// The longest string in the action's data. A message that repeats it shows that the action has
+    /// run.
     text: Option<String>,
 }
 
 impl Action {
     fn new(data: Option<Payload>, now_us: u64) -> Self {
         let data = data.and_then(|data| serde_json::from_slice(data.bytes()).ok());
-        let text = data.as_ref().map(longest_text).filter(|text| text.len() >= TELLING_BYTES);
+        let text =
+            data.as_ref().map(longest_text).filter(|text| text.len() >= MIN_CONFIRMING_BYTES);
         Self { until_us: now_us + LINGER_US, text: text.map(str::to_owned) }
     }
 }
@@ -56,7 +59,7 @@ fn longest_text(value: &Value) -> &str {
 struct Subscription {
     channel: Box<str>,
     identifier: Box<str>,
-    /// The request that waits for its confirmation.
+    /// The id of the request that is waiting for this subscription to be confirmed.
     awaited: Option<u64>,
 }
 
@@ -64,8 +67,8 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     opening.default_path("/cable");
     opening.offer("actioncable-v1-json");
     opening.auth_in_query()?;
-    let patience_us = Heartbeat::patience_for(opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US));
-    let heartbeat = Heartbeat::two_way(None, Some(patience_us));
+    let timeout_us = Heartbeat::timeout_for(opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US));
+    let heartbeat = Heartbeat::two_way(None, Some(timeout_us));
     Ok(Box::new(ActionCable {
         subscriptions: Vec::new(),
         heartbeat,
@@ -78,14 +81,14 @@ fn unwrap(text: &str) -> Option<Content<'_>> {
     Some(Content { event: None, json: json::field(text, "message")?.into() })
 }
 
-/// Whether it starts as Rails and AnyCable start a channel's message.
+/// A fast check: whether the text starts the way that Rails and AnyCable start a channel's message.
 #[inline]
 fn is_plainly_a_message(text: &str) -> bool {
     let after = text.strip_prefix(r#"{"identifier":"#).and_then(json::after_string);
     after.is_some_and(|rest| rest.starts_with(r#","message":"#))
 }
 
-/// `data`'s fields, after one of our own.
+/// Builds a JSON object from the field `first`, if given, followed by the fields of `data`.
 fn fields(first: Option<(&str, &str)>, data: Option<Payload>) -> Result<String, Failure> {
     let mut all: Map<_, _> =
         first.map(|(key, value)| (key.into(), value.into())).into_iter().collect();
@@ -137,7 +140,7 @@ impl ActionCable {
                 });
             }
             Some(_) => {}
-            None if identifier.is_empty() => return Err(foreign("an Action Cable message", text)),
+            None if identifier.is_empty() => return Err(invalid("an Action Cable message", text)),
             None => self.message(text, link),
         }
         Ok(())
@@ -145,7 +148,7 @@ impl ActionCable {
 
     fn subscribe(&mut self, channel: &str, identifier: String, id: u64, link: &mut dyn Link) {
         let known = self.subscriptions.iter().find(|it| *it.identifier == identifier);
-        // Rails does not answer a second subscription.
+        // Rails does not answer a repeated subscription, so acknowledge it here.
         if known.is_some_and(|it| it.awaited.is_none()) {
             return link.acknowledged(id, Ok(&Frame::bare(b"")));
         }
@@ -167,7 +170,7 @@ impl Protocol for ActionCable {
                 Ok(())
             }
             Packet::Text(text) => self.control(text, link),
-            Packet::Binary(bytes) => Err(foreign("Action Cable's JSON", bytes)),
+            Packet::Binary(bytes) => Err(invalid("Action Cable's JSON", bytes)),
         }
     }
 
@@ -210,7 +213,8 @@ impl Protocol for ActionCable {
         Ok(Sent::AsAsked)
     }
 
-    /// Rails queues each action for a worker thread, which ignores it if the socket has closed.
+    /// Waits for the last action, because Rails queues actions for a thread that ignores them if
+    /// the socket has closed.
     fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         self.unconfirmed.as_ref().map(|action| action.until_us).filter(|us| link.now_us() < *us)
     }
@@ -234,7 +238,7 @@ mod tests {
         let mut session = Session::open(&SPEC, |_| {});
         session.ask(Request::Subscribe { topic: "Chat", data: None, qos: 0 });
         assert_eq!(session.leave(), None);
-        let text = "x".repeat(TELLING_BYTES);
+        let text = "x".repeat(MIN_CONFIRMING_BYTES);
         let arguments = &format!(r#"[{{"to":"a","body":["{text}"]}}]"#);
         session.ask(Request::Event { name: "speak", arguments, attachment: None });
         session.hear(&[r#"{"identifier":"i","message":"a"}"#]);

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::heartbeat::Heartbeat;
 use super::{
     Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED,
-    channel_ended, foreign, id_of, not_subscribed, quoted, refused, text_field,
+    channel_ended, id_of, invalid, not_subscribed, quoted, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -16,21 +16,22 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
     open,
 };
 
-/// Starts the id of a subscription, whose results are no answer to a step.
+/// The prefix of a subscription's id. It separates a subscription's results from the replies that
+/// steps wait for.
 const STREAM: &str = "s";
 
 struct GraphQl {
-    /// `connection_init`, until it is sent.
+    /// The `connection_init` message, until it is sent.
     greeting: Option<Box<str>>,
     subscriptions: Vec<Subscription>,
     heartbeat: Heartbeat,
 }
 
 struct Subscription {
-    /// The [`id_of`] its query and variables.
+    /// The [`id_of`] of the subscription's query and variables.
     key: u64,
     id: u64,
-    /// Whether a result has had errors, which then explain its end.
+    /// Whether a result has had errors. If so, they already explain why the subscription ends.
     has_failed: bool,
 }
 
@@ -49,7 +50,8 @@ fn unwrap(text: &str) -> Option<Content<'_>> {
     Some(Content { event: None, json: json::field(text, "payload")?.into() })
 }
 
-/// Whether it starts as most servers start a subscription's result, and has no errors.
+/// A fast check: whether the text starts the way that most servers start a subscription's result,
+/// and has no errors.
 #[inline]
 fn is_plainly_a_result(text: &str) -> bool {
     let id = text.strip_prefix(r#"{"id":"s"#).or(text.strip_prefix(r#"{"type":"next","id":"s"#));
@@ -96,7 +98,7 @@ impl GraphQl {
                 }
             }
             Some("pong") => {}
-            _ => return Err(foreign("a graphql-ws message", text)),
+            _ => return Err(invalid("a graphql-ws message", text)),
         }
         Ok(())
     }

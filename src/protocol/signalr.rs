@@ -6,7 +6,7 @@ use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
     Exchange, Link, Opening, Packet, Protocol, ProtocolSpec, Request, Sent, Ticket, UNASKED, ended,
-    foreign, login_refused, one_or_all, quoted, refused, text_field,
+    invalid, login_refused, one_or_all, quoted, refused, text_field,
 };
 use crate::failure::Failure;
 use crate::frame::{Content, Frame, json};
@@ -20,8 +20,9 @@ pub const SPEC: ProtocolSpec = ProtocolSpec {
 
 const END: u8 = 0x1e;
 const HEARTBEAT_US: u64 = 15_000_000;
-/// The server's own pace is not ours to set, so a shorter `heartbeat` leaves this alone.
-const PATIENCE_US: u64 = 30_000_000;
+/// The shortest timeout for a silent server. A shorter `heartbeat` does not lower it, because the
+/// server pings at its own pace.
+const MIN_TIMEOUT_US: u64 = 30_000_000;
 const MAX_NEGOTIATIONS: u8 = 10;
 
 struct SignalR {
@@ -36,10 +37,10 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
         opening.bear(&token);
     }
     let every_us = opening.options.heartbeat_us.unwrap_or(HEARTBEAT_US);
-    let patience_us = Heartbeat::patience_for(every_us).max(PATIENCE_US);
+    let timeout_us = Heartbeat::timeout_for(every_us).max(MIN_TIMEOUT_US);
     Ok(Box::new(SignalR {
         partial: Partial::new(opening.options.max_frame_bytes),
-        heartbeat: Heartbeat::two_way(Some(every_us), Some(patience_us)),
+        heartbeat: Heartbeat::two_way(Some(every_us), Some(timeout_us)),
         negotiations: 0,
         is_greeted: false,
     }))
@@ -57,13 +58,14 @@ fn write(record: &str, link: &mut dyn Link) {
     link.write(Packet::Text(&format!("{record}\x1e")));
 }
 
-/// Returns whether the server sent us on to negotiate with another, as Azure's service has it do.
+/// Applies the reply to `negotiate`. Returns true if it redirects us to negotiate with another
+/// server, as Azure's service does.
 fn negotiated(opening: &mut Opening, reply: &str) -> Result<bool, Failure> {
     if let Some(error) = text_field(reply, "error") {
         return Err(login_refused(&*error));
     }
     if let Some(url) = text_field(reply, "url") {
-        let elsewhere = Address::resolve(None, &url).map_err(|_| foreign("a URL", &*url))?.url;
+        let elsewhere = Address::resolve(None, &url).map_err(|_| invalid("a URL", &*url))?.url;
         if elsewhere.origin() != opening.url.origin() {
             opening.headers.clear();
         }
@@ -72,7 +74,7 @@ fn negotiated(opening: &mut Opening, reply: &str) -> Result<bool, Failure> {
         return Ok(true);
     }
     let id = text_field(reply, "connectionToken").or(text_field(reply, "connectionId"));
-    let id = id.ok_or_else(|| foreign("SignalR's answer to `negotiate`", reply))?;
+    let id = id.ok_or_else(|| invalid("SignalR's answer to `negotiate`", reply))?;
     match json::field(reply, "availableTransports") {
         Some(offered) if !offered.contains("\"WebSockets\"") => {
             Err(login_refused(format!("it offers no WebSockets, only {offered}")))
@@ -93,7 +95,8 @@ impl SignalR {
     ) -> Result<Option<usize>, Failure> {
         let Some(length) = memchr::memchr(END, bytes) else { return Ok(None) };
         let record = &bytes[..length];
-        // An id, which asks for a result, would come before the target.
+        // This fast path takes only calls that want no result: an `invocationId` would come before
+        // `target`.
         if record.starts_with(br#"{"type":1,"target":"#) {
             link.frame(&Frame::wrapped(record, unwrap));
         } else {
@@ -127,7 +130,7 @@ impl SignalR {
             Some("7") => return Err(ended(&*error.unwrap_or_default())),
             Some(_) => {}
             None if self.is_greeted || !text.starts_with('{') => {
-                return Err(foreign("a SignalR message", text));
+                return Err(invalid("a SignalR message", text));
             }
             None => {
                 error.map_or(Ok(()), |error| Err(login_refused(&*error)))?;
@@ -176,7 +179,8 @@ impl Protocol for SignalR {
         Ok(())
     }
 
-    /// Every call has an id, as the client's `invoke` gives it: a hub reports no error without one.
+    /// Every call gets an id, like the official client's `invoke`, because a hub reports no error
+    /// for a call without one.
     fn send(
         &mut self,
         request: Request,

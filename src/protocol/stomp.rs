@@ -5,8 +5,8 @@ use memchr::memchr;
 use super::heartbeat::Heartbeat;
 use super::partial::Partial;
 use super::{
-    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, foreign,
-    id_of, login_refused, refused,
+    Link, Opening, Packet, Payload, Protocol, ProtocolSpec, Request, Sent, Ticket, ended, id_of,
+    invalid, login_refused, refused,
 };
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -24,13 +24,14 @@ const GOODBYE_US: u64 = 2_000_000;
 const MAX_COMMAND_BYTES: usize = "CONNECTED\r".len();
 
 struct Stomp {
-    /// CONNECT, until it is sent.
+    /// The CONNECT frame, until it is sent.
     greeting: Option<Box<str>>,
     partial: Partial,
-    /// What we offered, until the server has answered.
+    /// The heartbeat interval that we offered, until the server has answered CONNECT.
     offered_ms: Option<u64>,
     heartbeat: Heartbeat,
-    /// False while the server may be Spring's own broker, which sends none but for DISCONNECT.
+    /// False while the server may be Spring's simple broker, which sends a receipt only for
+    /// DISCONNECT.
     sends_receipts: bool,
     has_said_goodbye: bool,
 }
@@ -70,7 +71,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     }))
 }
 
-/// The first line without its end, and the rest.
+/// Splits off the first line, without its line ending.
 #[inline]
 fn split_line(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let at = memchr(b'\n', bytes)?;
@@ -105,7 +106,7 @@ impl Stomp {
         if !first_line.all(|(at, byte)| {
             at < MAX_COMMAND_BYTES && (byte.is_ascii_uppercase() || *byte == b'\r')
         }) {
-            return Err(foreign("a STOMP frame", bytes));
+            return Err(invalid("a STOMP frame", bytes));
         }
         let Some((command, head)) = split_line(bytes) else { return Ok(None) };
         if command.is_empty() {
@@ -124,7 +125,7 @@ impl Stomp {
         let length = declared.or_else(|| memchr(0, rest));
         let Some(length) = length.filter(|length| *length < rest.len()) else { return Ok(None) };
         if rest[length] != 0 {
-            return Err(foreign("a STOMP frame of its `content-length`", bytes));
+            return Err(invalid("a STOMP frame of its `content-length`", bytes));
         }
         match command {
             b"MESSAGE" => link.frame(&Frame::bare(&rest[..length])),
@@ -149,10 +150,10 @@ impl Stomp {
                     let theirs_ms = theirs?.trim().parse::<u64>().ok().filter(|ms| *ms > 0)?;
                     Some(theirs_ms.max(ours_ms).saturating_mul(1000))
                 };
-                let patience_us = agreed_us(sends).map(Heartbeat::patience_for);
-                self.heartbeat = Heartbeat::two_way(agreed_us(wants), patience_us);
+                let timeout_us = agreed_us(sends).map(Heartbeat::timeout_for);
+                self.heartbeat = Heartbeat::two_way(agreed_us(wants), timeout_us);
                 self.heartbeat.start(link.now_us());
-                // Spring's names neither itself nor the session.
+                // Spring's simple broker is recognised by sending neither of these headers.
                 self.sends_receipts =
                     header(head, "server:").or(header(head, "session:")).is_some();
                 link.ready();
@@ -163,9 +164,10 @@ impl Stomp {
                 let id = header(head, "receipt-id:").and_then(|id| id.parse().ok());
                 link.acknowledged(id.unwrap_or_default(), Ok(&Frame::bare(body)));
             }
-            // RabbitMQ says so of a message that crossed our UNSUBSCRIBE, and keeps the connection.
+            // RabbitMQ sends this error for a message that crossed our UNSUBSCRIBE, and keeps the
+            // connection open.
             b"ERROR" if header(head, "message:") == Some("Subscription not found") => {}
-            // Old versions of Spring answer every DISCONNECT so.
+            // Old versions of Spring answer every DISCONNECT with this error.
             b"ERROR"
                 if self.has_said_goodbye && header(head, "message:") == Some("Session closed.") =>
             {
@@ -181,7 +183,7 @@ impl Stomp {
                     refused(words)
                 });
             }
-            _ => return Err(foreign("a STOMP frame", command)),
+            _ => return Err(invalid("a STOMP frame", command)),
         }
         Ok(())
     }
@@ -241,8 +243,8 @@ impl Protocol for Stomp {
         Ok(())
     }
 
-    /// The receipt says that the server has handled all that came before. Spring answers a
-    /// DISCONNECT that asks for none with an error.
+    /// Sends DISCONNECT and waits for its receipt, which shows that the server has handled
+    /// everything before it. Spring answers a DISCONNECT that asks for no receipt with an error.
     fn leave(&mut self, link: &mut dyn Link) -> Option<u64> {
         if std::mem::replace(&mut self.has_said_goodbye, true) {
             return None;

@@ -1,6 +1,7 @@
 //! From a scenario file to checked plans. Nothing here touches the network.
 
 mod bundled;
+mod choices;
 mod compile;
 pub mod data;
 mod error;
@@ -10,6 +11,7 @@ mod import;
 mod params;
 pub mod plan;
 mod portable;
+mod recipe;
 mod schema;
 pub mod shorten;
 pub mod step;
@@ -17,36 +19,37 @@ mod suite;
 pub mod template;
 mod text_file;
 pub mod units;
-mod usage;
+mod value;
 pub mod yaml;
 
 use std::path::{Path, PathBuf};
 
 pub use bundled::{bundle, bundled};
+pub use choices::Choices;
 pub use error::ScenarioError;
 use error::{Checked, Position};
 pub use import::import;
 pub use plan::Plan;
 pub use portable::Portable;
 pub use schema::schema;
-pub use suite::{Choices, Stage, Suite};
+pub use suite::{Stage, Suite};
 
-/// The kind of a stamp that names no other.
+/// The kind of a stamp that does not name one.
 pub const DELIVERY: &str = "delivery";
 const MAX_BYTES: u64 = 16 << 20;
 
 /// A scenario's text, before params are applied.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Scenario {
-    /// What errors call it: its path, or its bundled name.
+    /// The scenario's name in errors: its path, or its bundled name.
     label: String,
     text: String,
-    /// What its data files are relative to.
+    /// The folder that the paths of its data files are relative to.
     folder: PathBuf,
 }
 
 impl Scenario {
-    /// A file if there is one of that name, and otherwise a bundled scenario.
+    /// Opens the file of that name if there is one, and otherwise a bundled scenario.
     pub fn open(path_or_name: &str) -> Checked<Self> {
         let path = Path::new(path_or_name);
         let is_file = path.exists() && !path.is_dir();
@@ -73,7 +76,7 @@ impl Scenario {
         &self.label
     }
 
-    /// None for a bundled one.
+    /// Returns None for a bundled scenario.
     pub fn path(&self) -> Option<&Path> {
         Some(Path::new(&self.label)).filter(|path| path.is_file())
     }
@@ -86,7 +89,7 @@ impl Scenario {
         self.read(|root| Ok(suite::describe(root, &self.label)?.1))
     }
 
-    /// Checks all of it, and makes a plan for each run that the choices ask for.
+    /// Checks the whole scenario, and makes a plan for each run that the choices ask for.
     pub fn plan(&self, choices: &Choices) -> Checked<Suite> {
         self.read(|root| suite::plan(root, self, choices))
     }

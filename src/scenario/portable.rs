@@ -1,40 +1,19 @@
-//! A plan in a form that another machine can make the same plan from, with none of our files.
+//! Packs a plan's inputs for a worker, which can then make the same plan without this machine's
+//! files.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::error::Checked;
+use super::recipe::{Given, Recipe};
 use super::{Choices, Plan, Scenario, Suite, data};
-use crate::result::Params;
 use crate::transport::Network;
 
-/// What a plan was made from.
-#[derive(Debug, Default)]
-pub struct Recipe {
-    pub(super) scenario: Arc<Scenario>,
-    pub(super) set: Vec<(String, String)>,
-    /// The swept param, with this plan's value.
-    pub(super) point: Option<(String, String)>,
-    /// The data files of every variant.
-    pub files: Vec<PathBuf>,
-    pub(super) varied: Params,
-}
-
-/// All that planning reads from outside the scenario, in place of this machine's own.
-#[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Given {
-    pub(super) files: HashMap<PathBuf, String>,
-    pub(super) env: IndexMap<String, String>,
-    pub(super) varied: Params,
-}
-
-/// It holds secrets.
+/// Everything that a worker needs to make a plan. This includes secrets.
 #[derive(Serialize, Deserialize)]
 pub struct Portable {
     scenario: Scenario,
@@ -60,7 +39,8 @@ impl Plan {
         })
     }
 
-    /// The environment variables that it names, and that are set. None if it computes a name.
+    /// The names of the environment variables that the plan reads and that are set. None if the
+    /// plan computes a variable's name at run time.
     pub fn variables(&self) -> Option<Vec<String>> {
         let env = &self.secrets.env;
         (!env.is_open_ended.load(Relaxed)).then(|| env.variables().into_keys().collect())
@@ -68,7 +48,7 @@ impl Plan {
 }
 
 impl Portable {
-    /// It has just the one plan.
+    /// Plans the scenario on this machine. The suite holds exactly one plan.
     pub fn suite(self, network: Network) -> Checked<Suite> {
         let mut targets = self.targets.iter().map(|url| url.parse().expect("it was a URL"));
         self.scenario.plan(&Choices {

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use url::Url;
 
-use super::cluster::Member;
 use super::fixture::Shape;
 use super::redis_link::Address;
 use super::{likes, polls, room_list, search, unread, uploads};
@@ -26,14 +25,34 @@ pub struct Config {
     pub max_upload: u64,
     pub nodes: usize,
     pub redis: Option<Address>,
-    /// Whether to start Redis and its Sentinels, which then become `redis`.
+    /// Whether the service starts its own Redis and Sentinels. If so, `redis` is then set to their
+    /// address.
     pub own_sentinels: bool,
     pub mariadb: Option<mysql_async::Opts>,
     pub s3: Option<Url>,
-    /// Set in a node that a supervisor started.
-    pub member: Option<Member>,
-    /// The settings as they were given, for a supervisor to hand on.
+    /// Set only in a node that a supervisor started as a child process.
+    pub child_node: Option<ChildNode>,
+    /// The settings as they were given, which a supervisor passes on to its nodes.
     pub given: Vec<(String, String)>,
+}
+
+/// What a supervisor tells a node that it starts as a child process, in the `member_*` settings.
+#[derive(Clone)]
+pub struct ChildNode {
+    /// The supervisor's private port.
+    pub supervisor: u16,
+    pub index: usize,
+    pub folder: PathBuf,
+}
+
+impl ChildNode {
+    pub fn settings(&self) -> [(String, String); 3] {
+        [
+            ("member_supervisor".into(), self.supervisor.to_string()),
+            ("member_index".into(), self.index.to_string()),
+            ("member_folder".into(), self.folder.display().to_string()),
+        ]
+    }
 }
 
 impl Config {
@@ -55,12 +74,13 @@ impl Config {
             own_sentinels,
             mariadb: settings.url("mariadb", &["mysql"])?.map(mariadb_options).transpose()?,
             s3: settings.url("s3", &["http", "https"])?.map(with_bucket).transpose()?,
-            member: read_member(settings)?,
+            child_node: read_child_node(settings)?,
             given: settings.given(),
         })
     }
 
-    /// Without Redis to carry messages between processes, nodes are threads of one.
+    /// Whether the nodes are separate processes. That needs Redis to carry messages between them,
+    /// so without Redis they are threads.
     pub fn runs_processes(&self) -> bool {
         self.own_sentinels || (self.redis.is_some() && self.nodes > 1)
     }
@@ -93,9 +113,9 @@ fn with_bucket(url: Url) -> Result<Url> {
     Ok(url)
 }
 
-fn read_member(settings: &mut Settings) -> Result<Option<Member>> {
+fn read_child_node(settings: &mut Settings) -> Result<Option<ChildNode>> {
     let supervisor = settings.number("member_supervisor", 0, 0..=u16::MAX)?;
     let index = settings.number("member_index", 0, 0..=63)?;
     let folder = settings.text("member_folder").map(PathBuf::from);
-    Ok(folder.map(|folder| Member { supervisor, index, folder }))
+    Ok(folder.map(|folder| ChildNode { supervisor, index, folder }))
 }

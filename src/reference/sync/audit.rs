@@ -1,10 +1,10 @@
-//! Whether the index equals the database.
+//! Checks whether the index matches the database.
 
 use anyhow::Result;
 use serde::Serialize;
 
 use super::database::Connection;
-use super::document::Material;
+use super::document::RestaurantRows;
 use super::index::Index;
 
 #[derive(Debug, Default, PartialEq, Serialize)]
@@ -12,7 +12,7 @@ pub struct Audit {
     restaurants: usize,
     /// Restaurants with no document.
     missing: usize,
-    /// Documents built from other rows than their restaurant has now.
+    /// Documents whose restaurant's rows have changed since they were built.
     stale: usize,
     /// Documents of deleted restaurants, and second copies.
     extra: usize,
@@ -24,7 +24,7 @@ pub fn audit(connection: &mut Connection, index: &Index) -> Result<Audit> {
     connection.begin_snapshot()?;
     for id in connection.restaurants()? {
         audit.restaurants += 1;
-        let current = Material::read(connection, id)?.map(|material| material.fingerprint());
+        let current = RestaurantRows::read(connection, id)?.map(|rows| rows.fingerprint());
         match indexed.get_mut(&id).and_then(Vec::pop) {
             None => audit.missing += 1,
             Some(built) => audit.stale += usize::from(Some(built) != current),
@@ -51,7 +51,7 @@ mod tests {
         )?;
         let index = Index::new()?;
         for id in 1..=3 {
-            index.put(id, Material::read(&mut connection, id)?.map(|rows| rows.build()))?;
+            index.put(id, RestaurantRows::read(&mut connection, id)?.map(|rows| rows.build()))?;
         }
         index.refresh()?;
         assert_eq!(audit(&mut connection, &index)?, Audit { restaurants: 3, ..Audit::default() });

@@ -1,4 +1,4 @@
-//! `batch`: on a timer, one builder reads every table to learn what changed.
+//! The `batch` design: on a timer, one builder reads every table to learn what changed.
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -10,15 +10,16 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
-use super::crew::idle_until;
 use super::database::{Connection, Param};
 use super::tables::{Id, Link, Table};
+use super::threads::idle_until;
 use super::{Design, Parts};
 
 pub struct Batch {
     parts: Arc<Parts>,
     asked: Mutex<Request>,
-    /// The latest ticket that was drawn before a finished pass began.
+    /// Each request for a pass takes a ticket number. This is the latest ticket that a finished
+    /// pass has covered, having begun after the ticket was taken.
     served: AtomicU64,
 }
 
@@ -29,7 +30,7 @@ struct Request {
     everything: u64,
 }
 
-/// What the last scan saw, and what is still to be built of it.
+/// What the last scan saw, and the changed restaurants whose documents are not yet rebuilt.
 #[derive(Default)]
 struct Checkpoint {
     parents: Parents,
@@ -37,7 +38,7 @@ struct Checkpoint {
     unbuilt: BTreeSet<Id>,
 }
 
-/// The parent of every row. A deleted row leaves no other trace of its restaurant.
+/// The parent of every row. Once a row is deleted, only this says which restaurant it belonged to.
 #[derive(Default)]
 struct Parents(FxHashMap<Table, FxHashMap<Id, Id>>);
 
@@ -48,8 +49,10 @@ impl Batch {
         checkpoint.unbuilt.clear();
         let batch =
             Arc::new(Self { parts: parts.clone(), asked: Mutex::default(), served: 0.into() });
-        let (worker, mut due) = (batch.clone(), Instant::now() + every);
-        parts.crew.keep_running("batch", move || worker.work(&mut checkpoint, &mut due, every))?;
+        let (shared, mut due) = (batch.clone(), Instant::now() + every);
+        parts
+            .threads
+            .keep_running("batch", move || shared.work(&mut checkpoint, &mut due, every))?;
         Ok(batch)
     }
 
@@ -66,8 +69,8 @@ impl Batch {
             });
             let began = Instant::now();
             let Request { ticket, everything } = *self.asked();
-            // Documents come from the snapshot that was scanned. A row that a later read saw
-            // could be gone before the next scan, which would never know of it.
+            // Scan and build from one snapshot. A later read could put a newer row in a document,
+            // and if that row were deleted before the next scan, no scan would notice the deletion.
             builder.connection.begin_snapshot()?;
             if everything > self.served.load(SeqCst) {
                 checkpoint.unbuilt.extend(builder.connection.restaurants()?);
@@ -95,7 +98,7 @@ impl Batch {
             }
             asked.ticket
         };
-        self.parts.crew.wait_for(|| self.served.load(SeqCst) >= ticket)
+        self.parts.threads.wait_for(|| self.served.load(SeqCst) >= ticket)
     }
 }
 

@@ -9,11 +9,12 @@ use anyhow::Result;
 
 use super::Parts;
 use super::database::Connection;
-use super::document::{Document, Material};
+use super::document::{Document, RestaurantRows};
 use super::log::{Partition, Record, idle_until_any_lags};
 use super::tables::Id;
 
-/// How many records a builder takes between two commits, and so redoes at most after a death.
+/// How many records a builder takes between two commits. At most this many are redone after it
+/// dies.
 const RECORDS_PER_COMMIT: usize = 32;
 
 pub struct Builder<'a> {
@@ -26,8 +27,8 @@ impl<'a> Builder<'a> {
         Ok(Self { parts, connection: parts.database.connect()? })
     }
 
-    /// Serves the partitions in turn. Records count as consumed only once the index has the
-    /// documents of their `restaurants`.
+    /// Consumes the partitions in turn. `restaurants` says which documents some records affect, and
+    /// the records are committed only once the index has those documents.
     pub fn consume(
         mut self,
         partitions: &[Arc<Partition>],
@@ -49,15 +50,16 @@ impl<'a> Builder<'a> {
 
     pub fn rebuild(&mut self, id: Id) -> Result<()> {
         let document = self.build(id)?;
-        // The worst moment: the work is taken and done, and the index has not got it.
-        self.parts.crew.die_if_doomed()?;
+        // A kill takes effect here because it is the worst moment: the document is built, but the
+        // index does not have it yet.
+        self.parts.threads.die_if_requested()?;
         self.parts.index.put(id, document)?;
         self.parts.metrics.documents.inc();
         Ok(())
     }
 
     fn build(&mut self, id: Id) -> Result<Option<Document>> {
-        Ok(Material::read(&mut self.connection, id)?.map(|rows| rows.build()))
+        Ok(RestaurantRows::read(&mut self.connection, id)?.map(|rows| rows.build()))
     }
 }
 

@@ -1,7 +1,7 @@
-//! `cdc`: each change event rebuilds its document.
+//! The `cdc` design (change data capture): each change event rebuilds its restaurant's document.
 //!
-//! The topics are by table, so two builders could race on one restaurant and leave the older
-//! document in the index. There is therefore one.
+//! It has only one builder. The topics are by table, so two builders could race on one restaurant
+//! and leave the older document in the index.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ pub struct Cdc(Arc<Feed>);
 impl Cdc {
     pub fn start(parts: &Arc<Parts>, feed: Arc<Feed>) -> Result<Arc<Self>> {
         let (shared, topics) = (parts.clone(), feed.topics.clone());
-        parts.crew.keep_running("builder", move || {
+        parts.threads.keep_running("builder", move || {
             Builder::new(&shared)?.consume(&topics, |events, connection| {
                 let mut changed = Vec::new();
                 for event in events {

@@ -1,4 +1,5 @@
-//! From a restaurant's rows to its search document. Splitting Japanese into words takes the time.
+//! Builds a restaurant's search document from its rows. Most of the time goes into splitting
+//! Japanese into words.
 
 use std::collections::BTreeSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,21 +12,21 @@ use rustc_hash::FxHashSet;
 use super::database::{Connection, Param};
 use super::tables::{Id, Row, Table};
 
-/// Every row of one restaurant, its own first.
-pub struct Material(Vec<(Table, Row)>);
+/// Every row that belongs to one restaurant, starting with its row in `restaurants`.
+pub struct RestaurantRows(Vec<(Table, Row)>);
 
 pub struct Document {
     pub name: String,
     /// Each word once, in sorted order.
     pub words: BTreeSet<String>,
-    /// Of the rows that it was built from.
+    /// A hash of the rows that the document was built from.
     pub fingerprint: u64,
 }
 
-impl Material {
+impl RestaurantRows {
     /// None if there is no such restaurant.
     pub fn read(connection: &mut Connection, restaurant: Id) -> Result<Option<Self>> {
-        let mut material = Vec::new();
+        let mut all = Vec::new();
         for table in Table::CONTENT {
             let filter = match table.parent() {
                 None => "id = ?".to_owned(),
@@ -35,15 +36,15 @@ impl Material {
             let mut rows =
                 connection.rows(table, &format!("WHERE {filter}"), &[Param::Int(restaurant)])?;
             rows.sort_by_key(|row| row.id);
-            material.extend(rows.into_iter().map(|row| (table, row)));
-            if material.is_empty() {
+            all.extend(rows.into_iter().map(|row| (table, row)));
+            if all.is_empty() {
                 return Ok(None);
             }
         }
-        Ok(Some(Self(material)))
+        Ok(Some(Self(all)))
     }
 
-    /// Covers all but `updated_at`, which no document shows.
+    /// A hash of the rows. It leaves out `updated_at`, which no document shows.
     pub fn fingerprint(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         for (table, row) in &self.0 {

@@ -1,4 +1,4 @@
-//! Every write to the database, one at a time.
+//! Makes every write to the database, one at a time.
 
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +10,7 @@ use super::database::Connection;
 use super::database::Param::{Int, Text};
 use super::tables::{Id, Table};
 
-/// What a write sets. With neither field, it moves only `updated_at`.
+/// The fields that a write sets. If both are None, only `updated_at` changes.
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Edit {
@@ -30,19 +30,20 @@ pub enum BadEdit {
 
 pub struct Editor {
     parts: Arc<Parts>,
-    turn: Mutex<Turn>,
+    state: Mutex<WriteState>,
 }
 
 #[derive(Default)]
-struct Turn {
+struct WriteState {
     connection: Option<Connection>,
-    /// Rises strictly in commit order, so a scan for newer rows misses none.
+    /// The time of the last write. It rises strictly in commit order, so a scan for newer rows
+    /// misses none.
     updated_at: i64,
 }
 
 impl Editor {
     pub fn new(parts: Arc<Parts>) -> Self {
-        Self { parts, turn: Mutex::default() }
+        Self { parts, state: Mutex::default() }
     }
 
     pub fn insert(&self, table: Table, edit: &Edit) -> Result<Id> {
@@ -73,7 +74,7 @@ impl Editor {
         })
     }
 
-    /// Deletes the row and all that hangs from it.
+    /// Deletes the row and all its descendants.
     pub fn delete(&self, table: Table, id: Id) -> Result<()> {
         self.write(table, |connection, _| {
             check_exists(connection, table, id)?;
@@ -86,16 +87,17 @@ impl Editor {
         table: Table,
         write: impl FnOnce(&mut Connection, i64) -> Result<T>,
     ) -> Result<T> {
-        let mut turn = self.turn.lock().expect("no write panics");
-        turn.updated_at = jiff::Timestamp::now().as_microsecond().max(turn.updated_at + 1);
-        let mut connection = match turn.connection.take() {
+        let mut state = self.state.lock().expect("no write panics");
+        state.updated_at = jiff::Timestamp::now().as_microsecond().max(state.updated_at + 1);
+        let mut connection = match state.connection.take() {
             Some(connection) => connection,
             None => self.parts.database.connect()?,
         };
-        let written = connection.write_together(|connection| write(connection, turn.updated_at));
-        // After any other error the connection may be broken.
+        let written = connection.write_together(|connection| write(connection, state.updated_at));
+        // Keep the connection only after a success or a bad edit. Any other error may have broken
+        // it.
         if written.as_ref().err().is_none_or(|error| error.is::<BadEdit>()) {
-            turn.connection = Some(connection);
+            state.connection = Some(connection);
         }
         if written.is_ok() {
             self.parts.commits.note();
@@ -117,7 +119,8 @@ fn check_parent(connection: &mut Connection, table: Table, edit: &Edit) -> Resul
     check_exists(connection, table.parent().ok_or(BadEdit::TakesNoParent(table))?, id)
 }
 
-/// Not left to foreign keys, since InnoDB's cascades never reach the binlog.
+/// Deletes rows one by one, because InnoDB does not write the cascades of foreign keys to the
+/// binlog.
 fn delete_tree(connection: &mut Connection, table: Table, id: Id) -> Result<()> {
     for child in table.children() {
         for link in connection.links(child, "WHERE parent_id = ?", &[Int(id)])? {

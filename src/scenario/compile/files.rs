@@ -10,7 +10,7 @@ use super::Compiler;
 use crate::scenario::data::{Columns, Table, text_of_file};
 use crate::scenario::error::Checked;
 use crate::scenario::fields::Fields;
-use crate::scenario::portable::Given;
+use crate::scenario::recipe::Given;
 use crate::scenario::step::Body;
 use crate::scenario::template::NoUser;
 use crate::scenario::units;
@@ -76,7 +76,8 @@ impl Tables {
     }
 }
 
-/// What a group's templates say of the columns, and one of them that it cannot do without.
+/// Finds the columns that a group's templates name. Also returns one that is certainly required, if
+/// there is any.
 fn columns_named(group: &Node) -> (Columns, Option<&str>) {
     static FIELD: LazyLock<Regex> = LazyLock::new(|| {
         let field = r#"(?:\.([A-Za-z0-9_]+)|\[['"]([^'"]+)['"]\])"#;
@@ -113,7 +114,8 @@ impl Compiler<'_> {
             self.tables.loaded.insert(key.clone(), Arc::new(table));
         }
         let table = self.tables.loaded[&key].clone();
-        // A list of its columns would be a list of some user's cells, password and all.
+        // If no wanted column resembles the first row, that row is probably data and not a header.
+        // Listing the columns in the error would then show a user's cells, password included.
         let is_like_a_column = |name: &String| {
             let columns = table.columns().iter().map(String::as_str);
             table.column(name).is_some() || nearest(name, columns).is_some()
@@ -138,7 +140,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn file(&mut self, node: &Node) -> Checked<Body> {
-        let path = self.quiet_template(node)?;
+        let path = self.unsent_template(node)?;
         if let Some(name) = path.text(&NoUser).ok().filter(|_| path.is_fixed()) {
             let path = self.tables.existing(&name, node, Path::is_file)?;
             self.tables.uploads.push(path);

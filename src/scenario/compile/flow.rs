@@ -149,11 +149,12 @@ impl Compiler<'_> {
         if let Some(node) = fields.get("share") {
             node.map(r#"`share: { poll: "{{ poll }}" }`"#)?;
         }
-        let share = fields.get("share").map(|node| self.quiet_template(node)).transpose()?;
+        let share = fields.get("share").map(|node| self.unsent_template(node)).transpose()?;
         Ok(Action::Barrier { index, share })
     }
 
-    /// Whether some groups' steps already put barrier `first` at or before `second`.
+    /// Whether the steps compiled so far require barrier `first` to be passed no later than
+    /// `second`.
     fn comes_no_later(&self, first: usize, second: usize) -> bool {
         let mut reached = indexmap::IndexSet::from([first]);
         let mut next = 0;
@@ -191,12 +192,12 @@ impl Compiler<'_> {
     pub(super) fn set(&mut self, step: Written) -> Checked<Action> {
         let entries = step.value.map("`set: { name: value }`")?.iter();
         let values = entries
-            .map(|entry| Ok((self.saved_slot(&entry.key), self.quiet_template(&entry.value)?)));
+            .map(|entry| Ok((self.saved_slot(&entry.key), self.unsent_template(&entry.value)?)));
         values.collect::<Checked<_>>().map(Action::Set)
     }
 
     pub(super) fn mark(&mut self, step: Written) -> Checked<Action> {
-        self.quiet_template(step.value).map(Action::Mark)
+        self.unsent_template(step.value).map(Action::Mark)
     }
 
     pub(super) fn exec(&mut self, step: Written) -> Checked<Action> {

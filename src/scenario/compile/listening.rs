@@ -1,4 +1,4 @@
-//! `listen`, `unlisten` and `watch`: what a user is owed.
+//! `listen`, `unlisten` and `watch`: the steps that say which messages a user should receive.
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ impl Compiler<'_> {
     }
 
     fn history(&mut self, node: &Node) -> Checked<History> {
-        let template = self.quiet_template(node)?;
+        let template = self.unsent_template(node)?;
         match template.as_constant() {
             Some(word) if word.as_str().is_some_and(|it| same_key(it, "on_join")) => {
                 Ok(History::OnJoin)

@@ -12,47 +12,51 @@ use super::names::{self, DISTINCT, looks_like};
 use super::text::escape;
 use super::values::{Key, Offer, SEGMENT, Values, WORD};
 
-/// How much less likely a value is to be found again: among frames, in a list, by the text before.
+/// Penalties for places where a value is less sure to be found again on replay: in a frame, in a
+/// list, or by the text before it.
 const IN_FRAME: u8 = 1;
 const IN_LIST: u8 = 2;
 const IN_TEXT: u8 = 4;
-/// From one reply, of which a long list may take half.
+/// The most values saved from one reply. Those in lists may take up only half of this.
 const MAX_SAVED: usize = 200;
 const MAX_PATH_BYTES: usize = 300;
 const MAX_CONTEXT_BYTES: usize = 80;
-/// Each costs a search from the reply's start.
+/// The most values found by their surrounding text in one reply. Each costs a search from the
+/// reply's start.
 const MAX_FOUND_IN_TEXT: usize = 32;
 
 /// One reply or frame, and the step that could save from it.
 pub struct Reply<'a> {
     pub values: &'a mut Values,
     pub step: usize,
-    /// What a bare `id` in it is of.
+    /// What a field called just `id` in this reply refers to, such as `rooms`.
     pub subject: &'a str,
-    /// For a frame: the pattern that tells it from the others, if there is one.
+    /// None for an HTTP reply. For a frame, holds the pattern that distinguishes it from other
+    /// frames, if there is one.
     pub frame: Option<Option<Value>>,
-    /// How many of its values are sent later.
+    /// How many of this reply's values are sent later.
     pub offered: usize,
 }
 
 impl Reply<'_> {
-    /// `landmark` is text that a frame with this value holds.
+    /// Offers a value for saving. `found` gives its source for `save`, a text that any frame with
+    /// this value contains, and whether it is a number.
     fn offer(
         &mut self,
         key: Key,
         name: &str,
-        doubt: u8,
+        penalty: u8,
         found: impl FnOnce() -> (Value, String, bool),
     ) {
-        let has_room = self.offered < if doubt == IN_LIST { MAX_SAVED / 2 } else { MAX_SAVED };
-        let doubt = doubt + if self.frame.is_some() { IN_FRAME } else { 0 };
-        if has_room && self.values.wants(&key, doubt) {
+        let has_room = self.offered < if penalty == IN_LIST { MAX_SAVED / 2 } else { MAX_SAVED };
+        let penalty = penalty + if self.frame.is_some() { IN_FRAME } else { 0 };
+        if has_room && self.values.wants(&key, penalty) {
             let (source, landmark, is_number) = found();
             let pattern = self.frame.clone().map(|known| known.unwrap_or(escape(&landmark).into()));
             let (step, name) = (self.step, names::snake(name));
             self.values.offer(
                 &key,
-                Offer { step, name, source, pattern, is_number, doubt, saved_as: None },
+                Offer { step, name, source, pattern, is_number, penalty, saved_as: None },
             );
             self.offered += 1;
         }
@@ -80,7 +84,7 @@ impl Reply<'_> {
         }
     }
 
-    /// `json` is what `save` sees of it.
+    /// Looks for values in a body. `json` is the body as `save` will see it, if it is JSON.
     pub fn body(&mut self, text: &str, json: Option<&Value>) {
         if let Some(json) = json {
             self.leaves(json, &mut "$".to_owned(), ["", self.subject], 0);
@@ -109,8 +113,8 @@ impl Reply<'_> {
         }
     }
 
-    /// `names` are the value's own and its parent's.
-    fn leaves(&mut self, value: &Value, path: &mut String, names: [&str; 2], doubt: u8) {
+    /// Visits every plain value in the JSON. `names` holds the value's own key and its parent's.
+    fn leaves(&mut self, value: &Value, path: &mut String, names: [&str; 2], penalty: u8) {
         let (length, [name, within]) = (path.len(), names);
         let leaf = match value {
             _ if length > MAX_PATH_BYTES => return,
@@ -130,7 +134,12 @@ impl Reply<'_> {
                         true => format!(".{key}"),
                         false => format!("[{}]", Value::from(&**key)),
                     };
-                    self.leaves(field, path, [key, if is_wrapper { within } else { name }], doubt);
+                    self.leaves(
+                        field,
+                        path,
+                        [key, if is_wrapper { within } else { name }],
+                        penalty,
+                    );
                     path.truncate(length);
                 }
                 return;
@@ -147,12 +156,12 @@ impl Reply<'_> {
         let is_bare = matches!(name, "" | "id" | "_id");
         let wish = if is_bare { &format!("{}_{name}", names::singular(within)) } else { name };
         let found = || (escape(path).into(), Value::from(name).to_string(), value.is_number());
-        self.offer(Key { noun: &noun, value: &leaf }, wish, doubt, found);
+        self.offer(Key { noun: &noun, value: &leaf }, wish, penalty, found);
     }
 }
 
 pub fn set_cookies(headers: &Pairs) -> impl Iterator<Item = RawCookie<'_>> {
-    // Some recorders join them with line breaks.
+    // Some recorders join several cookies into one header, with line breaks.
     headers.all("set-cookie").flat_map(str::lines).filter_map(|line| RawCookie::parse(line).ok())
 }
 
@@ -165,7 +174,7 @@ fn context(before: &str) -> &str {
     &near[START.find(near).map_or(0, |start| start.end())..]
 }
 
-/// `csrf` in `input name="csrf" value="`.
+/// Finds a name for a value in the text before it: `csrf` in `input name="csrf" value="`.
 fn label(context: &str) -> Option<&str> {
     let words =
         context.rsplit(|letter: char| !letter.is_ascii_alphabetic() && !"_-".contains(letter));

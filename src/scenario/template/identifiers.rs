@@ -1,11 +1,11 @@
-//! Template functions for ids and times. None follows the seed: a server would take a repeated
-//! run's ids for retries.
+//! Template functions for ids and times. They ignore `--seed`, because a server would mistake a
+//! repeated run's ids for retries.
 
 use std::time::{Duration, UNIX_EPOCH};
 
 use minijinja::{Error, Value};
 
-use super::functions::{read, refuse};
+use super::arguments::{read, refuse};
 use super::text_of;
 use crate::scenario::units;
 

@@ -1,7 +1,9 @@
-//! Nodes as processes that can be killed. They all listen on one port, where the kernel deals out
-//! connections as a load balancer would, and they pass `/metrics` and `/admin` to their supervisor.
+//! Runs the nodes as child processes, so that a scenario can kill them.
+//!
+//! They all listen on one port, and the kernel spreads connections among them as a load balancer
+//! would. Each node forwards `/metrics` and `/admin` to the supervisor, their parent process.
 
-mod member;
+mod child_node;
 mod pages;
 mod sentinels;
 
@@ -20,12 +22,13 @@ use axum::routing::{get, post};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
+use super::config::ChildNode;
 use super::{Answer, Config};
 use crate::reference::child::OwnedChild;
 use crate::reference::host::{self, Host};
 use crate::reference::metrics::OPEN_METRICS;
 use crate::reference::refusal::Refusal;
-pub use member::Member;
+pub(super) use child_node::serve_child_node;
 pub use sentinels::Sentinels;
 
 struct Cluster {
@@ -34,9 +37,9 @@ struct Cluster {
 }
 
 struct Node {
-    /// None once killed.
+    /// None once the node has been killed.
     process: Option<OwnedChild>,
-    /// Where it serves its own metrics.
+    /// The port on which the node serves its own metrics.
     private_port: u16,
     last_metrics: String,
 }
@@ -49,15 +52,15 @@ pub async fn supervise(
     sentinels: Option<Sentinels>,
     host: Host<'_>,
 ) -> Result<()> {
-    // Bound but not listening: it holds the port and takes none of the connections.
+    // This socket is bound but does not listen, so it reserves the port without taking connections.
     let public = host::bind_first_shared(host.port)?;
     let private = host::listen(host::bind(0)?)?;
     let (address, supervisor) = (public.local_addr()?, private.local_addr()?.port());
     let mut settings = config.given.clone();
     settings.extend(sentinels.iter().flat_map(Sentinels::settings));
     let start = |index| {
-        let member = Member { supervisor, index, folder: folder.to_owned() };
-        start_node(address.port(), &[&settings[..], &member.settings()].concat())
+        let child_node = ChildNode { supervisor, index, folder: folder.to_owned() };
+        start_node(address.port(), &[&settings[..], &child_node.settings()].concat())
     };
     let nodes = (0..config.nodes).map(start).collect::<Result<_>>()?;
     let cluster = Arc::new(Mutex::new(Cluster { nodes, sentinels }));
@@ -66,7 +69,8 @@ pub async fn supervise(
         .route("/admin/{action}", post(admin))
         .with_state(cluster.clone());
     let outcome = host.announce(address, host::accept(private, router)).await;
-    // An idle connection may still hold the cluster, and the children must end before their folder.
+    // End the children now, before their folder is removed. Dropping `cluster` may not do so,
+    // because an idle connection can still hold a reference to it.
     *cluster.lock().await = Cluster { nodes: Vec::new(), sentinels: None };
     outcome
 }
@@ -86,7 +90,7 @@ fn start_node(port: u16, settings: &[(String, String)]) -> Result<Node> {
 async fn metrics(State(cluster): Supervised) -> Answer<impl IntoResponse> {
     let mut cluster = cluster.lock().await;
     for node in cluster.nodes.iter_mut().filter(|node| node.process.is_some()) {
-        let reply = member::request(node.private_port, Method::GET, "/metrics").await?;
+        let reply = child_node::request(node.private_port, Method::GET, "/metrics").await?;
         let page = axum::body::to_bytes(reply.into_body(), usize::MAX).await?;
         node.last_metrics = String::from_utf8(page.into())?;
     }
@@ -119,7 +123,7 @@ async fn admin(
     let sentinels = sentinels.as_mut().ok_or_else(not_ours);
     match action {
         Action::KillNode => {
-            // The node that relayed the request is spared, to carry the reply.
+            // The node that forwarded this request is spared, because it must carry the reply.
             let mut others = nodes.iter_mut().enumerate().filter(|(index, _)| *index != via);
             let killed = others.find_map(|(_, node)| node.process.take());
             killed.ok_or_else(|| Refusal::conflict("only one node is left"))?;

@@ -1,12 +1,14 @@
-//! Search of a user's own rooms, newest first and unscored.
+//! Full-text search in a user's own rooms. Hits are ordered newest first, not by relevance.
 
 mod index;
+mod keywords;
 mod words;
 mod words_or_trigrams;
 
 use std::path::Path;
 use std::sync::{Mutex, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::extract::{Query, State};
@@ -17,9 +19,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::db::{self, Queries};
-use super::messages::Message;
+use super::event::Message;
+use super::fixture::Shape;
 use super::user::User;
-use super::{Answer, Config, Shared, rooms};
+use super::{Answer, Shared, rooms};
 use crate::reference::fixture;
 use crate::reference::refusal::Refusal;
 use index::{Indexer, Reader};
@@ -38,7 +41,7 @@ pub const DESIGNS: &[(&str, Option<Design>)] = &[
 
 const MAX_QUERY_CHARS: usize = 200;
 
-/// What a message must hold: any one of these spellings, in lower case.
+/// One search term, as its alternative spellings in lower case. A message must contain one of them.
 type Keyword = Vec<String>;
 
 pub struct Search {
@@ -47,15 +50,15 @@ pub struct Search {
 }
 
 struct IndexerThread {
-    /// Dropping it ends the thread.
+    /// Dropping this sender ends the thread.
     stop: mpsc::Sender<()>,
     thread: JoinHandle<Result<()>>,
 }
 
 impl Search {
     /// Copies the fixture's index into `folder`, and keeps it in step with the database there.
-    pub fn open(design: Design, config: &Config, folder: &Path) -> Result<Self> {
-        let company = config.shape.folder()?;
+    pub fn open(design: Design, shape: &Shape, refresh: Duration, folder: &Path) -> Result<Self> {
+        let company = shape.folder()?;
         let sources = [
             include_str!("index.rs"),
             include_str!("words.rs"),
@@ -71,7 +74,7 @@ impl Search {
         fixture::copy(&built, &own_copy)?;
         let mut indexer = Indexer::open(design, &own_copy)?;
         let reader = indexer.reader();
-        let (db, refresh) = (db::connect(&folder.join(db::FILE))?, config.search_refresh);
+        let db = db::connect(&folder.join(db::FILE))?;
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {
             while stopped.recv_timeout(refresh) == Err(mpsc::RecvTimeoutError::Timeout) {
@@ -82,7 +85,7 @@ impl Search {
         Ok(Self { reader, indexer: Mutex::new(Some(IndexerThread { stop, thread })) })
     }
 
-    /// Waits until nothing more will be written to the index's folder.
+    /// Stops the indexer, and waits until nothing more will be written to the index's folder.
     pub fn stop(&self) -> Result<()> {
         let Some(IndexerThread { stop, thread }) = self.indexer.lock().unwrap().take() else {
             return Ok(());
@@ -124,7 +127,7 @@ async fn search(
         let (total, newest) = reader.find(&keywords(db, &q)?, &rooms::of(db, user)?)?;
         let mut hits: Vec<Message> = Vec::new();
         for id in newest {
-            // Gone, if it was deleted since the last refresh.
+            // The row is missing if the message was deleted after the index's last refresh.
             hits.extend(db.first::<Message>("SELECT * FROM messages WHERE id = ?", [id])?);
         }
         Ok((total, hits))

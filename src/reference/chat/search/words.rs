@@ -1,4 +1,5 @@
-//! An index of dictionary words. Japanese has no spaces, so a part of a word finds nothing.
+//! The `words` design: an index of dictionary words. Japanese has no spaces, so users often search
+//! for a part of a word, and that finds nothing here.
 
 use std::sync::LazyLock;
 
@@ -6,7 +7,7 @@ use icu_segmenter::{WordSegmenter, WordSegmenterBorrowed};
 use tantivy::query::Query;
 
 use super::Keyword;
-use super::index::{Fields, all_keywords};
+use super::keywords::{Fields, all_keywords};
 
 static SEGMENTER: LazyLock<WordSegmenterBorrowed> =
     LazyLock::new(|| WordSegmenter::new_dictionary(Default::default()));

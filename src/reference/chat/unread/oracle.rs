@@ -1,4 +1,4 @@
-//! Holds every design against a model that keeps each member's set of unread messages.
+//! Tests every design against a model that keeps each member's set of unread messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,8 +7,9 @@ use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::reference::chat::event::Message;
 use crate::reference::chat::fixture::tests::company;
-use crate::reference::chat::messages::{self, Message};
+use crate::reference::chat::messages;
 use crate::reference::chat::{db, rooms};
 
 const USERS: u32 = 4;
@@ -40,7 +41,7 @@ impl Model {
         Self { unread: unread.collect(), messages }
     }
 
-    /// Does the same to the database and to the model.
+    /// Applies the action to both the database and the model.
     fn act(
         &mut self,
         db: &Connection,

@@ -23,7 +23,8 @@ use super::metrics::Metrics;
 use super::tables::{Id, Table};
 
 trait Source: Send {
-    /// Waits for the next committed changes. After an error it carries on where it was.
+    /// Waits for the next committed changes. After an error, the next call resumes from the same
+    /// position.
     fn next(&mut self, parts: &Parts) -> Result<Vec<Event>>;
 }
 
@@ -32,7 +33,7 @@ pub struct Feed {
     editor: Arc<Editor>,
     /// In the order of `Table::CONTENT`.
     pub topics: Vec<Arc<Partition>>,
-    /// Every change made before this heartbeat is in the log.
+    /// The id of the latest heartbeat row seen. Every change made before that row is in the log.
     heartbeat: AtomicI64,
 }
 
@@ -53,7 +54,9 @@ impl Feed {
             heartbeat: 0.into(),
         });
         let (capture, mut unsent) = (feed.clone(), Vec::new());
-        parts.crew.keep_running("capture", move || capture.capture(&mut *source, &mut unsent))?;
+        parts
+            .threads
+            .keep_running("capture", move || capture.capture(&mut *source, &mut unsent))?;
         Ok(feed)
     }
 
@@ -90,12 +93,12 @@ impl Feed {
     /// Waits until the topics' consumer has dealt with every change made so far.
     pub fn wait_until_consumed(&self) -> Result<()> {
         let heartbeat = self.editor.insert(Table::Heartbeats, &Edit::default())?;
-        self.parts.crew.wait_for(|| self.heartbeat.load(SeqCst) >= heartbeat)?;
-        log::wait_until_consumed(&self.topics, &self.parts.crew)
+        self.parts.threads.wait_for(|| self.heartbeat.load(SeqCst) >= heartbeat)?;
+        log::wait_until_consumed(&self.topics, &self.parts.threads)
     }
 }
 
-/// The restaurants that an event in the log bears on.
+/// The restaurants that an event from the log affects.
 pub fn restaurants_changed(
     record: &Record,
     connection: &mut Connection,

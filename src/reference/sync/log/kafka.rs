@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::{Record, Store};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// Brokers refuse a batch of over 1 MB by default.
 const BATCH_BYTES: usize = 128 << 10;
 
@@ -26,25 +26,27 @@ struct KafkaPartition {
 }
 
 impl Kafka {
-    /// The broker at `url` tells of the others.
+    /// Connects to the broker at `url`, and learns of the other brokers from it.
     pub fn connect(url: &url::Url, runtime: Handle) -> Result<Self> {
         let broker =
             format!("{}:{}", url.host_str().unwrap_or_default(), url.port().unwrap_or(9092));
         let client = ClientBuilder::new(vec![broker.clone()])
-            .backoff_config(BackoffConfig { deadline: Some(PATIENCE), ..BackoffConfig::default() });
+            .backoff_config(BackoffConfig { deadline: Some(TIMEOUT), ..BackoffConfig::default() });
         let client = runtime
             .block_on(client.build())
             .with_context(|| format!("no Kafka broker answers at {broker}; check `kafka`"))?;
         Ok(Self { client, runtime })
     }
 
-    /// Each partition with its end: what earlier runs left there is skipped.
+    /// Opens a topic. Returns each partition with its end offset, so that the records of earlier
+    /// runs can be skipped.
     pub(super) fn open(&self, name: &str, partitions: usize) -> Result<Vec<(Box<dyn Store>, u64)>> {
         let topic = format!("chatstorm.sync.{name}");
         self.runtime.block_on(async {
-            // A refusal is no fault if the topic exists, or the broker makes it on first use.
+            // An error here is harmless if the topic already exists, or if the broker creates it on
+            // first use.
             let _ = self.client.controller_client()?
-                .create_topic(&topic, partitions as i32, 1, PATIENCE.as_millis() as i32)
+                .create_topic(&topic, partitions as i32, 1, TIMEOUT.as_millis() as i32)
                 .await;
             let mut stores = Vec::new();
             for number in 0..partitions as i32 {

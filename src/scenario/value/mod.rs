@@ -1,5 +1,8 @@
-//! Values to and from JSON, with every digit of an integer kept.
+//! Converts template values to and from JSON and text, keeping every digit of an integer.
 
+mod packed;
+
+use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::fmt;
 use std::sync::Arc;
@@ -9,8 +12,7 @@ use minijinja::value::{DynObject, Object, ValueKind};
 use serde::ser::{Error, Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::Rendered;
-use super::packed::Packed;
+pub use self::packed::Packed;
 use crate::frame::json::{self, MAX_DEPTH};
 
 pub const NOT_TEXT: &str = "these bytes are not text; spell them with `| hex` or `| b64encode`";
@@ -33,7 +35,7 @@ impl Object for LongInteger {
     }
 }
 
-/// An integer of any length, written as JSON writes it.
+/// Parses an integer of any length, in JSON's notation.
 pub fn integer(digits: &str) -> Option<Value> {
     let digits = Some(digits).filter(|it| json::is_integer(it) && *it != "-0")?;
     let long = || RawValue::from_string(digits.to_owned()).map(LongInteger).map(Value::from_object);
@@ -51,7 +53,7 @@ pub fn from_json(text: &str) -> Option<Value> {
 }
 
 /// Reads valid JSON that is nested no more than `depth` deep.
-pub(super) fn read(text: &str, depth: usize) -> Option<Value> {
+fn read(text: &str, depth: usize) -> Option<Value> {
     if !text.starts_with(['[', '{']) {
         return integer(text).or_else(|| serde_json::from_str(text).ok());
     }
@@ -66,7 +68,8 @@ pub(super) fn read(text: &str, depth: usize) -> Option<Value> {
     }
 }
 
-/// Writes a value with its long integers as numbers. Bytes have no JSON.
+/// Serialises a value, writing its long integers as numbers. Bytes have no JSON form, and are an
+/// error.
 pub struct Json(pub Value);
 
 impl Serialize for Json {
@@ -89,11 +92,21 @@ impl Serialize for Json {
     }
 }
 
-pub fn json_text(value: &Value) -> Rendered<String> {
+pub fn json_text(value: &Value) -> Result<String, String> {
     serde_json::to_string(&Json(value.clone())).map_err(|error| error.to_string())
 }
 
-/// As a tree, in which an integer of over 64 bits can only be a string of its digits.
+/// A value as it reads inside text: `true`, `5` for `5.0`, and JSON for a list or a mapping.
+pub fn text_of(value: &Value) -> Cow<'_, str> {
+    match (value.as_str(), value.as_i64()) {
+        (Some(text), _) => text.into(),
+        (_, Some(whole)) if value.is_number() => whole.to_string().into(),
+        _ => json_text(value).unwrap_or_else(|_| to_json(value).to_string()).into(),
+    }
+}
+
+/// Converts to a `serde_json` tree. An integer of over 64 bits does not fit there, and becomes a
+/// string of its digits.
 pub fn to_json(value: &Value) -> serde_json::Value {
     serde_json::to_value(value).unwrap_or_else(|_| {
         let inner = value.try_iter().into_iter().flatten();

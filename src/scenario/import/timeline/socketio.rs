@@ -1,32 +1,24 @@
-//! Socket.IO sessions, which may start on polling and move to a WebSocket, as sockets and events.
+//! Adds Socket.IO sessions to the timeline as sockets and events. A session may start with polling
+//! and move to a WebSocket.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use serde_json::{Map, Value};
-use url::Url;
 
-use super::LeftOut;
-use super::har::BINARY;
-use super::select::Kept;
-use super::timeline::{Timeline, What};
-use super::write::structured;
+use super::{Timeline, What};
 use crate::frame::json;
 use crate::protocol::socketio_offset;
+use crate::scenario::import::LeftOut;
+use crate::scenario::import::har::BINARY;
+use crate::scenario::import::select::{Kept, query};
+use crate::scenario::import::structured::structured;
 
-/// What the protocol adds to a URL by itself.
+/// The query parameters that Socket.IO adds to a URL by itself.
 pub const OWN_QUERY: [&str; 5] = ["EIO", "transport", "sid", "t", "b64"];
 
-fn query(url: &Url, name: &str) -> Option<String> {
-    url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
-}
-
-pub fn is_session(url: &Url) -> bool {
-    query(url, "EIO").is_some_and(|version| version == "4")
-}
-
-/// Its time, whether it was sent, and its text.
+/// A packet's time, whether the browser sent it, and its text.
 type Packet = (f64, bool, String);
 
 fn packets(Kept { entry, .. }: &Kept) -> Vec<Packet> {
@@ -52,7 +44,8 @@ pub fn add<'a>(timeline: &mut Timeline<'a>, entries: &[Kept<'a>], left_out: &mut
         let opening = packets.first().and_then(|(.., text)| text.strip_prefix('0'));
         let given = opening.and_then(|terms| serde_json::from_str::<Value>(terms).ok());
         let id = id.or_else(|| Some(given?["sid"].as_str()?.to_owned()));
-        // Where the handshake's reply was not recorded, an unknown id is the latest session's.
+        // If the handshake's reply was not recorded, an unknown id is assumed to belong to the
+        // latest session.
         let latest = sessions.len() - 1;
         sessions[id.map_or(latest, |id| *by_id.entry(id).or_insert(latest))].1.extend(packets);
     }

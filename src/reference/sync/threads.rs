@@ -1,4 +1,4 @@
-//! The pipeline's threads: each is started again when it dies, with nothing but its checkpoint.
+//! The pipeline's threads. One that dies is restarted, and keeps nothing but its checkpoint.
 
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use prometheus_client::metrics::counter::Counter;
 
-/// How often an idle thread looks at a counter in memory.
-const GLANCE: Duration = Duration::from_millis(2);
-/// A wait is given up after this many deaths that nobody asked for.
+/// How often an idle thread checks whether it has work.
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// [`Threads::wait_for`] gives up after this many failures. Kills on request do not count.
 const TOLERATED_FAILURES: u64 = 3;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ const TOLERATED_FAILURES: u64 = 3;
 struct Killed;
 
 #[derive(Clone)]
-pub struct Crew {
+pub struct Threads {
     restart: Duration,
     pending_kills: Arc<AtomicU64>,
     kills: Counter,
@@ -27,7 +27,7 @@ pub struct Crew {
     last_failure: Arc<Mutex<String>>,
 }
 
-impl Crew {
+impl Threads {
     pub fn new(restart: Duration, kills: Counter, failures: Counter) -> Self {
         Self {
             restart,
@@ -38,42 +38,43 @@ impl Crew {
         }
     }
 
-    /// What `work` captures is its checkpoint. What it makes for itself dies with it.
+    /// Runs `work` on a new thread, and again whenever it fails. The variables that `work` captures
+    /// survive a restart, and so are its checkpoint. Its local variables do not.
     pub fn keep_running(
         &self,
         name: &str,
         mut work: impl FnMut() -> Result<Infallible> + Send + 'static,
     ) -> Result<()> {
-        let (crew, name) = (self.clone(), name.to_owned());
+        let (threads, name) = (self.clone(), name.to_owned());
         thread::Builder::new().name(name.clone()).spawn(move || {
             loop {
                 let Err(death) = work();
                 if death.is::<Killed>() {
-                    crew.kills.inc();
+                    threads.kills.inc();
                 } else {
-                    *crew.last_failure.lock().expect("never poisoned") =
+                    *threads.last_failure.lock().expect("never poisoned") =
                         format!("{name}: {death:#}");
-                    crew.failures.inc();
+                    threads.failures.inc();
                 }
-                thread::sleep(crew.restart);
+                thread::sleep(threads.restart);
             }
         })?;
         Ok(())
     }
 
-    /// Dooms the next builder that has work in hand.
+    /// Makes the next builder that has work in hand die, when it calls [`Self::die_if_requested`].
     pub fn kill_a_builder(&self) {
         self.pending_kills.fetch_add(1, SeqCst);
     }
 
-    pub fn die_if_doomed(&self) -> Result<()> {
+    pub fn die_if_requested(&self) -> Result<()> {
         match self.pending_kills.try_update(SeqCst, SeqCst, |kills| kills.checked_sub(1)) {
             Ok(_) => Err(Killed.into()),
             Err(_) => Ok(()),
         }
     }
 
-    /// Waits for the threads to bring something about, unless they keep failing.
+    /// Waits until `done` returns true, or fails if the threads keep failing.
     pub fn wait_for(&self, done: impl Fn() -> bool) -> Result<()> {
         let limit = self.failures.get() + TOLERATED_FAILURES;
         idle_until(|| done() || self.failures.get() >= limit);
@@ -89,7 +90,7 @@ impl Crew {
 
 pub fn idle_until(ready: impl Fn() -> bool) {
     while !ready() {
-        thread::sleep(GLANCE);
+        thread::sleep(POLL_INTERVAL);
     }
 }
 
@@ -99,9 +100,10 @@ mod tests {
 
     #[test]
     fn a_wait_ends_with_the_cause_when_a_thread_keeps_failing() {
-        let crew = Crew::new(Duration::from_millis(20), Counter::default(), Counter::default());
-        crew.keep_running("reader", || bail!("no broker")).unwrap();
-        let error = crew.wait_for(|| false).unwrap_err();
+        let threads =
+            Threads::new(Duration::from_millis(20), Counter::default(), Counter::default());
+        threads.keep_running("reader", || bail!("no broker")).unwrap();
+        let error = threads.wait_for(|| false).unwrap_err();
         assert_eq!(error.to_string(), "the pipeline keeps failing: reader: no broker");
     }
 }
