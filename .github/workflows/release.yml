@@ -10,16 +10,24 @@ jobs:
     strategy:
       matrix:
         include:
-          # The oldest Ubuntu, since a binary needs a glibc as new as its builder's.
-          - { runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu }
-          - { runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu }
+          # A binary needs a glibc as new as the one it was built with. Building in an Ubuntu 22.04
+          # container keeps that at 2.35, whichever Ubuntu the runner has.
+          - { runner: ubuntu-24.04, container: "buildpack-deps:jammy", target: x86_64-unknown-linux-gnu }
+          - { runner: ubuntu-24.04-arm, container: "buildpack-deps:jammy", target: aarch64-unknown-linux-gnu }
           - { runner: macos-15-intel, target: x86_64-apple-darwin }
           - { runner: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
     env:
       ARCHIVE: chatstorm-${{ github.ref_name }}-${{ matrix.target }}.tar.gz
     steps:
       - uses: actions/checkout@v5
+      - name: Install rustup, which the container lacks
+        if: matrix.container
+        shell: bash
+        run: |
+          curl --proto '=https' -fsS https://sh.rustup.rs | sh -s -- -y --default-toolchain none
+          echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
       - run: rustup toolchain install 1.95 --profile minimal
       - run: cargo +1.95 install --locked --path . --root installed
       - name: Check that it is the tag's version, and that it runs
@@ -27,7 +35,7 @@ jobs:
           test "$(installed/bin/chatstorm --version)" = "chatstorm ${GITHUB_REF_NAME#v}"
           installed/bin/chatstorm debug poll-burst
       - run: tar -czf "$ARCHIVE" LICENSE README.md -C installed/bin chatstorm
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}
           path: ${{ env.ARCHIVE }}
@@ -37,7 +45,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with: { merge-multiple: true }
       - run: sha256sum -- *.tar.gz >SHA256SUMS
       - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes -- *.tar.gz SHA256SUMS
