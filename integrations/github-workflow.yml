@@ -20,5 +20,5 @@ jobs:
           set: |
             users=200
       - if: ${{ !cancelled() && steps.load.outputs.verdict != 'refused' }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with: { name: chatstorm-report, path: chatstorm-report }
