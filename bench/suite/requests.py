@@ -10,8 +10,6 @@ from . import tools
 
 CONNECTIONS = 64
 SECONDS = 3
-# Our release profile leaves Goose unoptimised, whereas a user's program would optimise it.
-FAST_GOOSE = "--config=profile.release.package.goose.opt-level=3"
 
 
 def command(tool: str, url: str, out: str) -> tools.Command:
@@ -20,11 +18,11 @@ def command(tool: str, url: str, out: str) -> tools.Command:
     if tool == "k6":
         return tools.k6("requests.k6.js")
     if tool == "front end":
-        program = tools.build(FAST_GOOSE, "--example", "http_only") / "examples" / "http_only"
+        program = tools.build("--example", "http_only") / "examples" / "http_only"
         sizes = [f"--set=users={CONNECTIONS}", f"--set=duration={SECONDS}s"]
         return [program, "run", "shop", "--target", url.removesuffix("/item"), "--out", out, *sizes]
     if tool == "goose":
-        program = tools.build(FAST_GOOSE, "--example", "goose_peer") / "examples" / "goose_peer"
+        program = tools.build("--example", "goose_peer") / "examples" / "goose_peer"
         load = [f"--users={CONNECTIONS}", "--increase-rate=100000", f"--run-time={SECONDS}", "--no-reset-metrics"]
         return [program, f"--host={url}", *load, "--no-telnet", "--no-print-metrics", "--quiet"]
     return tools.chatstorm("requests.yaml", url, out, connections=CONNECTIONS, duration=f"{SECONDS}s")
