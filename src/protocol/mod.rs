@@ -159,7 +159,7 @@ pub trait Link {
     fn acknowledged(&mut self, id: u64, reply: Result<&Frame, Failure>);
     /// Reports that a channel has ended. As after a dropped connection, the messages in flight may
     /// never have arrived, so they count as unconfirmed.
-    fn doubt_what_was_sent(&mut self) {}
+    fn mark_sends_unconfirmed(&mut self) {}
     /// Reports that what [`Protocol::leave`] waits for has arrived. This does nothing if `leave`
     /// has not been called.
     fn hang_up(&mut self) {}

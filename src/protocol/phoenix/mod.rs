@@ -128,7 +128,7 @@ impl Phoenix {
                     channel.fail(link.now_us());
                     self.plan_rejoins();
                 }
-                link.doubt_what_was_sent();
+                link.mark_sends_unconfirmed();
                 let how = format!("ended the channel {topic} with {end}");
                 link.acknowledged(UNASKED, Err(channel_ended(&how, payload)));
             }
