@@ -1,5 +1,6 @@
 //! One message of a protocol, and the ways in which a scenario looks into it.
 
+mod codec;
 mod decode;
 pub mod json;
 pub mod parts;
@@ -9,7 +10,8 @@ mod pattern;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
-pub use decode::{Decode, Unwrapper};
+pub use codec::{Decode, Encode};
+pub use decode::Unwrapper;
 pub use path::JsonPath;
 pub use pattern::Pattern;
 

@@ -10,7 +10,7 @@ use regex::bytes::Regex;
 
 use super::template::{Setting, Template};
 use crate::audit::{Order, Source as Audited};
-use crate::frame::{Decode, JsonPath, Pattern};
+use crate::frame::{Decode, Encode, JsonPath, Pattern};
 use crate::protocol::Options;
 
 /// An index into [`Plan::latencies`](super::Plan::latencies).
@@ -106,7 +106,7 @@ pub struct Connect {
 pub struct Send {
     pub on: Slot,
     pub message: Message,
-    pub binary: Option<Binary>,
+    pub binary: Option<Encode>,
     pub timeout_us: u64,
     /// What to do with the acknowledgement, if the step waits for one.
     pub ack: Option<Reply>,
@@ -125,14 +125,6 @@ pub enum Message {
         event: Option<Template>,
         data: Option<Template>,
     },
-}
-
-/// How what a step renders becomes bytes.
-#[derive(Clone, Copy, Debug)]
-pub enum Binary {
-    Text,
-    Hex,
-    Base64,
 }
 
 #[derive(Clone, Debug)]

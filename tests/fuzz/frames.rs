@@ -53,10 +53,8 @@ fn only_stamps_that_were_written_are_found_however_they_are_wrapped() {
     let (gzip, base64) = (gzip.finish().unwrap(), data_encoding::BASE64);
     let inside = format!(r#"["{}","x {}"]"#, base64.encode(&gzip), base64.encode(plain.as_bytes()));
     fuzz(Cost::Small, &[plain.as_bytes(), &gzip, inside.as_bytes()], |input| {
-        let unwrap = |decode| Unwrapper::new(decode).parts(&input.bytes);
-        for bytes in
-            [unwrap(Decode::Base64), unwrap(Decode::Gzip), vec![input.bytes.clone()]].concat()
-        {
+        let parts = Decode::named().flat_map(|(_, it)| Unwrapper::new(it).parts(&input.bytes));
+        for bytes in parts.chain([input.bytes.clone()]) {
             stamper.find(&bytes, |stamp| assert!(stamps.contains(&stamp), "{stamp:?}"));
         }
     });

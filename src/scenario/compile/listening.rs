@@ -50,7 +50,7 @@ impl Compiler<'_> {
     }
 
     fn decode(&mut self, node: &Node) -> Checked<Decode> {
-        self.choice(node, "encoding", &Decode::NAMED)
+        self.choice(node, "encoding", &Vec::from_iter(Decode::named()))
     }
 
     fn history(&mut self, node: &Node) -> Checked<History> {

@@ -2,12 +2,11 @@
 
 use super::Compiler;
 use super::steps::Written;
+use crate::frame::Encode;
 use crate::protocol::PROTOCOLS;
 use crate::scenario::error::Checked;
 use crate::scenario::fields::{Fields, same_key};
-use crate::scenario::step::{
-    Action, Binary, Expect, Message, Ready, Reply, Send, Subscribe, Unsubscribe,
-};
+use crate::scenario::step::{Action, Expect, Message, Ready, Reply, Send, Subscribe, Unsubscribe};
 use crate::scenario::template::{Setting, Template, is_true};
 use crate::scenario::units;
 use crate::scenario::yaml::Node;
@@ -53,13 +52,17 @@ impl Compiler<'_> {
         self.special(fields, ability)?.map(|node| self.unsent_template(node)).transpose()
     }
 
-    pub(super) fn binary(&mut self, fields: Fields) -> Checked<Option<Binary>> {
+    pub(super) fn binary(&mut self, fields: Fields) -> Checked<Option<Encode>> {
         let Some(node) = self.special(fields, "binary")? else { return Ok(None) };
-        match self.fixed(node, units::text)? {
-            name if same_key(&name, "hex") => Ok(Some(Binary::Hex)),
-            name if same_key(&name, "base64") => Ok(Some(Binary::Base64)),
-            name if units::flag(&name.as_str().into()).is_ok() => Ok(Some(Binary::Text)),
-            name => Err(node.at.unknown("encoding", &name, ["true", "hex", "base64"])),
+        let name = self.fixed(node, units::text)?;
+        match Encode::named().find(|(known, _)| same_key(&name, known)) {
+            Some((_, encode)) => Ok(Some(encode)),
+            None if units::flag(&name.as_str().into()).is_ok() => Ok(Some(Encode::UTF8)),
+            None => {
+                let known =
+                    Vec::from_iter(["true"].into_iter().chain(Encode::named().map(|it| it.0)));
+                Err(node.at.unknown("encoding", &name, known))
+            }
         }
     }
 
