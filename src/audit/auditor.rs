@@ -8,7 +8,7 @@ use super::channels::LocalStream;
 use super::clues::{Clues, Example};
 use super::counter::CounterId;
 use super::journal::Journal;
-use super::remote::Remote;
+use super::remote::RemoteStamps;
 use super::shared::Audit;
 use super::stamp::{Stamp, StampId, Stream};
 use crate::result::{Delivery, Fault, Latencies, Precision};
@@ -24,7 +24,7 @@ pub struct Auditor {
     /// When something that was owed last came.
     pub last_progress_us: u64,
     pub(super) journal: Journal,
-    pub(super) remote: Remote,
+    pub(super) remote: RemoteStamps,
     /// The users that have something to judge once more news has come.
     pub(super) waiting: FxHashSet<u32>,
     pub(super) counters: FxHashMap<Box<str>, CounterId>,
@@ -33,7 +33,7 @@ pub struct Auditor {
     /// A sample that ended before this belongs to a warmup that is over, and is left out.
     timed_from_us: u64,
     channels: FxHashMap<Box<str>, LocalStream>,
-    /// The faults, each with its kind, that it has given an example of.
+    /// The faults, each with its kind of stamp, for which this thread has given an example.
     shown: Vec<(Fault, usize)>,
     frames_kept: u32,
 }
@@ -46,7 +46,7 @@ impl Auditor {
             last_arrival_us: 0,
             last_progress_us: 0,
             journal: Journal { thread, counts, ..Journal::default() },
-            remote: Remote::default(),
+            remote: RemoteStamps::default(),
             waiting: FxHashSet::default(),
             counters: FxHashMap::default(),
             known_us: if audit.is_alone() { u64::MAX } else { 0 },
@@ -96,12 +96,12 @@ impl Auditor {
         self.journal.ended_connections.push((connection, None));
     }
 
-    /// Its own user cut a connection, and cannot blame the server for what it had only just sent.
+    /// A user cut its own connection, so the server is not blamed for what was only just sent.
     pub fn connection_cut(&mut self, connection: u64, now_us: u64) {
         self.journal.ended_connections.push((connection, Some(now_us)));
     }
 
-    /// One for each kind of stamp, in order.
+    /// The streams of a channel: one for each kind of stamp, in order.
     pub fn streams(&mut self, channel: &str) -> impl Iterator<Item = Stream> + use<> {
         self.local_streams(channel).map(|local| local.stream)
     }
@@ -165,7 +165,7 @@ impl Auditor {
         !self.shown.contains(&(fault, self.audit.kind(stamp.stream)))
     }
 
-    /// Counts so many cases of a fault. `example` is called for the first of its sort only.
+    /// Counts cases of a fault. `example` is called only for the first case of each fault and kind.
     #[cold]
     pub(super) fn fault(
         &mut self,

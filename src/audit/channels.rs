@@ -37,8 +37,8 @@ pub struct Channels {
     kinds: usize,
     /// A stream has its kind in this many low bits, and its channel in the rest.
     kind_bits: u32,
-    /// Several machines know a channel by a hash of its name, so that they agree without asking.
-    /// One machine counts its channels instead, which never takes two for one.
+    /// In a run across machines, a channel's id is a hash of its name, so that all agree without
+    /// asking. A single machine numbers its channels instead, which can never collide.
     is_known_by_hash: bool,
     /// By that hash.
     names: Mutex<IndexMap<u64, Box<str>>>,

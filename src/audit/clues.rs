@@ -28,9 +28,10 @@ pub enum Circumstance {
     Replayed,
     /// The receiver had once listened on the channel.
     AfterLeaving,
-    /// So many of so many listeners never had it.
+    /// This many of the message's listeners never got it.
     Missed { missing: u64, audience: u32 },
-    /// So many listeners of one machine never had it. Only the stamp's stream and time are known.
+    /// This many listeners of one machine never got the message. Only its stream and time are
+    /// known.
     MissedOn { missing: u64, machine: u32 },
 }
 

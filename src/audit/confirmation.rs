@@ -19,13 +19,13 @@ const LAST_MOMENT_US: u64 = 1_000_000;
 pub struct Unseen {
     pub id: StampId,
     pub stamp: Stamp,
-    /// Its user's going offline cut it off, which is no fault of the server.
+    /// The send was cut off because its user went offline, which is no fault of the server.
     pub is_excused: bool,
 }
 
 #[derive(Default)]
 pub struct Confirmation {
-    /// By this machine, or by another that has said so.
+    /// The stamps seen by this machine, or by another machine that has said so.
     seen: RangeSet<StampId>,
     /// The stamps of each open connection that nothing acknowledges, with when they left.
     unacknowledged: FxHashMap<u64, VecDeque<(StampId, Stamp, u64)>>,
@@ -34,7 +34,7 @@ pub struct Confirmation {
     /// Lists of stamps in which seeing one confirms all before it: what a connection had sent when
     /// it went, or the stamp of one failed step.
     tails: Vec<VecDeque<Unseen>>,
-    /// Other machines' stamps that those call unconfirmed.
+    /// Stamps that the machines which sent them call unconfirmed.
     remote: RangeSet<StampId>,
 }
 

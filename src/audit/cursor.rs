@@ -22,7 +22,7 @@ pub struct Cursor {
 struct Irregular {
     /// Numbers that are owed and have not come.
     gaps: RangeSet<u32>,
-    /// Numbers that history has paid, and that may still come live once.
+    /// Numbers that history has delivered, and that may still come live once.
     from_history: RangeSet<u32>,
     /// For each sender's device, the highest number that came before the one that it follows.
     overtaking: FxHashMap<(u32, u8), u32>,
@@ -54,7 +54,7 @@ impl Cursor {
         self.next
     }
 
-    /// Takes the stamp if it is the next one and there is nothing else to think of.
+    /// The fast path: takes the stamp if it is the next one and nothing is irregular.
     #[inline]
     pub fn take_if_next(&mut self, number: u32) -> bool {
         let is_next = number == self.next && self.irregular.is_none();
@@ -116,7 +116,7 @@ impl Cursor {
         self.irregular.get_or_insert_default().from_history.insert(number..number + 1);
     }
 
-    /// Returns whether this is the first live copy of a stamp that history has paid.
+    /// Returns whether this is the first live copy of a stamp that history has delivered.
     pub fn take_live_copy(&mut self, number: u32) -> bool {
         let irregular = self.irregular.as_mut().filter(|it| it.from_history.contains(&number));
         irregular.map(|it| it.from_history.remove(number..number + 1)).is_some()

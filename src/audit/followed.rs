@@ -20,7 +20,7 @@ const MOST_FRAMES: usize = 256;
 #[derive(Serialize, Deserialize)]
 pub enum Fact {
     Sent(Origin),
-    /// So many more devices are owed it.
+    /// This many more devices are owed the stamp.
     Audience(u32),
     Seen(Sighting),
     MissedBy(u32),
@@ -45,7 +45,7 @@ pub struct FollowedStamp {
     pub missing: u64,
     /// Its last receiver, or some of the listeners that it never reached.
     pub receivers: Vec<u32>,
-    /// Until its last receiver had it.
+    /// The time until the stamp's last receiver had it.
     pub latency_us: Option<u64>,
     pub frame: Option<Box<str>>,
 }
@@ -80,7 +80,8 @@ impl Open {
 #[derive(Default)]
 pub struct Followed {
     open: FxHashMap<StampId, Open>,
-    /// Each with the time after which its audience is known, in the order of their coming.
+    /// Stamps whose audience is not complete yet, oldest first, each with the time after which it
+    /// will be.
     gathering: VecDeque<(u64, StampId)>,
     missed_by: FxHashMap<StampId, Vec<u32>>,
     /// Slowest first.

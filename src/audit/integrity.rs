@@ -6,15 +6,10 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::auditor::Auditor;
-use super::clues::{Circumstance, Example};
-use super::receipts::Arrival;
+use super::clues::Example;
+
 use super::stamp::StampId;
 use super::{MAX_OPEN, WINDOW_US};
-use crate::result::Fault;
-
-/// So many different texts of each journal keep their frame, in case they were altered.
-const FRAMES_PER_JOURNAL: usize = 32;
 
 pub fn digest(text: &[u8]) -> u32 {
     let mut crc = flate2::Crc::new();
@@ -22,25 +17,10 @@ pub fn digest(text: &[u8]) -> u32 {
     crc.sum()
 }
 
-/// So many devices got one stamp in one and the same text.
+/// How many devices got one stamp in the same text.
 pub struct ReceivedText {
     pub devices: u64,
     pub example: Example,
-}
-
-impl Auditor {
-    pub(super) fn note_text(&mut self, id: StampId, receiver: u32, arrival: &Arrival) {
-        let Some(digest) = arrival.text else { return };
-        if let Some(known) = self.journal.received_texts.get_mut(&(id, digest)) {
-            known.devices += 1;
-            return;
-        }
-        let has_room = self.journal.received_texts.len() < FRAMES_PER_JOURNAL;
-        let frame = has_room.then(arrival.frame).flatten();
-        let example =
-            Example { frame, ..arrival.example(Fault::Altered, receiver, Circumstance::Plain) };
-        self.journal.received_texts.insert((id, digest), ReceivedText { devices: 1, example });
-    }
 }
 
 #[derive(Default)]

@@ -10,7 +10,7 @@ use super::stamp::{Stamp, StampId};
 use super::total_order::Successions;
 use crate::result::Delivery;
 
-/// So many more devices of this machine are owed a stamp.
+/// A number of this machine's devices that are newly owed a stamp.
 #[derive(Clone, Copy)]
 pub(super) struct Owed {
     pub id: StampId,
@@ -73,7 +73,7 @@ impl Sighting {
 #[derive(Default)]
 pub struct Journal {
     pub(super) thread: usize,
-    /// It holds the audience of every stamp that was sent before this time.
+    /// The journal holds the audience of every stamp that was sent before this time.
     pub(super) known_us: u64,
     /// For each kind, what its listeners can count by themselves.
     pub(super) counts: Vec<Delivery>,

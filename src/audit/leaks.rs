@@ -1,5 +1,5 @@
-//! Arrivals at a user that is no member. They are faults unless it was asking to join, which only
-//! shows when it comes to listen.
+//! Arrivals at a user that is not listening on their channel. They are leaks unless the user had
+//! already asked to join, which is known only when it reaches `listen`.
 
 use rustc_hash::FxHashMap;
 
@@ -8,7 +8,7 @@ use super::clues::Example;
 use super::stamp::{Stamp, Stream};
 use crate::result::Fault;
 
-/// So many cases of one user keep their frame.
+/// How many of one user's cases keep their frame for an example.
 const MOST_FRAMES: usize = 4;
 
 /// When a run of steps began that may end in `listen`.

@@ -11,17 +11,17 @@ use super::clues::{Circumstance, Clues, Example};
 use super::confirmation::{Confirmation, Unseen};
 use super::counter::{Bumps, CounterOutcome};
 use super::followed::{Fact, Origin};
-use super::inbox::Inbox;
 use super::integrity::Integrity;
 use super::journal::Journal;
 use super::news::{Drift, News, Phase};
+use super::news_queue::NewsQueue;
 use super::outstanding::{Missing, Outstanding};
 use super::shared::Audit;
 use super::stamp::{Stamp, StampId};
 use super::total_order::Successions;
 use crate::result::{Delivery, Fault};
 
-/// How often all that is outstanding is gone through.
+/// How often the outstanding stamps are reviewed.
 const REVIEW_US: u64 = 500_000;
 /// How long another machine may take to say that one of its stamps is unconfirmed.
 const NEWS_DELAY_US: u64 = REVIEW_US + 200_000;
@@ -31,16 +31,16 @@ const NEWS_DELAY_US: u64 = REVIEW_US + 200_000;
 pub struct Report {
     /// For each kind, from the start of the run. `expected` is left to the run.
     pub(super) counts: Vec<Delivery>,
-    /// Pairs that are missing, and not lost because they have had no time to arrive.
+    /// Deliveries that are missing, but not lost, because they have had no time to arrive.
     pub(super) in_flight: u64,
     pub(super) unchecked_texts: u64,
-    /// Whether any pair is still to come, if only of a stamp that may turn out unconfirmed.
+    /// Whether any delivery is still to come, even of a stamp that may turn out unconfirmed.
     pub(super) is_owed: bool,
-    /// The audience of all that was sent before this time has been told.
+    /// The audience has been reported of every stamp sent before this time.
     pub(super) known_us: u64,
     /// The latest time at which a stamp among `facts` may have been sent.
     pub(super) at_us: u64,
-    /// The rest is what is new since its last report.
+    /// This field and those after it hold only what is new since the machine's last report.
     pub(super) facts: Vec<(StampId, Fact)>,
     pub(super) channels: Vec<Box<str>>,
     pub(super) successions: Successions,
@@ -54,23 +54,23 @@ pub struct MachineAudit {
     outstanding: Outstanding,
     confirmation: Confirmation,
     integrity: Integrity,
-    inbox: Inbox,
+    news_queue: NewsQueue,
     /// The next report, as far as it has been written.
     report: Report,
-    /// For each thread, how far its journals know.
+    /// For each thread, the time up to which its journals hold the audience of every stamp.
     known_us: Vec<u64>,
     reviewed_us: u64,
-    /// The next news, but for what the outbox holds.
+    /// The next news, apart from what the outbox holds.
     news: News,
     /// The unconfirmed stamps that the other machines have been asked about.
     asked: RangeSet<StampId>,
-    /// What they have asked about, which the next news answers.
+    /// The stamps that other machines have asked about. The next news answers.
     questions: Vec<Range<StampId>>,
     /// Machines that may have numbered stamps that they never sent.
     lost_machines: Vec<u32>,
     channels_told: usize,
     counters_told: usize,
-    /// For each counter, what the run has been told.
+    /// For each counter, the bumps that have been reported to the run.
     bumps_told: Vec<Bumps>,
 }
 
@@ -81,7 +81,7 @@ impl MachineAudit {
             outstanding: Outstanding::default(),
             confirmation: Confirmation::default(),
             integrity: Integrity::default(),
-            inbox: Inbox::new(audit.clone()),
+            news_queue: NewsQueue::new(audit.clone()),
             report: Report { counts, ..Report::default() },
             known_us: vec![0; audit.settings.threads],
             reviewed_us: 0,
@@ -119,7 +119,7 @@ impl MachineAudit {
         }
         for (id, sighting) in journal.sightings {
             confirmation.see(id.alone());
-            outstanding.pay(id, sighting, &mut report.facts);
+            outstanding.deliver(id, sighting, &mut report.facts);
         }
         for (stamp, is_excused) in journal.failed {
             confirmation.step_failed(Unseen { id: audit.id(&stamp), stamp, is_excused });
@@ -153,8 +153,8 @@ impl MachineAudit {
         self.take_report(known_us)
     }
 
-    /// In a run that was cut short, what was sent from `in_flight_from_us` on had no fair chance;
-    /// in any other that is `u64::MAX`.
+    /// In a run that was cut short, stamps sent from `in_flight_from_us` on had no time to arrive.
+    /// Other runs pass `u64::MAX`.
     pub fn last_report(&mut self, in_flight_from_us: u64) -> Report {
         let own = self.review(in_flight_from_us);
         self.compare_texts(u64::MAX);
@@ -204,7 +204,7 @@ impl MachineAudit {
         }
     }
 
-    /// The pairs that have not come, of stamps that the server is known to have taken.
+    /// The missing deliveries of stamps that the server is known to have accepted.
     fn missing(&self, own: &[Unseen]) -> impl Iterator<Item = Missing> {
         self.outstanding.missing().filter(|it| {
             !self.confirmation.is_unconfirmed(own, &it.id)
@@ -212,7 +212,8 @@ impl MachineAudit {
         })
     }
 
-    /// Brings the counts up to date that no listener can make. Returns its unconfirmed stamps.
+    /// Updates the counts that no single listener can make. Returns this machine's unconfirmed
+    /// stamps.
     fn review(&mut self, in_flight_from_us: u64) -> Vec<Unseen> {
         let own = self.confirmation.review();
         let (mut counts, mut in_flight) = (std::mem::take(&mut self.report.counts), 0);
@@ -248,7 +249,7 @@ impl MachineAudit {
     /// What to send to every machine, this one included. Call it ten times a second.
     pub fn news(&mut self, now_us: u64) -> News {
         let done = self.audit.outbox().map(|mut outbox| outbox.take(now_us)).unwrap_or_default();
-        // After the outbox, so that every counter of its events is named.
+        // This comes after emptying the outbox, so that every counter in its events has been named.
         let new_counters = self.audit.tallies.names_after(self.counters_told);
         self.counters_told += new_counters.len();
         let questions = std::mem::take(&mut self.questions);
@@ -263,7 +264,7 @@ impl MachineAudit {
         }
     }
 
-    /// Returns the time on this machine's clock up to which the news tells.
+    /// Returns the time, on this machine's clock, up to which this news is complete.
     pub fn read_news(&mut self, mut news: News) -> u64 {
         news.seen.drain(..).for_each(|ids| self.confirmation.see(ids));
         if news.origin != self.audit.settings.origin {
@@ -273,15 +274,15 @@ impl MachineAudit {
             self.confirmation.add_remote(news.origin, unconfirmed, is_final);
             self.integrity.add_sent(std::mem::take(&mut news.digests), self.known_us());
         }
-        self.inbox.add(news, self.news.drift)
+        self.news_queue.add(news, self.news.drift)
     }
 
     /// The run is stopping, without the `lost` machines. Call it before the threads hear of that,
     /// so that they judge all that waits for news by what has come.
     pub fn stop(&mut self, lost: &[u32]) {
-        lost.iter().for_each(|machine| self.inbox.lose(*machine));
+        lost.iter().for_each(|machine| self.news_queue.lose(*machine));
         self.lost_machines = lost.to_vec();
-        self.inbox.pass_on(true);
+        self.news_queue.pass_on(true);
     }
 
     /// Once its threads have ended, the machines settle which stamps nobody saw. While this returns
@@ -300,7 +301,7 @@ impl MachineAudit {
     }
 
     pub fn are_all_in_step(&self) -> bool {
-        self.inbox.have_all_reached(self.news.phase)
+        self.news_queue.have_all_reached(self.news.phase)
     }
 }
 

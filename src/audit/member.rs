@@ -1,4 +1,5 @@
-//! One user's part in the audit: its devices, what it sends, and whose arrival each frame is.
+//! One user's part in the audit: its devices, what it sends, and which device each arrival belongs
+//! to.
 
 use std::ops::Range;
 
@@ -15,7 +16,7 @@ use super::subscription::Subscription;
 use super::user_state::{CatchUp, UserState};
 use crate::result::Fault;
 
-/// Some of a user's subscriptions.
+/// Selects some of a user's subscriptions.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     All,
@@ -40,7 +41,7 @@ pub struct Outgoing {
 }
 
 pub struct Member {
-    /// In order of stream. One fits inline, which saves a cache miss for each frame.
+    /// Sorted by stream. The first is stored inline, which saves a cache miss for each frame.
     subscriptions: SmallVec<[Subscription; 1]>,
     user: UserState,
 }
@@ -64,7 +65,7 @@ impl Member {
         Self { subscriptions: SmallVec::new(), user }
     }
 
-    /// Where the subscriptions of a stream are.
+    /// The positions of a stream's subscriptions in the sorted list.
     #[inline]
     fn on(&self, stream: Stream) -> Range<usize> {
         match &self.subscriptions[..] {
@@ -110,7 +111,8 @@ impl Member {
         self.user.outage.iter_mut().for_each(|outage| outage.start_over());
     }
 
-    /// A flow begins a run of steps that may end in `listen`.
+    /// A flow begins a run of steps that talk to the server. If a `listen` follows, that run counts
+    /// as the request to join.
     pub fn begin_asking(&mut self, now_us: u64) -> Asking {
         self.user.asking.push(Asking(now_us));
         Asking(now_us)
@@ -160,8 +162,8 @@ impl Member {
         }
     }
 
-    /// The devices are owed nothing newer. Wait while [`Self::missing`] has any, then call
-    /// [`Self::stop_waiting`], and [`Self::server_was_told`] when it has been.
+    /// Stops owing the devices new messages. The caller then waits until [`Self::missing`] is zero,
+    /// calls [`Self::stop_waiting`], and calls [`Self::server_was_told`] once the server knows.
     pub fn leave(
         &mut self,
         auditor: &mut Auditor,
@@ -176,7 +178,8 @@ impl Member {
         );
     }
 
-    /// How many stamps the devices that are leaving still wait for. None until the news has told.
+    /// How many stamps the leaving devices still wait for. None while that depends on news from
+    /// other machines.
     pub fn missing(&self, scope: Scope) -> Option<u64> {
         let leaving = (0..self.subscriptions.len()).filter(|place| {
             let it = &self.subscriptions[*place];
@@ -198,12 +201,13 @@ impl Member {
         );
     }
 
-    /// What is sent from a second after this on must not reach the devices that have left.
+    /// The server knows that the devices have left. A message sent over a second later must not
+    /// reach them.
     pub fn server_was_told(&mut self, scope: Scope, now_us: u64) {
         self.change(scope, |it| !it.is_listening, |it, _| it.server_was_told(now_us));
     }
 
-    /// The devices cannot receive for now, and stay owed.
+    /// The devices cannot receive for now, but are still owed what is sent meanwhile.
     pub fn interrupt(
         &mut self,
         auditor: &mut Auditor,
@@ -212,7 +216,8 @@ impl Member {
         now_us: u64,
     ) {
         if by == Interruption::Offline {
-            let catch_up = CatchUp { spell: now_us, returned_us: None, last_arrival_us: None };
+            let catch_up =
+                CatchUp { offline_since_us: now_us, returned_us: None, last_arrival_us: None };
             self.user.rare().catch_ups.push(catch_up);
         }
         self.change(
@@ -225,9 +230,15 @@ impl Member {
         );
     }
 
-    /// The devices that went offline at `spell` begin to come back, and `catch_up` counts from here.
-    pub fn begin_return(&mut self, spell: u64, now_us: u64) {
-        let catch_ups = self.user.rare().catch_ups.iter_mut().filter(|it| it.spell == spell);
+    /// The devices that went offline at `offline_since_us` begin to come back. The `catch_up`
+    /// latency counts from here.
+    pub fn begin_return(&mut self, offline_since_us: u64, now_us: u64) {
+        let catch_ups = self
+            .user
+            .rare()
+            .catch_ups
+            .iter_mut()
+            .filter(|it| it.offline_since_us == offline_since_us);
         catch_ups.for_each(|it| it.returned_us = Some(now_us));
     }
 
@@ -243,7 +254,7 @@ impl Member {
         self.user.last_delivery_us
     }
 
-    /// The latest run of steps of any of its flows.
+    /// The latest run of steps that may end in `listen`, among all the user's flows.
     pub fn latest_asking(&self) -> Option<Asking> {
         self.user.asking_at(u64::MAX)
     }
@@ -252,7 +263,7 @@ impl Member {
         self.subscriptions.iter().any(Subscription::is_waiting_for_news)
     }
 
-    /// Whether history has paid something whose live copy has yet to come.
+    /// Whether a message was delivered by history while its live copy has yet to come.
     pub fn awaits_live_copies(&self) -> bool {
         self.subscriptions.iter().any(|it| it.receipts.backfills() > 0)
     }
@@ -306,8 +317,9 @@ impl Member {
         Outgoing { stamp, index, sent_us: now_us, weight }
     }
 
-    /// `text` is the [`digest`](super::digest) of the text around the stamp, where listeners may
-    /// check that. `frame` is for an example.
+    /// Records that a stamp has been sent. `text` is the [`digest`](super::digest) of the text
+    /// around the stamp, if listeners may check that. `frame` gives the frame to show in an
+    /// example.
     pub fn sent(
         &mut self,
         auditor: &mut Auditor,
@@ -335,7 +347,8 @@ impl Member {
         self.user.rare.get_or_insert_default().own_accepted -= listening.count() as i64;
     }
 
-    /// For the user's outage: how a step that sent a stamp ended.
+    /// Records whether the server accepted a step that sent a stamp, for measuring the user's
+    /// outage.
     pub fn note_send(&mut self, was_accepted: bool, due_us: u64, now_us: u64) {
         if let Some(outage) = &mut self.user.outage {
             if was_accepted { outage.accepted(now_us) } else { outage.refused(due_us) }
@@ -368,7 +381,7 @@ impl Member {
         }
     }
 
-    /// The user's own stamp, or one that no listening device is there to take.
+    /// Handles a stamp that the user sent itself, or one for which it has no listening device.
     fn receive_unusual(&mut self, auditor: &mut Auditor, arrival: &Arrival) {
         let (places, user) = (self.on(arrival.stamp.stream), &mut self.user);
         let (stamp, devices) = (&arrival.stamp, &mut self.subscriptions[places]);
@@ -409,8 +422,8 @@ impl Member {
         });
     }
 
-    /// Call it a few times a second where users drop or go offline. It finds the waits for
-    /// messages that never come, and the spells offline that have been caught up on.
+    /// Call it a few times a second in runs where users drop or go offline. It notices waits for
+    /// messages that never come, and offline periods that the user has caught up on.
     pub fn look(&mut self, auditor: &mut Auditor, now_us: u64) {
         if let Some(outage) = &mut self.user.outage {
             let listening = || self.subscriptions.iter().filter(|it| it.is_listening);
@@ -429,7 +442,8 @@ impl Member {
         let Some(rare) = &mut self.user.rare else { return };
         let is_over = |it: &mut CatchUp| {
             let is_under_way = |device: &Subscription| {
-                device.is_waiting_for_news() || device.receipts.is_catching_up_on(it.spell)
+                device.is_waiting_for_news()
+                    || device.receipts.is_catching_up_on(it.offline_since_us)
             };
             !self.subscriptions.iter().any(is_under_way)
         };
@@ -440,8 +454,8 @@ impl Member {
         }
     }
 
-    /// Records what is only known when the user's part is over. In a run that was cut short, what
-    /// was due from `in_flight_from_us` on had no fair chance; in any other that is `u64::MAX`.
+    /// Records the figures that are known only once the user is done. In a run that was cut short,
+    /// messages due from `in_flight_from_us` on had no time to arrive. Other runs pass `u64::MAX`.
     pub fn finish(&mut self, auditor: &mut Auditor, in_flight_from_us: u64, now_us: u64) {
         for devices in self.subscriptions.chunk_by_mut(|a, b| a.stream == b.stream) {
             let has_any_had_any = devices.iter().any(|it| it.receipts.has_had_any);
@@ -454,7 +468,7 @@ impl Member {
             }
         }
         self.time_catch_ups(auditor);
-        // A user that is still asking might have come to listen.
+        // A user that is still asking to join might have gone on to listen, so it has no leaks yet.
         if let Some(rare) = self.user.rare.as_mut().filter(|_| self.user.asking.is_empty()) {
             std::mem::take(&mut rare.unexcused).count_all(auditor);
         }
@@ -465,7 +479,8 @@ impl Member {
     }
 }
 
-/// What the device has sent so far can now come back only as a replay, or held up by itself.
+/// Stops timing echoes of what the device has sent so far. Those could now come only as a replay,
+/// or late because of the device's own absence.
 fn expect_no_echo(device: &Subscription, user: &mut UserState) {
     let sending =
         user.rare.as_mut().and_then(|it| it.sending.get_mut(&(device.stream, device.tag)));

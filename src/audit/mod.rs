@@ -17,19 +17,21 @@
 
 mod auditor;
 mod batch;
+mod bumping;
 mod channels;
 mod clues;
 mod confirmation;
 mod counter;
+mod counter_replica;
 mod cursor;
 mod followed;
-mod inbox;
 mod integrity;
 mod journal;
 mod leaks;
 mod machine;
 mod member;
 mod news;
+mod news_queue;
 mod outage;
 mod outbox;
 mod outstanding;
@@ -41,11 +43,12 @@ mod stamp;
 mod subscription;
 mod total_order;
 mod user_state;
+mod watcher;
 
 pub use auditor::Auditor;
 pub use batch::Batch;
 pub use clues::{Circumstance, Clues, Example};
-pub use counter::{CounterId, CounterOutcome, Counting, Miscount, Watcher};
+pub use counter::{CounterId, CounterOutcome, Miscount};
 pub use followed::FollowedStamp;
 pub use integrity::digest;
 pub use journal::Journal;
@@ -57,6 +60,7 @@ pub use receipts::{Arrival, Interruption, Order, Rules, Source};
 pub use run::{Findings, RunAudit};
 pub use shared::{Audit, Settings};
 pub use stamp::{STAMP_LENGTH, Stamp, Stamper, Stream};
+pub use watcher::{Counting, Watcher};
 
 pub const MAX_KINDS: usize = 16;
 

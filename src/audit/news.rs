@@ -9,7 +9,7 @@ use super::stamp::{StampId, Stream};
 /// How far a machine's clock has moved from the run's since they began together.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Drift {
-    /// What to add to its time to get the run's.
+    /// What to add to the machine's time to get the run's.
     pub correction_us: i64,
     pub uncertainty_us: u64,
 }
@@ -24,26 +24,26 @@ pub struct News {
     pub(super) ranges: Vec<SentRange>,
     /// The digests of the texts that stamps were sent in.
     pub(super) digests: Vec<(StampId, u32)>,
-    /// Counters that it has not named before. Its events count them in this order.
+    /// Counters that the sender has not named before. Its events number them in this order.
     pub(super) new_counters: Vec<String>,
     pub(super) counter_events: Vec<CounterEvent>,
-    /// Its own stamps that are unconfirmed, unless another machine saw them.
+    /// The sender's own stamps that are unconfirmed, unless another machine saw them.
     pub(super) unconfirmed: Vec<Range<StampId>>,
-    /// Those of other machines' unconfirmed stamps that it saw.
+    /// Other machines' unconfirmed stamps that the sender saw.
     pub(super) seen: Vec<Range<StampId>>,
     pub(super) phase: Phase,
 }
 
-/// When the users have stopped, the machines go through the last three in step.
+/// Once the users have stopped, all machines go through the last three phases together.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
 pub(super) enum Phase {
     #[default]
     Running,
-    /// Each names its unconfirmed stamps.
+    /// Each machine lists its unconfirmed stamps.
     Asking,
-    /// Each says which of those it saw.
+    /// Each machine says which of those stamps it saw.
     Answering,
-    /// Each names the ones that are left.
+    /// Each machine lists its stamps that nobody saw.
     Concluding,
 }
 

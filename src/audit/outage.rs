@@ -4,7 +4,7 @@
 pub struct Outage {
     longest_us: Option<u64>,
     last_delivery_us: u64,
-    /// How many stamps others had sent at the first look after the last delivery.
+    /// How many stamps others had sent at the first check after the last delivery.
     sent_then: Option<i64>,
     owed_since_us: Option<u64>,
     refused_since_us: Option<u64>,
@@ -22,13 +22,13 @@ impl Outage {
         (self.last_delivery_us, self.sent_then) = (at_us.max(self.last_delivery_us), None);
     }
 
-    /// A regular look, which finds the waits for messages that never come.
+    /// A regular check, which notices waits for messages that never come.
     pub fn look(&mut self, sent_by_others: i64, now_us: u64) {
         let is_owed = sent_by_others > *self.sent_then.get_or_insert(sent_by_others);
         self.owed_since_us = self.owed_since_us.or(Some(now_us)).filter(|_| is_owed);
     }
 
-    /// What it listens to has changed, so earlier looks no longer compare.
+    /// The user's channels have changed, so the counts of earlier checks no longer compare.
     pub fn start_over(&mut self) {
         self.sent_then = None;
     }
@@ -47,7 +47,7 @@ impl Outage {
         self.waited(since_us, at_us);
     }
 
-    /// It will send no more, so a refusal lasts no longer.
+    /// The user will send no more, so a period of refused sends ends here.
     pub fn stop_sending(&mut self, at_us: u64) {
         if self.refused_since_us.is_some() {
             self.accepted(at_us);

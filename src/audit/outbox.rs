@@ -9,7 +9,7 @@ use super::news::{CounterChange, CounterEvent, News, SentRange};
 use super::stamp::{StampId, Stream};
 
 /// How many stamps of each second are sure to be followed to their last receiver, over all
-/// machines. Of twice as many more half are, then a quarter, and so on.
+/// machines. Half of the next twice as many are followed, a quarter of those after that, and so on.
 const FOLLOWED_PER_SECOND: u32 = 512;
 
 #[derive(Clone, Copy)]
@@ -25,7 +25,7 @@ pub struct Outbox {
     digests: Vec<(StampId, u32)>,
     counter_events: Vec<CounterEvent>,
     counters: FxHashMap<usize, CounterSoFar>,
-    /// The latest time that it has told or been given.
+    /// The latest time that the outbox has been given or has put in the news.
     latest_us: u64,
     quota: u32,
     /// The present second, and how many stamps it has had.
@@ -105,7 +105,7 @@ impl Outbox {
         self.counter(counter).bumps - 1
     }
 
-    /// Tells a value only if it is higher or earlier than what has been told.
+    /// Puts a value in the news only if it is higher or earlier than the one already there.
     pub fn saw(&mut self, counter: usize, value: i64, at_us: u64) {
         let so_far = self.counter(counter);
         let (highest, since_us) = so_far.highest;

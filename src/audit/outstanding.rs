@@ -32,7 +32,8 @@ pub struct Outstanding {
     tidy_at: usize,
     /// Stamps that have been missing for too long to keep one by one.
     retired: RangeSet<StampId>,
-    /// By origin and stream: the earliest of those, with the pairs that are missing of them all.
+    /// For each origin and stream: the earliest retired stamp, with the missing deliveries of them
+    /// all.
     retired_pairs: FxHashMap<(u32, Stream), Missing>,
 }
 
@@ -47,7 +48,7 @@ impl Outstanding {
         });
     }
 
-    pub fn pay(&mut self, id: StampId, sighting: Sighting, facts: &mut Vec<(StampId, Fact)>) {
+    pub fn deliver(&mut self, id: StampId, sighting: Sighting, facts: &mut Vec<(StampId, Fact)>) {
         if self.retired.contains(&id) {
             let missing = self.retired_pairs.entry((id.origin, id.stream));
             missing.and_modify(|it| it.pairs = it.pairs.saturating_sub(sighting.deliveries.into()));
@@ -120,7 +121,7 @@ mod tests {
                 .owe(Owed { id: id(number), audience: 1, sent_us: 2, is_followed: false }, facts);
         }
         outstanding.tidy(200_000_000, |_| false);
-        outstanding.pay(id(5), Sighting { deliveries: 1, ..Sighting::default() }, facts);
+        outstanding.deliver(id(5), Sighting { deliveries: 1, ..Sighting::default() }, facts);
         assert_eq!(Vec::from_iter(outstanding.missing().map(|it| it.pairs)), [69_999]);
     }
 }

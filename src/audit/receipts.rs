@@ -1,7 +1,7 @@
 //! The judge of one device on one stream: which stamps must come, which may, and which have.
 //!
-//! It is told what happens in order, with every origin's numbers known. Waiting for those is the
-//! job of its [`Subscription`](super::subscription::Subscription).
+//! Events reach this module in order, with every origin's numbers known. Waiting for those numbers
+//! is the job of the [`Subscription`](super::subscription::Subscription).
 
 use rustc_hash::FxHashMap;
 
@@ -9,9 +9,13 @@ use super::Device;
 use super::auditor::Auditor;
 use super::clues::{Circumstance, Example};
 use super::cursor::Cursor;
+use super::integrity::ReceivedText;
 use super::stamp::{Stamp, StampId};
 use super::user_state::UserState;
 use crate::result::Fault;
+
+/// How many different texts in each journal keep their frame, in case they prove to be altered.
+const TEXT_FRAMES_PER_JOURNAL: usize = 32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Order {
@@ -51,7 +55,7 @@ impl Rules {
 pub enum Source {
     Live,
     History,
-    /// It stood where the listener's `match` or `at` does not look.
+    /// The stamp was in a place where the listener's `match` or `at` does not look.
     Unmatched,
 }
 
@@ -76,7 +80,7 @@ pub struct Arrival<'a> {
     pub is_in_batch: bool,
     /// The [`digest`](super::digest) of the text around it, where that must be intact.
     pub text: Option<u32>,
-    /// For an example.
+    /// Gives the frame to show if this arrival becomes the example of a fault.
     pub frame: &'a dyn Fn() -> Option<Box<str>>,
 }
 
@@ -91,7 +95,7 @@ impl Arrival<'_> {
     }
 }
 
-/// A moment at which every origin's next number matters.
+/// A change of membership. It divides each origin's numbers into those before and those after.
 #[derive(Clone, Copy)]
 pub enum Boundary {
     /// `after_disconnect` says that the last membership ended with no `unlisten`.
@@ -105,31 +109,32 @@ pub enum Boundary {
 #[derive(Clone, Copy, Default, PartialEq)]
 enum State {
     Member,
-    /// It is owed nothing newer, and waits for what it is owed.
+    /// The device is owed no newer stamps, and waits for those that it is owed.
     Leaving,
     /// What has not come by now is lost.
     #[default]
     Left,
 }
 
-/// What a listener on one machine that gets all live does without.
+/// State that is needed only across machines, or when stamps come other than live. It is allocated
+/// on first use.
 #[derive(Default)]
 struct Rare {
-    /// Those of other machines, in order of origin.
+    /// The cursors for other machines' stamps, sorted by origin.
     remote: Vec<(u32, Cursor)>,
-    /// Stamps that history paid although they should have come live, as they still may.
+    /// Stamps that history delivered although they should have come live. They still may.
     backfills: FxHashMap<StampId, Stamp>,
     /// The last stamp that came live, where the order must be total.
     previous: Option<StampId>,
-    /// When its latest spell offline began.
-    spell: Option<u64>,
-    /// What it has sent itself since it left.
+    /// When the device last went offline.
+    offline_since_us: Option<u64>,
+    /// How many stamps the device has sent since it left.
     sent_meanwhile: u64,
 }
 
 #[derive(Default)]
 pub struct Receipts {
-    /// For this machine's stamps.
+    /// The cursor for this machine's stamps.
     local: Cursor,
     rare: Option<Box<Rare>>,
     state: State,
@@ -158,7 +163,7 @@ impl Receipts {
         &mut remote[place].1
     }
 
-    /// Each with its origin, where None is this machine.
+    /// Every cursor with its origin, where None is this machine.
     pub fn cursors(&self) -> impl Iterator<Item = (Option<u32>, &Cursor)> {
         let remote = self.rare.iter().flat_map(|rare| &rare.remote);
         std::iter::once((None, &self.local)).chain(remote.map(|(origin, it)| (Some(*origin), it)))
@@ -168,22 +173,22 @@ impl Receipts {
         self.state == State::Left
     }
 
-    /// How many stamps it is known to be waiting for.
+    /// How many stamps the device is known to be waiting for.
     pub fn missing(&self) -> u64 {
         let gaps = self.cursors().flat_map(|(_, cursor)| cursor.gaps());
         let missing = gaps.map(|gap| gap.len() as u64).sum::<u64>() + self.backfills();
         if self.has_left() { 0 } else { missing }
     }
 
-    /// How many stamps history has paid that have yet to come live.
+    /// How many stamps history has delivered that have yet to come live.
     pub fn backfills(&self) -> u64 {
         self.rare.as_ref().map_or(0, |rare| rare.backfills.len() as u64)
     }
 
-    /// Whether something may still come that was sent during that spell offline.
-    pub fn is_catching_up_on(&self, spell: u64) -> bool {
+    /// Whether a stamp may still come that was sent during that offline period.
+    pub fn is_catching_up_on(&self, offline_since_us: u64) -> bool {
         let is_missing = |(_, it): (_, &Cursor)| it.is_missing_any_below(it.marks().returned);
-        self.rare.as_ref().is_some_and(|rare| rare.spell == Some(spell))
+        self.rare.as_ref().is_some_and(|rare| rare.offline_since_us == Some(offline_since_us))
             && !self.has_left()
             && (self.is(Interruption::Offline) || self.cursors().any(is_missing))
     }
@@ -250,16 +255,16 @@ impl Receipts {
     pub fn interrupt(&mut self, auditor: &mut Auditor, user: u32, by: Interruption, at_us: u64) {
         self.interruptions |= by as u8;
         if by == Interruption::Offline {
-            self.rare().spell = Some(at_us);
+            self.rare().offline_since_us = Some(at_us);
         }
         if by != Interruption::Paused {
-            // The live copies of the latest may have been on their way.
+            // The live copies of the latest backfilled stamps may still have been on their way.
             let in_flight_from_us = at_us.saturating_sub(auditor.audit.settings.drain_us);
             self.count_backfills(auditor, user, in_flight_from_us);
         }
     }
 
-    /// It waits no longer. Stamps that were due from `in_flight_from_us` on had no fair chance.
+    /// The device stops waiting. Stamps due from `in_flight_from_us` on had no time to arrive.
     pub fn close(&mut self, auditor: &mut Auditor, user: u32, in_flight_from_us: u64) {
         self.count_backfills(auditor, user, in_flight_from_us);
         let is_missing = |(_, it): (_, &Cursor)| it.is_missing_any_below(it.marks().reconnected);
@@ -343,7 +348,7 @@ impl Receipts {
         match source {
             Source::Unmatched => auditor.clues().was_unmatched |= is_missing,
             _ if is_missing && state != State::Left => {
-                self.pay(auditor, user, arrival, source, is_replay)
+                self.deliver_owed(auditor, user, arrival, source, is_replay)
             }
             Source::Live if is_missing => {
                 auditor.sight(id);
@@ -357,8 +362,8 @@ impl Receipts {
         }
     }
 
-    /// The first arrival of a stamp that must come.
-    fn pay(
+    /// Handles the first arrival of a stamp that the device is owed.
+    fn deliver_owed(
         &mut self,
         auditor: &mut Auditor,
         user: &mut UserState,
@@ -374,8 +379,12 @@ impl Receipts {
         let due_us = auditor.audit.our_time(id.origin, stamp.due_us);
         self.deliver(auditor, user, id, (!was_offline && !was_paused).then_some(due_us), at_us);
         if was_offline {
-            let spell = self.rare().spell;
-            let catch_up = user.rare().catch_ups.iter_mut().find(|it| Some(it.spell) == spell);
+            let offline_since_us = self.rare().offline_since_us;
+            let catch_up = user
+                .rare()
+                .catch_ups
+                .iter_mut()
+                .find(|it| Some(it.offline_since_us) == offline_since_us);
             catch_up.into_iter().for_each(|it| it.last_arrival_us = Some(at_us));
         }
         if source == Source::History {
@@ -412,7 +421,8 @@ impl Receipts {
             }
             auditor.note_text(id, receiver, arrival);
         } else if cursor.spans(id.number) {
-            // Once it has left, this may be the history of a membership that it is asking for.
+            // After the device has left, this may be history for a membership that it is asking for
+            // again.
             let during = user.asking_at(arrival.at_us).filter(|_| self.has_left());
             user.fault_unless_asking(
                 auditor,
@@ -440,4 +450,20 @@ fn live_example(
     };
     let frame = keeps_frame.then(arrival.frame).flatten();
     Example { frame, ..arrival.example(fault, receiver, circumstance) }
+}
+
+impl Auditor {
+    /// Records the text that a stamp arrived in, to be compared with the text that was sent.
+    pub(super) fn note_text(&mut self, id: StampId, receiver: u32, arrival: &Arrival) {
+        let Some(digest) = arrival.text else { return };
+        if let Some(known) = self.journal.received_texts.get_mut(&(id, digest)) {
+            known.devices += 1;
+            return;
+        }
+        let has_room = self.journal.received_texts.len() < TEXT_FRAMES_PER_JOURNAL;
+        let frame = has_room.then(arrival.frame).flatten();
+        let example =
+            Example { frame, ..arrival.example(Fault::Altered, receiver, Circumstance::Plain) };
+        self.journal.received_texts.insert((id, digest), ReceivedText { devices: 1, example });
+    }
 }

@@ -13,7 +13,7 @@ use super::stamp::Stream;
 
 /// For each origin that has sent on a stream, its next number. In order of origin.
 pub type NextNumbers = Vec<(u32, u32)>;
-/// What to ask for the answer to a [`Remote::ask`].
+/// Identifies the answer to one call of [`RemoteStamps::ask`].
 pub type Ticket = u64;
 
 #[derive(Default)]
@@ -32,14 +32,14 @@ struct Question {
 }
 
 #[derive(Default)]
-pub struct Remote {
+pub struct RemoteStamps {
     streams: FxHashMap<Stream, RemoteStream>,
     questions: VecDeque<Question>,
     answers: FxHashMap<Ticket, NextNumbers>,
     tickets: Ticket,
 }
 
-impl Remote {
+impl RemoteStamps {
     /// Asks which numbers the other origins have reached now, and changes the stream's listeners.
     pub fn ask(&mut self, stream: Stream, listeners: i32, at_us: u64) -> Ticket {
         self.tickets += 1;

@@ -19,7 +19,7 @@ const CLOCK_ALLOWANCE_US: u64 = 200_000;
 /// What the audit has found, when the run is over.
 pub struct Findings {
     pub kinds: Vec<Delivery>,
-    /// Pairs that had no time to arrive before the run was cut short, and are not `expected`.
+    /// Deliveries that had no time to arrive before the run was cut short. They are not `expected`.
     pub in_flight: u64,
     /// Deliveries whose text `intact` could not compare with what was sent.
     pub unchecked_texts: u64,
@@ -35,12 +35,12 @@ pub struct Findings {
 
 pub struct RunAudit {
     audit: Arc<Audit>,
-    /// Each machine's latest, without what is only told once.
+    /// Each machine's latest report, without the parts that are sent only once.
     reports: Vec<Report>,
     lost_machines: Vec<usize>,
     followed: Followed,
     successions: Successions,
-    /// For each kind, of the successions that have been retired.
+    /// For each kind, the `diverged` count of the successions that have been retired.
     diverged: Vec<u64>,
     counters: IndexMap<String, CounterOutcome>,
     examples: Vec<Example>,
@@ -90,7 +90,7 @@ impl RunAudit {
         }
         self.successions.merge(std::mem::take(&mut report.successions));
         let facts = std::mem::take(&mut report.facts);
-        // One machine tells a stamp's whole audience along with the stamp.
+        // On a single machine, a stamp's whole audience is reported together with the stamp.
         let known_by_us = if self.audit.is_alone() { 0 } else { report.at_us + CLOCK_ALLOWANCE_US };
         self.reports[machine as usize] = report;
 
@@ -123,7 +123,8 @@ impl RunAudit {
         }
     }
 
-    /// What it has reported is kept, but nothing that it was still owed counts as lost.
+    /// Marks a machine as lost. Its reports are kept, but nothing that it was still owed counts as
+    /// lost.
     pub fn lose(&mut self, machine: u32) {
         self.lost_machines.push(machine as usize);
     }

@@ -142,7 +142,7 @@ impl Stamper {
         words.into_iter().fold(self.secret, mix) % (1 << CHECK_BITS)
     }
 
-    /// Doing it twice gives back what it was given.
+    /// Scrambling twice restores the original bytes.
     #[inline]
     fn scramble(&self, head: u128, tail: u64, seal: u64) -> (u128, u64) {
         let key = mix(self.secret, seal);

@@ -1,5 +1,6 @@
-//! One device on one stream. It knows at once what its user has done, and passes that on to its
-//! [`Receipts`] in order, as soon as the news has told which numbers other machines had reached.
+//! One device's membership of one stream. A subscription learns at once when its user joins, leaves
+//! or receives. It passes those events to its [`Receipts`] in order, each as soon as the news has
+//! shown which numbers the other machines had reached by then.
 
 use std::collections::VecDeque;
 
@@ -17,7 +18,7 @@ const LEAVE_GRACE_US: u64 = 1_000_000;
 const MOST_MISSED_IN_A_JOURNAL: usize = 1 << 16;
 
 enum Event {
-    /// With this machine's next number, and the ticket for those of the others.
+    /// Holds this machine's next number, and the ticket for fetching those of the other machines.
     Boundary(Boundary, u32, Option<Ticket>),
     Interrupt(Interruption, u64),
     Close,
@@ -38,14 +39,14 @@ struct KeptArrival {
 /// How the latest membership ended.
 #[derive(Clone, Copy)]
 pub struct Departure {
-    /// When the server had been told. None while the user is still at that.
+    /// When the server had been told. None while the user is still telling it.
     pub told_us: Option<u64>,
     pub is_by_disconnect: bool,
 }
 
 #[derive(Default)]
 struct Rare {
-    /// The first of them waits for news.
+    /// Events not yet passed on, because the first of them waits for news.
     queue: VecDeque<Event>,
     departure: Option<Departure>,
 }
@@ -55,10 +56,10 @@ pub struct Subscription {
     index: u32,
     /// None stands for any connection that no other subscription names, and for replies.
     pub device: Option<Device>,
-    /// What its stamps hold as their `device`.
+    /// The value of `device` in the stamps that this device sends.
     pub tag: u8,
     pub is_listening: bool,
-    /// Its user's name for where in a frame a stamp counts.
+    /// The id of the user's filter that says where in a frame a stamp counts.
     pub filter: u16,
     /// A set of [`Interruption`]s.
     interruptions: u8,
@@ -90,7 +91,7 @@ impl Subscription {
         self.rare.as_ref().and_then(|rare| rare.departure)
     }
 
-    /// Whether it listens, or is still leaving.
+    /// Whether the device listens, or has left and still waits for what it is owed.
     #[inline]
     pub fn is_active(&self) -> bool {
         self.is_listening || self.departure().is_some_and(|it| it.told_us.is_none())
@@ -131,7 +132,7 @@ impl Subscription {
         self.reach(auditor, user, Boundary::Leave, now_us);
     }
 
-    /// It has left, and waits no longer for what it was owed.
+    /// The device has left, and no longer waits for what it was owed.
     pub fn close(&mut self, auditor: &mut Auditor, user: &mut UserState) {
         self.push(auditor, user, Event::Close);
     }
@@ -264,8 +265,8 @@ impl Subscription {
         auditor.remote.so_far(self.stream).0.iter().copied().chain([local]).collect()
     }
 
-    /// Grows by one for each stamp that the server accepts on the stream: when it comes, or else
-    /// when it is heard of.
+    /// A count that grows by one for each stamp that the server accepts on the stream: when the
+    /// stamp arrives, or else when this machine hears of it.
     pub fn accepted(&self, auditor: &Auditor) -> i64 {
         let (channels, (heard, failed)) =
             (&auditor.audit.channels, auditor.remote.so_far(self.stream));
@@ -284,7 +285,7 @@ impl Subscription {
             - i64::from(channels.failed(self.index))
     }
 
-    /// The user's part in the run is over. Returns whether the device was owed anything in vain.
+    /// The user is done. Returns whether the device was owed anything that never came.
     pub fn finish(
         &mut self,
         auditor: &mut Auditor,

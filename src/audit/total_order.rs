@@ -16,7 +16,7 @@ use crate::result::Fault;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Succession {
-    /// How many devices saw it.
+    /// How many devices saw the two stamps directly after each other.
     pub devices: u64,
     /// The later stamp, and one of those devices' users.
     stamp: Stamp,
@@ -78,7 +78,7 @@ impl Successions {
         }
     }
 
-    /// Takes the old ones out, once there are many.
+    /// Takes out the old successions, once there are many.
     pub fn retire(&mut self, now_us: u64) -> Self {
         if self.all.len() < self.retire_at.max(MAX_OPEN) {
             return Self::default();
@@ -88,7 +88,7 @@ impl Successions {
         Self { all, retire_at: 0 }
     }
 
-    /// Those that go against the order.
+    /// The successions that contradict the order that fits most listeners.
     pub fn contrary(&self) -> Vec<Succession> {
         let mut nodes = FxHashMap::<StampId, Node>::default();
         for (&(earlier, later), succession) in &self.all {

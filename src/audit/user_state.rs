@@ -44,21 +44,21 @@ impl Sending {
     }
 }
 
-/// One spell offline, until all that was missed has come.
+/// One offline period, kept until all that the device missed has come.
 pub struct CatchUp {
-    /// When the spell began, which names it.
-    pub spell: u64,
+    /// When the offline period began, which also identifies it.
+    pub offline_since_us: u64,
     /// None while the device is still offline.
     pub returned_us: Option<u64>,
     pub last_arrival_us: Option<u64>,
 }
 
-/// What a user that only listens does without.
+/// State that a user who only listens never needs, so it is allocated on first use.
 #[derive(Default)]
 pub struct Rare {
     /// By stream, and by the stamp's `device`.
     pub sending: FxHashMap<(Stream, u8), Sending>,
-    /// Its own stamps that are among those sent where it listens, less those that failed.
+    /// How many stamps the user has sent on streams where it listens, less those whose step failed.
     pub own_accepted: i64,
     pub unexcused: Unexcused,
     pub catch_ups: Vec<CatchUp>,
@@ -66,7 +66,7 @@ pub struct Rare {
 
 pub struct UserState {
     pub id: u32,
-    /// For each of its flows that may yet listen, the latest run of steps.
+    /// For each of the user's flows that may still listen, its latest run of steps.
     pub asking: SmallVec<[Asking; 1]>,
     pub last_delivery_us: u64,
     pub outage: Option<Box<Outage>>,

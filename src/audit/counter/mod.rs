@@ -1,66 +1,10 @@
 //! Counters: a number that users bump and watch, with no stamp to tell one bump from another.
 
 mod outcome;
-mod replica;
 mod tally;
-mod watcher;
 
 pub use self::outcome::{Bumps, CounterOutcome, Miscount};
-pub use self::replica::Replica;
-pub use self::tally::Tallies;
-pub use self::watcher::{Counting, Watcher};
-use super::auditor::Auditor;
-use super::news::CounterChange;
+pub use self::tally::{Bump, Tallies, Tally};
 
 /// A counter's place among those that this machine knows.
 pub type CounterId = usize;
-
-impl Auditor {
-    /// The most counters that a run may name.
-    pub const MAX_COUNTERS: usize = 100_000;
-
-    /// None if there would be too many.
-    pub fn counter(&mut self, name: &str) -> Option<CounterId> {
-        if let Some(known) = self.counters.get(name) {
-            return Some(*known);
-        }
-        (self.audit.tallies.count() < Self::MAX_COUNTERS).then_some(())?;
-        Some(*self.counters.entry(name.into()).or_insert(self.audit.tallies.open(name)))
-    }
-
-    /// Call it before the bump leaves. Returns what [`Self::withdraw`] needs.
-    pub fn bump(&mut self, counter: CounterId, user: u32, due_us: u64, now_us: u64) -> usize {
-        // Across machines, a tally gets every machine's bumps from the news, in order of time.
-        match self.audit.outbox() {
-            Some(mut outbox) => outbox.bump(counter, user, due_us, now_us),
-            None => self.audit.tallies[counter].bump(user, due_us, now_us),
-        }
-    }
-
-    /// The step of that bump failed.
-    pub fn withdraw(&mut self, counter: CounterId, bump: usize, now_us: u64) {
-        match self.audit.outbox() {
-            Some(mut outbox) => {
-                outbox.counter_event(counter, CounterChange::Withdrawn { bump }, now_us)
-            }
-            None => self.audit.tallies[counter].withdraw(bump),
-        }
-    }
-
-    /// A value from before the first bump says where the counter stood.
-    #[inline]
-    fn note_value(&mut self, counter: CounterId, value: i64, at_us: u64) {
-        let tally = &self.audit.tallies[counter];
-        if tally.is_unbumped_at(at_us) {
-            match self.audit.outbox() {
-                Some(mut outbox) => outbox.saw(counter, value, at_us),
-                None => tally.stood_at_least_at(value),
-            }
-        }
-    }
-
-    fn outcome(&mut self, counter: CounterId) -> &mut CounterOutcome {
-        let name = &self.audit.tallies[counter].name;
-        self.journal.counters.entry(counter).or_insert_with(|| CounterOutcome::new(name))
-    }
-}

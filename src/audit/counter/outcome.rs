@@ -34,29 +34,29 @@ pub struct CounterOutcome {
     pub latency: Option<usize>,
     /// At most one of each fault.
     pub miscounts: Vec<Miscount>,
-    pub(super) bumps: Bumps,
-    pub(super) watchers: u64,
-    pub(super) behind: u64,
-    pub(super) ahead: u64,
-    /// Where it shares that latency with other counters: how often it took each time itself.
-    pub(super) samples: BTreeMap<u64, u64>,
+    pub(in crate::audit) bumps: Bumps,
+    pub(in crate::audit) watchers: u64,
+    pub(in crate::audit) behind: u64,
+    pub(in crate::audit) ahead: u64,
+    /// If other counters share that latency: this counter's own samples, as a count for each value.
+    pub(in crate::audit) samples: BTreeMap<u64, u64>,
 }
 
 impl CounterOutcome {
     /// In a run with more counters than this, they only have the latency that they share.
     pub const MOST_TIMED_APART: usize = 100;
 
-    pub(super) fn new(name: &str) -> Self {
+    pub(in crate::audit) fn new(name: &str) -> Self {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
-    pub(super) fn sample(&mut self, us: u64) {
+    pub(in crate::audit) fn sample(&mut self, us: u64) {
         // Eleven significant bits are all that a histogram of three digits keeps.
         let dropped_bits = (us | 1).ilog2().saturating_sub(10);
         *self.samples.entry(us >> dropped_bits << dropped_bits).or_default() += 1;
     }
 
-    pub(super) fn add_miscount(&mut self, new: Miscount) {
+    pub(in crate::audit) fn add_miscount(&mut self, new: Miscount) {
         if !self.miscounts.iter().any(|old| old.fault == new.fault) {
             self.miscounts.push(new);
         }
@@ -84,7 +84,7 @@ impl CounterOutcome {
         Counter { sent, unconfirmed, behind, ahead, watchers, from }
     }
 
-    /// Its own part of a latency that it shares.
+    /// This counter's own samples, of a latency that it shares with others.
     pub fn own_samples(&self) -> Option<Samples> {
         (!self.samples.is_empty()).then(|| {
             let mut samples = Samples::new(Precision::Run);

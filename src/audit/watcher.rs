@@ -2,17 +2,16 @@
 
 use std::collections::VecDeque;
 
-use super::CounterId;
-use super::outcome::{CounterOutcome, Miscount};
-use super::tally::{Bump, Tally};
-use crate::audit::auditor::Auditor;
-use crate::audit::receipts::Interruption;
+use super::auditor::Auditor;
+use super::counter::{Bump, CounterId, CounterOutcome, Miscount, Tally};
+use super::receipts::Interruption;
 use crate::result::Fault;
 
 /// How a watcher learns of bumps.
 #[derive(Clone, Copy)]
 pub enum Counting {
-    /// From a number in frames. It counts from `from`, or else from where it stood.
+    /// From a number in frames. Counting starts at `from`, or else at the value before the first
+    /// bump.
     Values { from: Option<i64> },
     /// From one frame for each bump. `own` says that the user's own bumps send it one too.
     Frames { own: bool },
@@ -35,23 +34,23 @@ pub struct Watcher {
     /// Whether other counters give samples to the same latency.
     shares_latency: bool,
     counting: Counting,
-    /// The last value that it saw or the frames that it has counted, judged or not.
+    /// The last value seen, or the number of frames counted, whether or not it has been judged.
     latest: Option<i64>,
-    /// The same, of what has been judged.
+    /// Like `latest`, but only of the events that have been judged.
     judged: Option<i64>,
     /// When `latest` last changed.
     pub changed_us: u64,
     has_left: bool,
-    /// What waits for the news to tell every bump before it, each with its time.
+    /// Events, each with its time, that wait until the news has told of every earlier bump.
     queue: VecDeque<(Event, u64)>,
-    /// The next bump to reach it, and how many have.
+    /// The index of the next bump to reach the watcher, and how many bumps have reached it.
     next: usize,
     reached: i64,
     /// Earlier bumps give no sample: it was not the server that kept them from the watcher.
     first_timed: usize,
-    /// How many frames may come that are none of the bumps that it is owed.
+    /// How many frames may come that belong to none of the bumps that the watcher is owed.
     spare_frames: u64,
-    /// Once it has left: how many bumps it is owed.
+    /// How many bumps the watcher is owed in all. Set once it has left.
     owed: Option<usize>,
 }
 
@@ -113,7 +112,7 @@ impl Watcher {
         self.push(auditor, Event::Resume(from), now_us);
     }
 
-    /// It is owed no bump from now on.
+    /// The watcher is owed no bump from now on.
     pub fn leave(&mut self, auditor: &mut Auditor, now_us: u64) {
         if !std::mem::replace(&mut self.has_left, true) {
             self.push(auditor, Event::Leave, now_us);
@@ -124,7 +123,7 @@ impl Watcher {
         self.has_left
     }
 
-    /// Whether it has left, and does not know yet which bumps came before that.
+    /// Whether the watcher has left, and does not know yet which bumps came before that.
     pub fn is_leaving(&self) -> bool {
         self.has_left && self.owed.is_none()
     }
@@ -168,7 +167,8 @@ impl Watcher {
             Event::Resume(Interruption::Paused) => self.first_timed = tally.attempts_by(at_us),
             Event::Start | Event::Resume(_) => {
                 self.first_timed = tally.attempts_by(at_us);
-                // A number shows all earlier bumps, but their frames went to those who were there.
+                // A value includes all earlier bumps, but their frames went only to those who
+                // watched then.
                 if let Counting::Frames { .. } = self.counting {
                     self.spare_frames += self.first_timed.saturating_sub(self.next) as u64;
                     self.next = self.next.max(self.first_timed);
@@ -234,7 +234,7 @@ impl Watcher {
         }
     }
 
-    /// The bumps that it has not reached, among the first `owed`, and that are owed a frame.
+    /// The bumps among the first `owed` whose frame should come and has not.
     fn missing_frames(&self, tally: &Tally, owed: usize) -> impl Iterator<Item = usize> {
         (self.next..owed)
             .filter(|index| tally.bumps.get(*index).is_some_and(|it| self.is_owed_a_frame_for(it)))
@@ -266,8 +266,8 @@ impl Watcher {
         self.is_behind_among(tally, self.owed.unwrap_or(tally.attempts()))
     }
 
-    /// Judges where it ended. Bumps from `in_flight_from_us` on had no fair chance, and with None
-    /// nobody knows how many there were. `at` is for an example.
+    /// Judges the final count. Bumps from `in_flight_from_us` on had no time to arrive, and None
+    /// means that nobody knows how many bumps there were. `at` is shown in an example.
     pub fn finish(
         self,
         auditor: &mut Auditor,

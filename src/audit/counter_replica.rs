@@ -2,8 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::audit::news::{CounterChange, CounterEvent};
-use crate::audit::shared::Audit;
+use super::news::{CounterChange, CounterEvent};
+use super::shared::Audit;
 
 pub struct Replica {
     /// For each origin, this machine's id of each counter that the origin has named.

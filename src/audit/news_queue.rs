@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::counter::Replica;
+use super::counter_replica::Replica;
 use super::news::{Drift, News, Phase, RemoteSend, Update};
 use super::shared::Audit;
 use super::stamp::{StampId, Stream};
 
-/// News comes ten times a second from each machine. Threads get it when all have told more.
+/// News comes ten times a second from each machine. Threads get an update once every machine's news
+/// reaches this much further.
 const LEAST_STEP_US: u64 = 50_000;
 
 #[derive(Clone, Default)]
@@ -21,17 +22,17 @@ struct Peer {
     is_lost: bool,
 }
 
-pub struct Inbox {
+pub struct NewsQueue {
     audit: Arc<Audit>,
     peers: Vec<Peer>,
-    /// These wait until no earlier one can come.
+    /// Each send waits here until no earlier one can come.
     sends: Vec<RemoteSend>,
     failed: Vec<(Stream, u32)>,
     counters: Replica,
     known_us: u64,
 }
 
-impl Inbox {
+impl NewsQueue {
     pub fn new(audit: Arc<Audit>) -> Self {
         let machines = audit.settings.machines as usize;
         Self {
@@ -56,7 +57,7 @@ impl Inbox {
         self.peers[machine as usize].is_lost = true;
     }
 
-    /// Returns the time on our clock up to which the news tells.
+    /// Returns the time, on our clock, up to which this news is complete.
     pub fn add(&mut self, news: News, ours: Drift) -> u64 {
         let (audit, origin) = (&*self.audit, news.origin);
         let is_remote = origin != audit.settings.origin;
