@@ -1,4 +1,4 @@
-//! A place where users of any group and any worker wait for each other.
+//! A point at which users of any group and any thread wait for each other.
 
 use std::sync::Mutex;
 
@@ -18,7 +18,7 @@ pub struct Barrier {
 }
 
 pub struct Release {
-    /// It may lie a little ahead.
+    /// When the users go on. This may be slightly in the future.
     pub at_us: u64,
     /// For each key that users shared, the list of their values.
     pub shared: Value,
@@ -33,7 +33,7 @@ impl Barrier {
         }
     }
 
-    /// One user has come, or has failed and never will.
+    /// Counts a user that has arrived, or that has failed and never will.
     pub fn count(&self, share: Option<(u32, Value)>, now_us: u64) {
         let (missing, shares) = &mut *self.gathering.lock().expect("never poisoned");
         shares.extend(share);

@@ -1,11 +1,11 @@
-//! Joins the workers' slices into one run, and ends it when nothing more is to come.
+//! Joins the threads' slices into one run, and ends the run when nothing more is to come.
 
 use std::sync::Arc;
 
 use super::ending::{Drain, Ending, MAX_DRAINS, SETTLE_US, SHORT_SETTLE_US};
 use super::shared::Shared;
 use super::slice::{Figures, Status};
-use super::{findings, notable};
+use super::{findings, message_traces};
 use crate::audit::{Report, RunAudit};
 use crate::format;
 use crate::result::{Interval, Latencies, Mark, Precision, Run, Samples, Timeline, Verdict};
@@ -26,7 +26,7 @@ pub struct Progress {
     pub per_second: u64,
     /// The busiest latency's name, and its p99 so far.
     pub p99: Option<(String, u64)>,
-    /// Pairs that have been owed for longer than the drain.
+    /// Deliveries that have been owed for longer than the drain.
     pub lost: u64,
     pub errors: u64,
     pub draining: bool,
@@ -41,7 +41,7 @@ pub struct Collector {
     /// The interval of the timeline that is being filled: a time within it, and what it holds.
     open: (u64, Interval, Latencies),
     pub audit: RunAudit,
-    /// Of each thread, or of each machine.
+    /// The status of each thread, or in a run across machines, of each machine.
     statuses: Vec<Status>,
     overruns: u64,
     secrets: Vec<String>,
@@ -73,11 +73,11 @@ impl Collector {
     pub fn add(
         &mut self,
         source: usize,
-        Figures { status, part, latencies, marks, secrets, overruns }: Figures,
+        Figures { status, counts, latencies, marks, secrets, overruns }: Figures,
         (machine, report): (u32, Report),
     ) -> Option<Progress> {
         // A slice is cut just after the tick that ends it; only the last is cut in mid-interval.
-        let is_last = !part.generator.lag.is_empty();
+        let is_last = !counts.generator.lag.is_empty();
         let within_us =
             status.at_us.saturating_sub(if is_last { 0 } else { Timeline::FIRST_INTERVAL_US });
         let width_us = self.run.timeline.interval_us;
@@ -88,9 +88,9 @@ impl Collector {
         self.statuses[source] = status;
         let all = Status::of_all(&self.statuses);
         let (_, interval, recent) = &mut self.open;
-        interval.traffic.merge(&part.traffic);
-        interval.errors += part.errors.total;
-        interval.drops += part.reconnects.drops;
+        interval.traffic.merge(&counts.traffic);
+        interval.errors += counts.errors.total;
+        interval.drops += counts.reconnects.drops;
         interval.users = interval.users.max(all.users);
         let is_warm = within_us >= self.shared.plan.warmup_us;
         for (id, samples) in &latencies {
@@ -101,7 +101,7 @@ impl Collector {
         }
         self.add_audit(machine, report);
         self.overruns += overruns;
-        self.run.merge(&part);
+        self.run.merge(&counts);
         self.secrets.extend(secrets);
         marks.into_iter().for_each(|mark| self.mark(mark));
 
@@ -221,7 +221,7 @@ impl Collector {
         if (1..self.open.0).contains(&warmup_us) {
             self.mark(Mark { at_us: warmup_us, text: "The warmup ends".to_owned() });
         }
-        let (ending, stopped_us) = self.shared.ending().expect("the workers have stopped");
+        let (ending, stopped_us) = self.shared.ending().expect("the threads have stopped");
         let duration_us = self.duration_us(ending, stopped_us);
         let (plan, mut run) = (&self.shared.plan, self.run);
         run.latency = self
@@ -252,7 +252,7 @@ impl Collector {
             params: plan.params.clone(),
             protocol: plan.protocol.name.to_owned(),
             duration_us,
-            started_at: notable::wall_time(&self.shared, 0),
+            started_at: message_traces::wall_time(&self.shared, 0),
             warmup_us,
             ..run
         };

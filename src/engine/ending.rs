@@ -7,7 +7,7 @@ pub const SHORT_SETTLE_US: u64 = 250_000;
 /// How long stamps must have stopped coming. A server that retries does so after about a second,
 /// and even a short run must see those repeats.
 pub const SETTLE_US: u64 = 1_500_000;
-/// The whole wait, in drains.
+/// The longest wait after the last step, as a multiple of `drain`.
 pub const MAX_DRAINS: u64 = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -16,7 +16,7 @@ pub enum Ending {
     Complete,
     /// What is owed has stopped coming.
     Silence,
-    /// It was still coming after the longest wait.
+    /// Owed messages were still coming after the longest wait.
     OutOfTime,
     Interrupted,
     /// A gate of `stop_unless` failed.

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::advice::Advice;
 use super::shared::Shared;
-use super::{examples, notable};
+use super::{examples, message_traces};
 use crate::audit::{CounterOutcome, Findings};
 use crate::format::count;
 use crate::result::{Counter, Delivery, Run};
@@ -21,7 +21,7 @@ pub fn add(run: &mut Run, shared: &Shared, mut findings: Findings) {
     add_counters(run, &shared.plan, std::mem::take(&mut findings.counters));
     let advice = Advice { shared, findings: &findings, frames_in: run.traffic.frames_in };
     findings.examples.iter().for_each(|it| run.add_fault(examples::of_stamp(shared, it, &advice)));
-    run.traces = notable::traces(&findings, shared);
+    run.traces = message_traces::traces(&findings, shared);
 
     let total = |of: fn(&Delivery) -> u64| findings.kinds.iter().map(of).sum::<u64>();
     let mut note =
@@ -54,7 +54,7 @@ fn add_counters(run: &mut Run, plan: &Plan, mut counters: Vec<CounterOutcome>) {
     let mut all =
         IndexMap::from_iter(plan.counters.iter().map(|it| (it.name.clone(), Counter::default())));
     for counter in &counters {
-        // Nobody watched it, so only its name can say where it belongs.
+        // A counter that nobody watched has no latency, so only its name can show its family.
         let by_name = || {
             plan.counters
                 .iter()

@@ -43,7 +43,7 @@ pub fn memory_needed(plan: &Plan, part: Part) -> u64 {
     at_once.map(|group| part.users_of(group) * LEAST_BYTES_PER_USER).sum()
 }
 
-/// Makes the kernel's table of descriptors large now. Each later doubling would stall a worker for
+/// Makes the kernel's table of descriptors large now. Each later doubling would stall a thread for
 /// tens of milliseconds, in the middle of a ramp.
 pub fn make_room_for_descriptors(count: u64) {
     if let Ok(highest) =

@@ -1,31 +1,37 @@
 //! Runs one plan: a single-threaded runtime per core, each with its own users and recorders.
 //!
-//! Workers share only [`shared::Shared`]. Ten times a second each sends a [`slice::Slice`] of what
-//! it measured to the [`collector::Collector`], which builds the result and decides when to stop.
-//! A run may also be [`distributed`] over machines.
+//! Threads share only [`shared::Shared`]. Ten times a second each sends a [`slice::Slice`] of what
+//! it measured to the [`collector::Collector`], which builds the result and decides when to stop. A
+//! run may also be [`distributed`] over machines. Within a thread, each layer uses only those after
+//! it: [`thread`] starts users, a [`flow`] runs steps, a [`user`] holds state and audits frames,
+//! the [`context`] has the thread's services, and a [`connection`] reads and writes.
 
+mod activity;
 mod advice;
 mod barrier;
+mod clock;
 mod collector;
 mod connection;
+mod context;
 pub mod distributed;
 mod ending;
 mod examples;
 mod findings;
 mod flow;
+mod headers;
 pub mod limits;
-mod notable;
+mod message_traces;
 mod part;
 mod prefetch;
 pub mod remote;
 mod schedule;
 mod shared;
 mod slice;
+mod thread;
 mod threads;
 mod timer;
 mod trace;
 mod user;
-mod worker;
 
 use std::io;
 use std::pin::pin;
@@ -33,12 +39,12 @@ use std::sync::Arc;
 
 use url::Url;
 
+pub use self::clock::Clock;
 use self::collector::Collector;
 pub use self::collector::Progress;
 pub use self::ending::Ending;
 use self::limits::Usage;
 pub use self::part::Part;
-pub use self::shared::Clock;
 use self::shared::Shared;
 use self::threads::Threads;
 pub use self::trace::{Event, Trace, Tracer};
@@ -53,7 +59,8 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// Fits the threads to this many users, and does now what would hold one up in mid-run.
+    /// Limits the threads to the number of users, and prepares TLS now so that no thread stalls on
+    /// that during the run.
     pub fn prepared(mut self, plan: &Plan, users: u64) -> Self {
         self.threads = self.threads.clamp(1, users.max(1) as usize);
         let mut targets = self.target.iter().chain(&plan.more_targets);
@@ -83,7 +90,7 @@ impl Engine {
     }
 
     pub fn traced(mut self, tracer: Option<Tracer>) -> Self {
-        Arc::get_mut(&mut self.shared).expect("no worker has started").tracer = tracer;
+        Arc::get_mut(&mut self.shared).expect("no thread has started").tracer = tracer;
         self
     }
 
@@ -114,7 +121,7 @@ impl Engine {
             };
             let Some(slice) = slice else { break };
             audit.enter(slice.journal);
-            collector.add(slice.worker, slice.figures, (0, audit.report())).inspect(&mut show);
+            collector.add(slice.thread, slice.figures, (0, audit.report())).inspect(&mut show);
         }
         threads.join()?;
         collector.add_audit(0, audit.last_report(shared.in_flight_from_us()));

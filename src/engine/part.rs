@@ -20,12 +20,12 @@ impl Default for Part {
 impl Part {
     pub const WHOLE: Self = Self { index: 0, count: 1 };
 
-    /// One of so many parts of this one.
+    /// Divides this part into `count` parts, and returns the one at `index`.
     pub fn divided(self, index: usize, count: usize) -> Self {
         Self { index: self.index + self.count * index as u32, count: self.count * count as u32 }
     }
 
-    /// How many of its ids are below this one.
+    /// How many of the part's ids are below `id`.
     fn below(self, id: u64) -> u64 {
         id.saturating_sub(self.index.into()).div_ceil(self.count.into())
     }
@@ -38,7 +38,7 @@ impl Part {
         self.below(group.first_id + group.users) - self.below(group.first_id)
     }
 
-    /// The `user.index` of its first user of a group.
+    /// The `user.index` of the part's first user in a group.
     pub fn first_of(self, group: &Group) -> u64 {
         self.below(group.first_id) * u64::from(self.count) + u64::from(self.index) - group.first_id
     }

@@ -1,4 +1,7 @@
-//! Asking for memory ahead of its use.
+//! Asks the processor to load memory before it is used.
+//!
+//! Without this, a profile of 1,000 listeners had a tenth of the time in cache misses on the
+//! connection and its user.
 
 /// What an `Rc` keeps in front of its value.
 const COUNTS_BYTES: usize = 2 * size_of::<usize>();
@@ -8,6 +11,13 @@ const COUNTS_BYTES: usize = 2 * size_of::<usize>();
 #[inline]
 pub fn prefetch<T>(value: *const T) {
     prefetch_bytes(value.cast::<u8>().wrapping_sub(COUNTS_BYTES), COUNTS_BYTES + size_of::<T>());
+}
+
+/// Like [`prefetch`], for a value whose size is only known at run time.
+#[inline]
+pub fn prefetch_unsized<T: ?Sized>(value: &std::rc::Rc<T>) {
+    let start = std::rc::Rc::as_ptr(value).cast::<u8>().wrapping_sub(COUNTS_BYTES);
+    prefetch_bytes(start, COUNTS_BYTES + size_of_val(&**value));
 }
 
 #[inline]

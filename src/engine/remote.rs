@@ -1,4 +1,4 @@
-//! Driving a user from code on another thread. The user itself stays on its worker, always reading.
+//! Driving a user from code on another thread. The user stays on its own thread, and keeps reading.
 
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +9,7 @@ use crate::failure::Failure;
 use crate::scenario::step::Steps;
 
 /// Steps to run. The answer is the user's saved values, or None if a step failed.
-pub struct Order {
+pub struct Command {
     pub steps: Steps,
     pub arguments: Value,
     pub answer: oneshot::Sender<Option<serde_json::Value>>,
@@ -26,35 +26,35 @@ pub struct Report {
 /// The user's steps end when the last clone is dropped.
 #[derive(Clone)]
 pub struct Remote {
-    orders: mpsc::UnboundedSender<Order>,
+    commands: mpsc::UnboundedSender<Command>,
     reports: Arc<Mutex<Vec<Report>>>,
 }
 
 /// The user's end of a [`Remote`].
 pub struct Mailbox {
-    pub orders: mpsc::UnboundedReceiver<Order>,
+    pub commands: mpsc::UnboundedReceiver<Command>,
     reports: Arc<Mutex<Vec<Report>>>,
 }
 
 pub fn pair() -> (Remote, Mailbox) {
-    let ((sender, orders), reports) = (mpsc::unbounded_channel(), Arc::default());
-    (Remote { orders: sender, reports: Arc::clone(&reports) }, Mailbox { orders, reports })
+    let ((sender, commands), reports) = (mpsc::unbounded_channel(), Arc::default());
+    (Remote { commands: sender, reports: Arc::clone(&reports) }, Mailbox { commands, reports })
 }
 
 impl Remote {
     /// Waits for the user's own `steps` first. None if any step failed, which has been counted.
     pub async fn run(&self, steps: Steps, arguments: Value) -> Option<serde_json::Value> {
         let (answer, answered) = oneshot::channel();
-        self.orders.send(Order { steps, arguments, answer }).ok()?;
+        self.commands.send(Command { steps, arguments, answer }).ok()?;
         answered.await.ok().flatten()
     }
 
     /// Whether the user's steps have ended, by a failure or with the run.
     pub fn is_gone(&self) -> bool {
-        self.orders.is_closed()
+        self.commands.is_closed()
     }
 
-    /// It wakes nobody: the user collects reports ten times a second.
+    /// Queues reports without waking the user, which collects them ten times a second.
     pub fn report(&self, reports: impl IntoIterator<Item = Report>) {
         self.reports.lock().expect("never poisoned").extend(reports);
     }

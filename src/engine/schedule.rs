@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::scenario::plan::{Group, Start, Stretch};
 
-/// When each of a group's users is due, in order. Every worker computes the same.
+/// When each of a group's users is due, in order. Every thread computes the same times.
 ///
 /// Poisson arrivals are drawn given their number, which makes them independent uniform draws in
 /// sorted order. So a group has as many users, over as long a time, however they are spaced.
@@ -26,7 +26,7 @@ pub fn starts_us(group: &Group, seed: u64) -> impl Iterator<Item = u64> {
     })
 }
 
-/// When the stretches have brought `place` users.
+/// The time by which `place` users have started.
 fn staged_us(stretches: &[Stretch], mut place: f64) -> u64 {
     let mut start_us = 0u64;
     for &Stretch { length_us, users, rise } in stretches {

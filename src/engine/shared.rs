@@ -1,4 +1,4 @@
-//! All that the workers of a run have in common. Times are microseconds since it began.
+//! All that the threads of a run have in common. Times are microseconds since the run began.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,6 +7,7 @@ use std::time::{Instant, SystemTime};
 
 use super::Setup;
 use super::barrier::Barrier;
+use super::clock::Clock;
 use super::ending::Ending;
 use super::part::Part;
 use super::remote::{self, Mailbox, Remote};
@@ -16,17 +17,6 @@ use crate::scenario::Plan;
 
 /// When schedules start in a run across machines: every machine's threads are up by then.
 const AGREED_START_US: u64 = 50_000;
-
-#[derive(Clone, Copy)]
-pub struct Clock(pub(super) Instant);
-
-impl Clock {
-    #[inline]
-    pub fn now_us(self) -> u64 {
-        let elapsed = self.0.elapsed();
-        elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())
-    }
-}
 
 pub struct Shared {
     pub plan: Arc<Plan>,
@@ -47,7 +37,8 @@ pub struct Shared {
 
 impl Shared {
     pub fn new(plan: Arc<Plan>, setup: Setup) -> Self {
-        // Never from the seed: a repeated run must not mistake the last one's messages for its own.
+        // The identity never comes from the seed: a repeated run must not mistake the previous
+        // run's messages for its own.
         Self::of_part(plan, setup, Part::WHOLE, rand::random(), false)
     }
 
@@ -114,7 +105,7 @@ impl Shared {
         &self.plan.kinds[self.audit.kind(stamp.stream)].name
     }
 
-    /// Where schedules start: a moment after the first worker is ready, when the others are too.
+    /// When schedules start: a moment after the first thread is ready, so that the others are too.
     pub fn started_us(&self) -> u64 {
         *self.started_us.get_or_init(|| self.clock.now_us() + 2000)
     }
@@ -152,7 +143,7 @@ impl Shared {
         matches!(self.ending(), Some((Ending::Broken, _)))
     }
 
-    /// What was due from this time on had no fair chance to arrive.
+    /// Messages due from this time on may still have been on their way when the run was cut short.
     pub fn in_flight_from_us(&self) -> u64 {
         match self.ending() {
             None | Some((Ending::Complete | Ending::Silence, _)) => u64::MAX,

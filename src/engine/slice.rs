@@ -1,31 +1,35 @@
-//! What a worker records, and the slices in which it hands that over.
+//! What a thread records, and the slices in which it hands that over.
 
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::audit::{Auditor, Journal};
 use crate::failure::Failure;
-use crate::result::{ErrorGroup, ErrorKind, Lag, Mark, Precision, Probe, Run, Samples, Sparse};
+use crate::result::{
+    ErrorGroup, ErrorKind, Lag, Mark, Precision, Probe, Run, Samples, Sparse, Timeline,
+};
 use crate::scenario::Plan;
 use crate::scenario::plan::LatencyId;
 use crate::scenario::step::Place;
 
+/// How often each thread reports what it has measured.
+pub const SLICE_US: u64 = Timeline::FIRST_INTERVAL_US;
 /// How many frames of each slice are tried for an encoding, while no stamp is readable.
 const DECODINGS_PER_SLICE: u32 = 4;
 
-/// What one worker measured since its last slice.
+/// What one thread measured since its last slice.
 pub struct Slice {
-    pub worker: usize,
+    pub thread: usize,
     pub figures: Figures,
     pub journal: Journal,
 }
 
-/// All that is not about single stamps, and so can be added up.
+/// The measurements that are not about single stamps, and so can simply be added up.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Figures {
     pub status: Status,
-    /// The counts; its latencies and its timeline are empty.
-    pub part: Run,
+    /// Only the counts are filled in. The latencies and the timeline are empty.
+    pub counts: Run,
     pub latencies: Vec<(LatencyId, Sparse)>,
     pub marks: Vec<Mark>,
     /// New saved values, to mask in examples.
@@ -34,11 +38,11 @@ pub struct Figures {
     pub overruns: u64,
 }
 
-/// Where a worker stands.
+/// How far a thread, or a whole machine, has got.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Status {
     pub at_us: u64,
-    /// It knows of all that was sent before this time.
+    /// Every message sent before this time, on any machine, is known here.
     pub known_us: u64,
     /// The most users that were running or connected at once during the slice.
     pub users: u64,
@@ -52,7 +56,7 @@ pub struct Status {
 }
 
 impl Status {
-    /// Where two stand together.
+    /// The combined status of two threads or machines.
     pub fn and(self, other: Self) -> Self {
         Self {
             at_us: self.at_us.min(other.at_us),
@@ -72,9 +76,9 @@ impl Status {
 }
 
 pub struct Recorder {
-    /// It holds the latencies of steps too.
+    /// The auditor also holds the latencies of steps.
     pub audit: Auditor,
-    pub part: Run,
+    pub counts: Run,
     pub probes: Vec<Probe>,
     pub marks: Vec<Mark>,
     pub step_lag: Samples,
@@ -88,7 +92,7 @@ impl Recorder {
     pub fn new(plan: &Plan, audit: Auditor) -> Self {
         Self {
             audit,
-            part: Run::default(),
+            counts: Run::default(),
             probes: vec![Probe::default(); plan.probes.len()],
             marks: Vec::new(),
             step_lag: Samples::new(Precision::Interval),
@@ -109,7 +113,7 @@ impl Recorder {
         let Failure { kind, code, ref message } = *failure;
         let is_first = self.errors_explained.insert((place.clone(), kind, code));
         let example = if is_first { explain(message) } else { String::new() };
-        self.part.errors.add(&ErrorGroup {
+        self.counts.errors.add(&ErrorGroup {
             kind,
             code,
             step: place.to_string(),
@@ -122,10 +126,10 @@ impl Recorder {
         Lag { steps: self.step_lag.finish(), ticks: self.tick_lag.finish() }
     }
 
-    pub fn take(&mut self, plan: &Plan, worker: usize, status: Status) -> Slice {
-        let mut part = std::mem::take(&mut self.part);
+    pub fn take(&mut self, plan: &Plan, thread: usize, status: Status) -> Slice {
+        let mut counts = std::mem::take(&mut self.counts);
         let names = plan.probes.iter().map(|probe| probe.name.clone());
-        part.probes = names.zip(self.probes.iter_mut().map(std::mem::take)).collect();
+        counts.probes = names.zip(self.probes.iter_mut().map(std::mem::take)).collect();
         self.decodings_left = DECODINGS_PER_SLICE;
         let figures = Figures {
             status: Status {
@@ -134,12 +138,12 @@ impl Recorder {
                 last_progress_us: self.audit.last_progress_us,
                 ..status
             },
-            part,
+            counts,
             latencies: self.audit.latencies.drain(|id, samples| (id, samples.sparse())),
             marks: std::mem::take(&mut self.marks),
             secrets: Vec::new(),
             overruns: std::mem::take(&mut self.overruns),
         };
-        Slice { worker, figures, journal: self.audit.take_journal(status.at_us) }
+        Slice { thread, figures, journal: self.audit.take_journal(status.at_us) }
     }
 }

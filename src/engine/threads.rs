@@ -1,4 +1,4 @@
-//! The threads of one machine: starting a worker on each, and waiting for them.
+//! The threads of one machine: starting them, receiving their slices, and waiting for them to end.
 
 use std::io;
 use std::rc::Rc;
@@ -11,7 +11,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use super::ending::Ending;
 use super::shared::Shared;
 use super::slice::Slice;
-use super::worker::Worker;
+use super::thread::Thread;
 
 pub struct Threads {
     handles: Vec<JoinHandle<io::Result<()>>>,
@@ -34,7 +34,7 @@ impl Threads {
 
     pub fn join(self) -> io::Result<()> {
         self.handles.into_iter().try_for_each(|handle| {
-            handle.join().map_err(|_| io::Error::other("a worker thread panicked"))?
+            handle.join().map_err(|_| io::Error::other("an engine thread panicked"))?
         })
     }
 }
@@ -44,7 +44,7 @@ fn spawn(
     shared: Arc<Shared>,
     slices: UnboundedSender<Slice>,
 ) -> io::Result<JoinHandle<io::Result<()>>> {
-    /// However one worker ends, the others must not wait for it.
+    /// However one thread ends, the others must not wait for it.
     struct StopOthers(Arc<Shared>);
 
     impl Drop for StopOthers {
@@ -53,7 +53,7 @@ fn spawn(
         }
     }
 
-    std::thread::Builder::new().name(format!("worker-{index}")).spawn(move || {
+    std::thread::Builder::new().name(format!("engine-{index}")).spawn(move || {
         let _guard = StopOthers(shared.clone());
         let mut builder = Builder::new_current_thread();
         if cfg!(not(target_os = "linux")) {
@@ -61,7 +61,7 @@ fn spawn(
         }
         let runtime = builder.enable_io().build_local(LocalOptions::default())?;
         let outcome = runtime.block_on(async {
-            Rc::new(Worker::new(index, shared)?).work(&slices).await;
+            Rc::new(Thread::new(index, shared)?).run(&slices).await;
             Ok(())
         });
         // A name lookup that hangs must not hold the result back.

@@ -1,28 +1,30 @@
-//! A worker's timer. Tokio's is a millisecond late, which would land in every latency.
+//! A thread's timer. Tokio's is a millisecond late, which would land in every latency.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::io;
+use std::num::NonZeroU64;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use self::alarm::Alarm;
-use super::Clock;
+use super::clock::Clock;
 
-/// Waking costs more than a send does, so on a dense schedule those that are due within this time
-/// of the last ring share the next.
+/// Waking costs more than a send does. So on a dense schedule, the deadlines that fall within this
+/// time of the last wake-up share the next one.
 const SHORTEST_GAP_US: u64 = 200;
 
-/// A deadline, and a number that keeps equal ones in order.
-pub type Key = (u64, u64);
+/// A deadline, and a number that keeps equal deadlines in order. The number is never zero, so that
+/// the `Option<Key>` in every connection takes no extra room.
+pub type Key = (u64, NonZeroU64);
 
 pub struct Timer {
     clock: Clock,
     alarm: Alarm,
     sleepers: RefCell<BTreeMap<Key, Waker>>,
-    issued: Cell<u64>,
+    issued: Cell<NonZeroU64>,
     /// When the alarm is set to ring.
     set_for_us: Cell<u64>,
     rang_us: Cell<u64>,
@@ -35,7 +37,7 @@ impl Timer {
             clock,
             alarm,
             sleepers: RefCell::default(),
-            issued: Cell::new(0),
+            issued: Cell::new(NonZeroU64::MIN),
             set_for_us: Cell::new(u64::MAX),
             rang_us: Cell::new(0),
         })
@@ -68,7 +70,7 @@ impl Timer {
     }
 
     pub fn wake_at(&self, deadline_us: u64, waker: &Waker) -> Key {
-        let key = (deadline_us, self.issued.replace(self.issued.get() + 1));
+        let key = (deadline_us, self.issued.replace(self.issued.get().saturating_add(1)));
         self.sleepers.borrow_mut().insert(key, waker.clone());
         self.ring_by(deadline_us);
         key
@@ -93,7 +95,7 @@ impl Timer {
     }
 }
 
-/// It must stay with the task that first polls it.
+/// The waker is stored only once, so a sleep must stay with the task that first polls it.
 pub struct Sleep<'a> {
     timer: &'a Timer,
     deadline_us: u64,

@@ -1,34 +1,38 @@
-//! A user's chat connection. The worker's poller always reads it; steps write to it from their tasks.
+//! One chat connection. The thread's poller reads it at all times, and steps write to it from their
+//! own tasks. It knows nothing of users: all that happens on it is reported to its [`Owner`].
 
-mod framing;
+pub mod carrier;
+mod event_loop;
+mod link;
+mod owner;
 mod poller;
 mod reader;
 mod requests;
 mod sharing;
-mod wire;
+mod state;
 
 use std::cell::RefCell;
 use std::future::poll_fn;
 use std::rc::Rc;
 use std::task::{Context, Poll, Waker};
 
-use self::framing::Framing;
-pub use self::framing::{Carried, Reached};
-pub use self::poller::Poller;
+use self::carrier::{Accepted, Decoder, Encoder};
+pub use self::event_loop::EventLoop;
+use self::link::ProtocolLink;
+pub use self::owner::Owner;
 pub use self::requests::OnRefusal;
 use self::requests::Reply;
-pub use self::sharing::Berth;
-use self::wire::{Line, Phase, Wire};
-use super::user::User;
+pub use self::sharing::ShareKey;
+use self::state::{Phase, State};
+
 use crate::failure::Failure;
-use crate::protocol::{Protocol, Request, Sent, Ticket};
+use crate::protocol::{Carrier, Protocol, Request, Sent, Ticket};
 use crate::scenario::step::{Connect, Place, Slot};
 use crate::transport::Stream;
-use crate::transport::websocket::Message;
 
 /// How long a server gets to answer our close.
 const CLOSE_TIMEOUT_US: u64 = 5_000_000;
-/// How long a user stays to hear a refusal, where nothing comes if all is well.
+/// How long a user stays connected to hear a refusal, in protocols that send nothing on success.
 const REFUSAL_US: u64 = 250_000;
 
 pub struct Connection {
@@ -37,96 +41,127 @@ pub struct Connection {
     pub may_close: bool,
     /// The `connect` step, which a drop is reported against.
     pub place: Place,
-    user: Rc<User>,
+    /// The owner usually holds the connection too, and lets go of it on a close or a drop. This is
+    /// not a `Weak`, because a connection that is closing must still report what arrives.
+    owner: Rc<dyn Owner>,
     io: RefCell<Io>,
 }
 
 struct Io {
-    /// None once it has ended.
+    /// None once the connection has ended, and for a namespace of a shared socket.
     stream: Option<Stream>,
     framing: Framing,
     protocol: Box<dyn Protocol>,
-    wire: Wire,
+    state: State,
 }
 
-/// The connection has ended; where that was a fault, it has been reported.
+enum Framing {
+    /// The connection has a stream of its own, which this decodes.
+    Own(Decoder),
+    /// The connection is one namespace of a shared socket.
+    Shared(Box<SocketShare>),
+}
+
+/// What a namespace has in place of a stream.
+struct SocketShare {
+    socket: Rc<Connection>,
+    /// Why the namespace must end. Its own task takes this and ends it.
+    failure: Option<Failure>,
+}
+
+/// A stream on which a carrier has finished its handshake.
+pub struct OpenStream {
+    pub stream: Stream,
+    pub carrier: Carrier,
+    pub accepted: Accepted<Decoder>,
+}
+
+/// The connection has ended. If that was a fault, it has already been reported.
 pub struct Ended;
 
 impl Connection {
+    /// `id` must be unique in the run.
     pub fn open(
-        user: &Rc<User>,
+        owner: Rc<dyn Owner>,
+        id: u64,
         step: &Connect,
         place: &Place,
-        Carried { stream, framing, deflate, early_bytes }: Carried,
+        OpenStream { stream, carrier, accepted }: OpenStream,
         protocol: Box<dyn Protocol>,
     ) -> Rc<Self> {
-        let wire = Wire::new(user.worker.clock.now_us(), deflate);
-        let io = Io { stream: Some(stream), framing, protocol, wire };
-        let connection = Self::new(user, step, place, io);
-        connection.act(&mut connection.io.borrow_mut(), |protocol, line| protocol.start(line));
-        tokio::task::spawn_local(connection.clone().attend(early_bytes));
+        let Accepted { decoder, deflate, early_bytes } = accepted;
+        let state = State::new(owner.event_loop().clock.now_us(), Encoder { carrier, deflate });
+        let io = Io { stream: Some(stream), framing: Framing::Own(decoder), protocol, state };
+        let connection = Self::new(owner, id, step, place, io);
+        connection.act(&mut connection.io.borrow_mut(), |protocol, link| protocol.start(link));
+        tokio::task::spawn_local(connection.clone().run(early_bytes));
         connection
     }
 
-    fn new(user: &Rc<User>, step: &Connect, place: &Place, io: Io) -> Rc<Self> {
-        user.worker.open_connections.update(|open| open + 1);
-        Rc::new(Self {
-            id: user.worker.new_id(),
-            slot: step.slot,
-            may_close: step.may_close,
-            place: place.clone(),
-            user: user.clone(),
-            io: RefCell::new(io),
-        })
+    fn new(owner: Rc<dyn Owner>, id: u64, step: &Connect, place: &Place, io: Io) -> Rc<Self> {
+        owner.event_loop().open_connections.update(|open| open + 1);
+        let (slot, may_close) = (step.slot, step.may_close);
+        Rc::new(Self { id, slot, may_close, place: place.clone(), owner, io: RefCell::new(io) })
     }
 
-    /// Has the protocol do something of its own accord, with its clock at the present.
+    fn event_loop(&self) -> &EventLoop {
+        self.owner.event_loop()
+    }
+
+    /// Calls the protocol for something other than an arrival. During the call, the protocol's
+    /// clock shows the present time and not that of the last read.
     #[inline]
-    fn act<T>(&self, io: &mut Io, act: impl FnOnce(&mut dyn Protocol, &mut Line) -> T) -> T {
+    fn act<T>(
+        &self,
+        io: &mut Io,
+        act: impl FnOnce(&mut dyn Protocol, &mut ProtocolLink) -> T,
+    ) -> T {
         let arrived_us =
-            std::mem::replace(&mut io.wire.arrived_us, self.user.worker.clock.now_us());
-        let outcome = act(&mut *io.protocol, &mut Line { wire: &mut io.wire, connection: self });
-        io.wire.arrived_us = arrived_us;
+            std::mem::replace(&mut io.state.arrived_us, self.event_loop().clock.now_us());
+        let outcome =
+            act(&mut *io.protocol, &mut ProtocolLink { state: &mut io.state, connection: self });
+        io.state.arrived_us = arrived_us;
         outcome
     }
 
-    /// Waits until `answer` has one. It is asked whenever the connection's state changes.
-    fn until<T>(&self, mut answer: impl FnMut(&mut Wire) -> Option<T>) -> impl Future<Output = T> {
+    /// Waits until `answer` returns a value. It is called whenever the connection's state changes.
+    fn until<T>(&self, mut answer: impl FnMut(&mut State) -> Option<T>) -> impl Future<Output = T> {
         poll_fn(move |cx| {
-            let wire = &mut self.io.borrow_mut().wire;
-            answer(wire).map_or_else(|| wire.wait(cx.waker()), Poll::Ready)
+            let state = &mut self.io.borrow_mut().state;
+            answer(state).map_or_else(|| state.wait(cx.waker()), Poll::Ready)
         })
     }
 
-    /// Resolves when the protocol's own handshake is done, with the time of that.
+    /// Waits for the protocol's own handshake, and returns the time at which it finished.
     pub async fn ready(&self) -> Result<u64, Failure> {
-        self.until(|wire| match &wire.phase {
+        self.until(|state| match &state.phase {
             Phase::Starting => None,
             Phase::Refused(failure) => Some(Err((**failure).clone())),
-            _ => Some(Ok(wire.ready_us)),
+            _ => Some(Ok(state.ready_us)),
         })
         .await
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.io.borrow().wire.phase, Phase::Open)
+        matches!(self.io.borrow().state.phase, Phase::Open)
     }
 
     /// Queues a request, writes what the socket takes, and returns its id. With `wants_ack`,
     /// [`Self::reply`] has the answer.
     pub fn send(&self, request: Request, wants_ack: bool) -> Result<(u64, Sent), Failure> {
         let io = &mut *self.io.borrow_mut();
-        let id = io.wire.requests.next_id();
+        let id = io.state.requests.next_id();
         if wants_ack {
-            io.wire.requests.await_reply(id);
+            io.state.requests.await_reply(id);
         }
         let ticket = Ticket { id, wants_ack };
-        let sent = self.act(io, |protocol, line| protocol.send(request, ticket, line));
+        let sent = self.act(io, |protocol, link| protocol.send(request, ticket, link));
         io.write_now();
-        sent.map(|sent| (id, sent)).inspect_err(|_| io.wire.requests.forget_reply(id))
+        sent.map(|sent| (id, sent)).inspect_err(|_| io.state.requests.forget_reply(id))
     }
 
-    /// For a request whose step does not wait to hear that it was refused.
+    /// Has `on_refusal` called if the server refuses a request whose step does not wait for an
+    /// answer.
     pub fn allow_refusal(
         &self,
         id: u64,
@@ -140,125 +175,140 @@ impl Connection {
             Sent::AlwaysAnswered => (id, timeout_us),
         };
         let (requests, now_us) =
-            (&mut self.io.borrow_mut().wire.requests, self.user.worker.clock.now_us());
+            (&mut self.io.borrow_mut().state.requests, self.event_loop().clock.now_us());
         requests.allow_refusal(id, now_us, (usual_us, timeout_us), on_refusal());
     }
 
     /// Whether closing now could hide a refusal.
     pub fn is_answer_due(&self) -> bool {
-        self.io.borrow().wire.requests.is_answer_due(self.user.worker.clock.now_us())
+        self.io.borrow().state.requests.is_answer_due(self.event_loop().clock.now_us())
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.shared_socket().as_deref().unwrap_or(self).io.borrow().wire.is_flushed()
+        self.shared_socket().as_deref().unwrap_or(self).io.borrow().state.is_flushed()
     }
 
     /// Resolves when the socket has taken all that was queued.
     pub async fn flushed(&self) -> Result<(), Ended> {
-        let outcome = |wire: &mut Wire| match wire.phase {
+        let outcome = |state: &mut State| match state.phase {
             Phase::Ended => Some(Err(Ended)),
-            _ => wire.is_flushed().then_some(Ok(())),
+            _ => state.is_flushed().then_some(Ok(())),
         };
         self.shared_socket().as_deref().unwrap_or(self).until(outcome).await
     }
 
     pub fn await_reply(&self, id: u64) {
-        self.io.borrow_mut().wire.requests.await_reply(id);
+        self.io.borrow_mut().state.requests.await_reply(id);
     }
 
     pub async fn reply(&self, id: u64) -> Result<Reply, Ended> {
-        self.until(|wire| {
-            let has_ended = matches!(wire.phase, Phase::Ended);
-            wire.requests.take_reply(id).map(Ok).or(has_ended.then_some(Err(Ended)))
+        self.until(|state| {
+            let has_ended = matches!(state.phase, Phase::Ended);
+            state.requests.take_reply(id).map(Ok).or(has_ended.then_some(Err(Ended)))
         })
         .await
     }
 
-    /// Resolves when [`Self::reply`] would, and leaves the reply for it.
+    /// Resolves when [`Self::reply`] would, but does not take the reply.
     pub async fn answered(&self, id: u64) {
-        let has_ended = |wire: &Wire| matches!(wire.phase, Phase::Ended);
-        self.until(|wire| (wire.requests.has_reply(id) || has_ended(wire)).then_some(())).await;
+        let has_ended = |state: &State| matches!(state.phase, Phase::Ended);
+        self.until(|state| (state.requests.has_reply(id) || has_ended(state)).then_some(())).await;
     }
 
     pub fn forget_reply(&self, id: u64) {
-        self.io.borrow_mut().wire.requests.forget_reply(id);
+        self.io.borrow_mut().state.requests.forget_reply(id);
     }
 
     pub fn pause_reading(&self, until_us: u64) {
         let socket = self.shared_socket();
-        let wire = &mut socket.as_deref().unwrap_or(self).io.borrow_mut().wire;
-        wire.paused_until_us = until_us;
-        wire.wake_reader();
+        let state = &mut socket.as_deref().unwrap_or(self).io.borrow_mut().state;
+        state.paused_until_us = until_us;
+        state.wake_reader();
     }
 
-    /// Says goodbye, and reads on until the server does: closing a socket with unread bytes would
-    /// reset it, and take our last frames with it.
+    /// Sends a close, and reads on until the server closes too. Closing a socket with unread bytes
+    /// would reset it, and our last frames could be lost.
     pub fn close(&self) {
         let io = &mut *self.io.borrow_mut();
-        if !io.wire.phase.is_in_use() {
+        if !io.state.phase.is_in_use() {
             return;
         }
-        self.take_leave(io);
-        io.wire.paused_until_us = 0;
+        self.begin_closing(io);
+        io.state.paused_until_us = 0;
         io.write_now();
-        io.wire.wake_reader();
+        io.state.wake_reader();
     }
 
-    /// Closes the transport, unless the protocol needs it for a while yet.
-    fn take_leave(&self, io: &mut Io) {
-        let stays_until_us = match io.wire.phase {
+    /// Queues the carrier's close message, unless the protocol needs the connection a while longer.
+    fn begin_closing(&self, io: &mut Io) {
+        let stays_until_us = match io.state.phase {
             Phase::Starting => None,
-            _ => self.act(io, |protocol, line| protocol.leave(line)),
+            _ => self.act(io, |protocol, link| protocol.leave(link)),
         };
         if let Some(until_us) = stays_until_us {
-            io.wire.phase = Phase::Leaving { until_us };
+            io.state.phase = Phase::Leaving { until_us };
             return;
         }
-        let patience_us = if io.say_goodbye(1000) { CLOSE_TIMEOUT_US } else { 0 };
-        io.wire.phase =
-            Phase::Closing { deadline_us: self.user.worker.clock.now_us() + patience_us };
+        let patience_us = if io.queue_close(1000) { CLOSE_TIMEOUT_US } else { 0 };
+        io.state.phase =
+            Phase::Closing { deadline_us: self.event_loop().clock.now_us() + patience_us };
     }
 
-    /// Hangs up with no goodbye, as a device that loses its network does.
+    /// Hangs up without a close message, as a device that loses its network does.
     pub fn cut(&self) {
         {
-            let wire = &mut self.io.borrow_mut().wire;
-            if wire.phase.is_in_use() {
-                (wire.phase, wire.paused_until_us) = (Phase::Closing { deadline_us: 0 }, 0);
-                wire.wake_reader();
+            let state = &mut self.io.borrow_mut().state;
+            if state.phase.is_in_use() {
+                (state.phase, state.paused_until_us) = (Phase::Closing { deadline_us: 0 }, 0);
+                state.wake_reader();
             }
         }
-        self.shared_socket().filter(|it| !it.has_guests_in_use()).inspect(|socket| socket.cut());
+        self.shared_socket()
+            .filter(|it| !it.has_namespaces_in_use())
+            .inspect(|socket| socket.cut());
     }
 
     /// Resolves once a closing connection has closed.
     pub async fn closed(&self) {
-        self.until(|wire| matches!(wire.phase, Phase::Ended | Phase::Refused(_)).then_some(()))
+        self.until(|state| matches!(state.phase, Phase::Ended | Phase::Refused(_)).then_some(()))
             .await;
     }
 }
 
 impl Io {
-    /// Returns whether there is such a thing: an event stream is only hung up on.
-    fn say_goodbye(&mut self, code: u16) -> bool {
-        let is_websocket = matches!(self.framing, Framing::WebSocket(_));
-        if is_websocket {
-            self.wire.queue(Message::Close(Some((code, ""))));
-        }
-        is_websocket
+    /// Returns whether there is a close message: some carriers have none, and the namespaces of a
+    /// shared socket leave that to the socket.
+    fn queue_close(&mut self, code: u16) -> bool {
+        let Framing::Own(_) = self.framing else { return false };
+        let Some(message) = self.state.encoder.close_message(code) else { return false };
+        self.state.queue(|out| out.extend(message));
+        true
     }
 
-    /// Writes from a step's task. What is left, and any error, is the reader's to deal with.
+    fn socket_share(&mut self) -> &mut SocketShare {
+        let Framing::Shared(share) = &mut self.framing else { unreachable!("only namespaces ask") };
+        share
+    }
+
+    fn fail_namespace(&mut self, failure: Failure) {
+        self.socket_share().failure.get_or_insert(failure);
+        self.state.wake_reader();
+    }
+
+    /// Writes what the socket takes without waiting. The connection's own task writes the rest, and
+    /// deals with any error.
     fn write_now(&mut self) {
-        if let Framing::Guest(stay) = &self.framing {
-            return stay.write(&mut self.wire);
+        if let Framing::Shared(share) = &self.framing {
+            let socket = &mut *share.socket.io.borrow_mut();
+            socket.state.take_writes_of(&mut self.state);
+            return socket.write_now();
         }
         let Some(stream) = &mut self.stream else { return };
         if !matches!(
-            self.wire.flush(stream, &mut Context::from_waker(Waker::noop())),
+            self.state.flush(stream, &mut Context::from_waker(Waker::noop())),
             Poll::Ready(Ok(()))
         ) {
-            self.wire.wake_reader();
+            self.state.wake_reader();
         }
     }
 }

@@ -7,13 +7,13 @@ use crate::frame::KeptFrame;
 
 /// The acknowledgement, and when it came.
 pub type Reply = Result<(KeptFrame, u64), Failure>;
-/// Takes back what a step sent, after the step has ended.
+/// Called when the server refuses a request after its step has ended, to withdraw what was sent.
 pub type OnRefusal = Box<dyn FnOnce(&Failure)>;
 
 struct Unawaited {
     id: u64,
     until_us: u64,
-    /// Until then, closing the connection could hide the refusal.
+    /// Until this time, closing the connection could hide a refusal.
     due_us: u64,
     on_refusal: OnRefusal,
 }
@@ -25,7 +25,7 @@ struct Open {
     unawaited: VecDeque<Unawaited>,
 }
 
-/// With none open, it holds no memory.
+/// Holds no heap memory while no request is open.
 #[derive(Default)]
 pub struct Requests {
     issued: u64,
@@ -60,7 +60,8 @@ impl Requests {
         });
     }
 
-    /// Keeps `on_refusal` for `patience_us`, and drops those whose time is up.
+    /// Keeps `on_refusal` for `patience_us`, and forgets older requests whose time is up. A refusal
+    /// is expected to come within `usual_us`.
     pub fn allow_refusal(
         &mut self,
         id: u64,
@@ -82,12 +83,13 @@ impl Requests {
         self.open.iter().filter_map(|open| open.unawaited.back()).any(|last| now_us < last.due_us)
     }
 
-    /// Nothing more can come.
+    /// The connection has ended, so no refusal can come any more.
     pub fn abandon(&mut self) {
         self.open.iter_mut().for_each(|open| open.unawaited = VecDeque::new());
     }
 
-    /// Gives back a refusal that is no request's. `reply` is only called where it is needed.
+    /// Matches an answer to its request, and returns a refusal that belongs to none. `reply` copies
+    /// the frame, so it is called only if a step waits for it.
     pub fn answer(
         &mut self,
         id: u64,

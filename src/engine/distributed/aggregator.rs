@@ -16,7 +16,7 @@ pub struct Aggregator {
     shared: Arc<Shared>,
     collector: Collector,
     workers: Vec<Worker>,
-    /// Those that have neither finished nor been lost.
+    /// The workers that have neither finished nor been lost.
     running: Vec<u32>,
     last_order: Option<Order>,
 }
@@ -65,7 +65,8 @@ impl Aggregator {
         self.shared.stop(Ending::Interrupted);
     }
 
-    /// What it reported is kept, but nothing that it was still owed counts as lost.
+    /// Marks a machine as lost. What it reported is kept, but nothing that it was still owed counts
+    /// as lost.
     pub fn lose(&mut self, machine: u32, why: &str) {
         if self.running.extract_if(.., |it| *it == machine).count() == 0 {
             return;
@@ -85,12 +86,12 @@ impl Aggregator {
         (self.last_order.replace(order.clone()).as_ref() != Some(&order)).then_some(order)
     }
 
-    /// Call it when none is running any more.
+    /// Call it once no worker is running any more.
     pub fn finish(self) -> Run {
         let Self { collector, workers, .. } = self;
         let mut run = collector.finish();
 
-        // A latency is between two clocks.
+        // A latency spans two clocks, so the two largest uncertainties add up.
         let mut uncertainties: Vec<_> = workers.iter().map(|it| it.clock_uncertainty_us).collect();
         uncertainties.sort_by_key(|us| Reverse(*us));
         let generator = &mut run.generator;

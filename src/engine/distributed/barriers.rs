@@ -28,7 +28,7 @@ impl Barriers {
         Self(vec![Gathering::default(); shared.barriers.len()])
     }
 
-    /// Those that this machine's users have reached since it last asked.
+    /// The barriers that all of this machine's users have reached since the last call.
     pub fn newly_reached(&mut self, shared: &Shared) -> Vec<Reached> {
         let untold = self.0.iter_mut().enumerate().filter(|(_, it)| !it.is_told);
         let reached = untold.filter_map(|(index, gathering)| {

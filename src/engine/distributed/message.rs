@@ -24,7 +24,7 @@ pub enum Outgoing {
 pub enum Order {
     /// Every user's steps have ended.
     Drain,
-    /// It comes again when another machine is lost.
+    /// This order is sent again whenever another machine is lost.
     Stop { ending: Ending, lost: Vec<u32> },
 }
 
@@ -38,7 +38,7 @@ pub struct News {
 /// From one machine to the aggregator.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
-    /// Its times are the run's.
+    /// The times in these figures are on the run's clock, not the machine's.
     pub(super) figures: Figures,
     pub(super) audit: audit::Report,
 }

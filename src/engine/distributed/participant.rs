@@ -11,9 +11,9 @@ use super::barriers::Barriers;
 use super::{Incoming, News, Order, Outgoing, Report};
 use crate::audit::{self, MachineAudit};
 use crate::engine::shared::Shared;
-use crate::engine::slice::{Figures, Slice, Status};
+use crate::engine::slice::{Figures, SLICE_US, Slice, Status};
 use crate::engine::threads::Threads;
-use crate::engine::worker::SLICE_US;
+
 use crate::engine::{Ending, Part, Setup};
 use crate::result::{Latencies, Precision};
 use crate::scenario::Plan;
@@ -24,7 +24,7 @@ pub struct Participant {
     barriers: Barriers,
     /// What to add to this machine's time to get the run's.
     correction_us: i64,
-    /// Of each thread.
+    /// The status of each thread.
     statuses: Vec<Status>,
     /// What the threads have measured since the last report, and when that was.
     unreported: (Figures, Latencies),
@@ -54,7 +54,7 @@ impl Participant {
         }
     }
 
-    /// Returns the last report. Dropped half-way, it stops its users.
+    /// Runs the users, and returns the last report. Dropping the future stops them.
     pub async fn run(
         mut self,
         mut incoming: UnboundedReceiver<Incoming>,
@@ -124,11 +124,11 @@ impl Participant {
     }
 
     /// Returns a report when every thread has finished another slice.
-    fn add(&mut self, Slice { worker, figures, journal }: Slice) -> Option<Outgoing> {
+    fn add(&mut self, Slice { thread, figures, journal }: Slice) -> Option<Outgoing> {
         let (unreported, latencies) = &mut self.unreported;
-        self.statuses[worker] = figures.status;
+        self.statuses[thread] = figures.status;
         self.audit.enter(journal);
-        unreported.part.merge(&figures.part);
+        unreported.counts.merge(&figures.counts);
         unreported.marks.extend(figures.marks);
         unreported.secrets.extend(figures.secrets);
         unreported.overruns += figures.overruns;

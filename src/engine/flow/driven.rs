@@ -1,7 +1,7 @@
 //! A user that takes its next steps from code.
 
 use super::{Flow, Halt};
-use crate::engine::remote::{Mailbox, Order, Report};
+use crate::engine::remote::{Command, Mailbox, Report};
 use crate::result::Timeline;
 use crate::scenario::Plan;
 use crate::scenario::template::to_json;
@@ -9,20 +9,20 @@ use crate::scenario::template::to_json;
 impl Flow {
     /// Runs what the code orders, until the code is done with this user.
     pub(super) async fn serve(&mut self, mut mailbox: Mailbox) {
-        self.place = None;
+        self.connect_permit = None;
         loop {
             let next_look_us = self.now_us() + Timeline::FIRST_INTERVAL_US;
-            let order = self.worker().timer.within(next_look_us, mailbox.orders.recv()).await;
+            let command = self.thread().timer().within(next_look_us, mailbox.commands.recv()).await;
             mailbox.take_reports().into_iter().for_each(|report| self.book(report));
-            match order {
+            match command {
                 None => {}
                 Some(None) => return,
-                Some(Some(order)) => self.obey(order).await,
+                Some(Some(command)) => self.obey(command).await,
             }
         }
     }
 
-    async fn obey(&mut self, Order { steps, arguments, answer }: Order) {
+    async fn obey(&mut self, Command { steps, arguments, answer }: Command) {
         // The code is a closed loop, so its steps are due when it asks.
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
         self.locals.arguments = Some(arguments);
@@ -36,7 +36,7 @@ impl Flow {
     }
 
     fn book(&self, Report { is_request, latency_us, failure }: Report) {
-        self.worker().recorder.borrow_mut().part.traffic.requests += u64::from(is_request);
+        self.thread().recorder.borrow_mut().counts.traffic.requests += u64::from(is_request);
         if let Some(us) = latency_us {
             self.record(Plan::HTTP, 0, us);
         }

@@ -1,34 +1,26 @@
 //! `expect`: waiting for a frame, and telling it from the late answer to an earlier request.
 
 use std::future::poll_fn;
-use std::sync::Arc;
+
 use std::task::Poll;
 
 use super::{Flow, Halt, Outcome, Role};
 use crate::engine::connection::Ended;
-use crate::engine::user::Wish;
+use crate::engine::user::FrameQuery;
 use crate::failure::Failure;
-use crate::frame::{KeptFrame, Pattern};
+use crate::frame::KeptFrame;
 use crate::result::ErrorKind;
 use crate::scenario::step::{Expect, Slot};
 
-/// The longest wait, in timeouts, to learn whose answer a frame was.
+/// The longest wait, in timeouts, to learn which request a frame answered.
 const MOST_TIMEOUTS_TO_TELL: u64 = 4;
-const MOST_OVERDUE: usize = 64;
 
 /// None after a timeout.
 type Found = Option<Result<(KeptFrame, u64), Ended>>;
 
-/// A timed `expect` that gave up, and whose frame may still come.
-pub struct Overdue {
-    pattern: Arc<Pattern>,
-    on: Option<Slot>,
-    asked_us: u64,
-}
-
 impl Flow {
-    /// What it means for a step that its connection has gone. A drop is one error, not one more for
-    /// each step after it.
+    /// The outcome of a step whose connection has gone. A drop counts as one error, so the steps
+    /// after it add none.
     pub(super) fn gone(&self, on: Option<Slot>, what: &str) -> Halt {
         // A flow beside the main one ends with its connection, also when the user closed that.
         match self.user.has_lost(on) || matches!(self.role, Role::Background | Role::Beside) {
@@ -41,11 +33,11 @@ impl Flow {
         let pattern = expect.pattern.get(self)?;
         let (asked_due_us, asked_us) = self.outgoing_us;
         let since_us = if expect.reply.latency.is_some() { asked_us } else { 0 };
-        let wish = Wish { pattern: pattern.clone(), on: expect.on, since_us };
+        let query = FrameQuery { pattern: pattern.clone(), on: expect.on, since_us };
         self.pace.behind_us = 0;
         let found = match self.rare.as_ref().is_some_and(|rare| !rare.overdue.is_empty()) {
-            true => Box::pin(self.find_after_overdue(&wish, expect.timeout_us)).await?,
-            false => self.find(&wish, expect.timeout_us).await?,
+            true => Box::pin(self.find_after_overdue(&query, expect.timeout_us)).await?,
+            false => self.find(&query, expect.timeout_us).await?,
         };
         match found {
             Some(Ok((kept, at_us))) => {
@@ -72,52 +64,48 @@ impl Flow {
                     format!("no frame matched {pattern}"),
                     expect.timeout_us,
                 );
-                let may_come = !std::mem::take(&mut self.rare().is_answered_late)
-                    && self.role != Role::Recovery;
-                if latency.is_some() && may_come && self.rare().overdue.len() < MOST_OVERDUE {
-                    self.rare().overdue.push(Overdue { pattern, on: expect.on, asked_us });
-                }
+                let is_tracked = latency.is_some() && self.role != Role::Recovery;
+                self.rare().overdue.note_timeout(query, asked_us, is_tracked);
                 Err(halt)
             }
         }
     }
 
-    fn take_kept(&self, wish: &Wish) -> Option<(KeptFrame, u64)> {
-        self.user.inbox.borrow_mut().take(wish, &self.user.group.wants, self.user.wanting_from())
+    fn take_kept(&self, query: &FrameQuery) -> Option<(KeptFrame, u64)> {
+        self.user.inbox.borrow_mut().take(query, &self.user.group.wants, self.user.wanting_from())
     }
 
-    async fn find(&mut self, wish: &Wish, timeout_us: u64) -> Outcome<Found> {
-        if let Some(earlier) = self.take_kept(wish) {
+    async fn find(&mut self, query: &FrameQuery, timeout_us: u64) -> Outcome<Found> {
+        if let Some(earlier) = self.take_kept(query) {
             return Ok(Some(Ok(earlier)));
         }
-        if self.user.has_lost(wish.on) {
+        if self.user.has_lost(query.on) {
             return Err(Halt::Flow);
         }
-        self.continue_run();
-        Ok(self.wait_for(wish, timeout_us).await)
+        self.joining.continue_run(&self.user);
+        Ok(self.wait_for(query, timeout_us).await)
     }
 
     /// While earlier requests are unanswered, a frame may be the late answer to one of them, or they
     /// may never be answered. Only whether another frame follows can tell.
-    async fn find_after_overdue(&mut self, wish: &Wish, timeout_us: u64) -> Outcome<Found> {
-        let is_same = |it: &mut Overdue| it.pattern == wish.pattern && it.on == wish.on;
-        let mut overdue: Vec<Overdue> = self.rare().overdue.extract_if(.., is_same).collect();
+    async fn find_after_overdue(&mut self, query: &FrameQuery, timeout_us: u64) -> Outcome<Found> {
+        let mut overdue = self.rare().overdue.take_like(query);
         let (started_us, mut last, mut wait_us) = (self.now_us(), None, timeout_us);
         loop {
-            let since_us = overdue.first().map_or(wish.since_us, |oldest| oldest.asked_us);
+            let since_us = overdue.first().map_or(query.since_us, |oldest| oldest.asked_us);
             let left_us = (started_us + wait_us).saturating_sub(self.now_us());
-            match self.find(&Wish { since_us, ..wish.clone() }, left_us).await? {
+            match self.find(&FrameQuery { since_us, ..query.clone() }, left_us).await? {
                 Some(Ok((kept, at_us))) if !overdue.is_empty() => {
                     let took_us = at_us - overdue.remove(0).asked_us;
-                    if at_us >= wish.since_us {
+                    if at_us >= query.since_us {
                         // If that was the late answer, this request's own would take about as long.
                         wait_us = wait_us.max(2 * took_us).min(MOST_TIMEOUTS_TO_TELL * timeout_us);
                         last = Some((kept, at_us));
                     }
                 }
                 Some(Ok((_, at_us))) if at_us > started_us + timeout_us => {
-                    // It has been answered, too late.
-                    self.rare().is_answered_late = true;
+                    // This request has been answered, but after its timeout.
+                    self.rare().overdue.note_late_answer();
                     return Ok(None);
                 }
                 None if last.is_some() => {
@@ -128,22 +116,27 @@ impl Flow {
                     return Ok(last.map(Ok));
                 }
                 found => {
-                    self.rare().overdue.append(&mut overdue);
+                    self.rare().overdue.put_back(overdue);
                     return Ok(found);
                 }
             }
         }
     }
 
-    async fn wait_for(&self, wish: &Wish, timeout_us: u64) -> Found {
-        let (user, id, on) = (&self.user, self.worker().new_id(), wish.on);
+    async fn wait_for(&self, query: &FrameQuery, timeout_us: u64) -> Found {
+        let (user, id, on) = (&self.user, self.thread().new_id(), query.on);
         let waker = poll_fn(|cx| Poll::Ready(cx.waker().clone())).await;
         let is_away = || {
             self.role != Role::Recovery && (user.is_recovering.get() || user.is_partly_offline())
         };
         let was_connected =
             !user.connections(on).is_empty() || user.is_recovering.get() || is_away();
-        user.inbox.borrow_mut().start_waiting(id, wish.clone(), self.role == Role::Recovery, waker);
+        user.inbox.borrow_mut().start_waiting(
+            id,
+            query.clone(),
+            self.role == Role::Recovery,
+            waker,
+        );
         let found = loop {
             let found = poll_fn(|_| match user.inbox.borrow_mut().found(id) {
                 Some(found) => Poll::Ready(Ok(found)),
@@ -152,8 +145,8 @@ impl Flow {
                 None => Poll::Pending,
             });
             let started_us = self.now_us();
-            let found = user.worker.timer.within(started_us + timeout_us, found).await;
-            // Time in which the user chose not to receive is not the server's to answer for.
+            let found = user.thread.timer().within(started_us + timeout_us, found).await;
+            // Time in which the user was paused or offline does not count towards the timeout.
             if found.is_some()
                 || timeout_us == 0
                 || self.role == Role::Recovery

@@ -6,7 +6,8 @@ use minijinja::Value;
 use rand::RngExt;
 use tokio::task::coop;
 
-use super::{Flow, Halt, Outcome, Role, Rounds};
+use super::pace::Rounds;
+use super::{Flow, Halt, Outcome, Role};
 use crate::engine::prefetch::prefetch;
 use crate::engine::schedule;
 use crate::scenario::plan::LatencyId;
@@ -36,7 +37,7 @@ impl Flow {
             .unwrap_or_default();
         let goes_on = self.role != Role::Recovery
             && !self.user.has_left.get()
-            && self.worker().shared.ending().is_none();
+            && self.thread().shared.ending().is_none();
         match outcome {
             // The next round connects afresh, so this one's connections end with it.
             Err(ref halt)
@@ -70,12 +71,12 @@ impl Flow {
         let (first_us, mut timing) = (self.due_us + offset_us, Rounds::default());
         for round in 0..rounds {
             let planned_us = first_us.saturating_add(round.saturating_mul(interval_us));
-            self.worker().timer.sleep_until(planned_us).await;
+            self.thread().timer().sleep_until(planned_us).await;
             prefetch(Rc::as_ptr(&self.user));
             self.begin_round(&mut timing, planned_us);
             let outcome = self.round(Some(round), &every.steps).await;
             if self.end_round(&mut timing) > interval_us && round + 1 < rounds {
-                self.worker().recorder.borrow_mut().overruns += 1;
+                self.thread().recorder.borrow_mut().overruns += 1;
             }
             self.break_run();
             outcome?;

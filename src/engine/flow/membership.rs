@@ -1,6 +1,7 @@
 //! Joining and leaving: `listen`, `unlisten` and `disconnect`, and the steps around them that ask
 //! the server to do so.
 
+use super::joining::Run;
 use super::{Flow, Outcome, Role};
 use crate::audit::{Rules, Scope, Stream};
 use crate::engine::ending::MAX_DRAINS;
@@ -12,40 +13,20 @@ use crate::scenario::template::Setting;
 const OWED_POLL_US: u64 = 10_000;
 
 impl Flow {
-    /// Follows the unbroken runs of steps that talk to the server. The last one before `listen` is
-    /// the user's asking to join, and the one directly after `unlisten` is its leaving.
+    /// Tells the audit what the step that is about to start means for joining and leaving.
     pub(super) fn follow_run(&mut self, action: &Action) {
-        match action {
-            Action::Connect(_) | Action::Http(_) | Action::Send(_) | Action::Subscribe(_) => {
-                self.continue_run()
-            }
-            Action::Unlisten { .. } | Action::Unsubscribe(_) => self.is_in_run = false,
-            Action::Wait(_)
-            | Action::Barrier { .. }
-            | Action::Every(_)
-            | Action::Disconnect(_)
-            | Action::PauseReading { .. }
-            | Action::Offline { .. }
-            | Action::Exec { .. } => self.break_run(),
-            _ => {}
-        }
-    }
-
-    pub(super) fn continue_run(&mut self) {
-        if !std::mem::replace(&mut self.is_in_run, true) && self.may_listen {
-            self.asking = self.user.audit(|member, auditor, now_us| {
-                self.asking.into_iter().for_each(|earlier| member.end_asking(auditor, earlier));
-                Some(member.begin_asking(now_us))
-            });
+        if self.joining.before_step(&self.user, action) == Run::Broken {
+            self.finish_leaving();
         }
     }
 
     pub(super) fn break_run(&mut self) {
-        self.is_in_run = false;
+        self.joining.end_run();
         self.finish_leaving();
     }
 
-    /// The server has been told, as far as it will be, of the channels that this flow has left.
+    /// Tells the audit that this flow has finished asking the server to leave the channels of its
+    /// last `unlisten`.
     pub(super) fn finish_leaving(&mut self) {
         for (streams, on) in self.rare.iter_mut().flat_map(|rare| std::mem::take(&mut rare.leaving))
         {
@@ -55,15 +36,7 @@ impl Flow {
         }
     }
 
-    /// No `listen` is ahead of this flow, so nothing can excuse what has come meanwhile.
-    pub(super) fn stop_asking(&mut self) {
-        self.may_listen = false;
-        if let Some(asking) = self.asking.take() {
-            self.user.audit(|member, auditor, _| member.end_asking(auditor, asking));
-        }
-    }
-
-    /// Those that a step names, or else its `topic`.
+    /// The channels that a step names, or else its `topic`.
     pub(super) fn channels(
         &self,
         named: &Setting<Vec<String>>,
@@ -100,12 +73,13 @@ impl Flow {
             listen.on,
             filter,
             rules,
-            self.asking,
+            self.joining.asking,
         );
         Ok(())
     }
 
-    /// What was sent before is still owed, so the next steps tell the server only once it has come.
+    /// Messages sent before this step are still owed, so it waits for them before the next steps
+    /// tell the server.
     pub(super) async fn unlisten(&mut self, channels: &[String], on: Option<Slot>) {
         let streams: Vec<Stream> = self
             .user
@@ -123,7 +97,7 @@ impl Flow {
         let scope =
             closing.map_or(Scope::All, |closing| Scope::OnlyServedBy { closing, others: &others });
         if closing.is_none() {
-            self.user.stop_listening_in_vain();
+            self.user.stop_listening_without_stamps();
         }
         self.user.stop_watching(closing);
         self.leave(scope, closing, Some(closing)).await;
@@ -141,8 +115,8 @@ impl Flow {
         self.resume_after_own_wait(self.now_us());
     }
 
-    /// Ends memberships, and waits for what they are owed. `closing` has the connection that is
-    /// about to close, if any is, where None stands for all.
+    /// Ends memberships, and waits for the messages that they are owed. `closing` is None if no
+    /// connection is about to close, and `Some(None)` if all are.
     async fn leave(&mut self, scope: Scope<'_>, on: Option<Slot>, closing: Option<Option<Slot>>) {
         self.user.audit(|member, auditor, now_us| {
             member.leave(auditor, scope, closing.is_some(), now_us)
@@ -151,8 +125,9 @@ impl Flow {
         self.user.audit(|member, auditor, _| member.stop_waiting(auditor, scope));
     }
 
-    /// Waits by the rules of the drain, for as long as anything can still come by `on`. What is
-    /// `closing` also waits for its counters, and for refusals that closing would hide.
+    /// Waits for owed messages with the same limits as the drain, for as long as any can still come
+    /// by `on`. A connection that is `closing` also waits for its counters, and for refusals that
+    /// closing would hide.
     pub(super) async fn wait_for_what_is_owed(
         &mut self,
         scope: Scope<'_>,
@@ -160,7 +135,7 @@ impl Flow {
         closing: Option<Option<Slot>>,
     ) {
         let (user, started_us) = (self.user.clone(), self.now_us());
-        let drain_us = user.worker.shared.plan.drain_us;
+        let drain_us = user.thread.shared.plan.drain_us;
         let (mut progress_us, mut answered_us, mut missed, mut has_waited_for_news) =
             (started_us, started_us, None, false);
         loop {
@@ -189,7 +164,7 @@ impl Flow {
                 (self.due_us, self.free_us) = (now_us, now_us);
                 return;
             }
-            user.worker.timer.sleep_until(now_us + OWED_POLL_US).await;
+            user.thread.timer().sleep_until(now_us + OWED_POLL_US).await;
             (self.due_us, self.free_us) = (self.now_us(), self.now_us());
             if is_answer_due {
                 answered_us = self.now_us();

@@ -1,12 +1,17 @@
 //! A flow: one sequence of a user's steps, and the time from which its next step counts.
 
+mod attempt;
+mod client;
 mod connect;
+mod connector;
 mod driven;
 mod expect;
 mod http;
+mod joining;
 mod life;
 mod loops;
 mod membership;
+mod overdue;
 mod pace;
 mod perform;
 mod probe;
@@ -24,15 +29,18 @@ use minijinja::Value;
 use rand::RngExt;
 use tokio::sync::OwnedSemaphorePermit;
 
-use self::expect::Overdue;
+use self::attempt::Attempt;
+use self::client::Client;
+use self::joining::Joining;
+use self::overdue::Overdue;
 use self::pace::Pace;
-pub use self::pace::Rounds;
-use self::probe::Sought;
+
+use self::probe::ProbeWord;
 use self::sending::Sending;
+use super::context::ThreadContext;
 use super::trace::Event;
 use super::user::User;
-use super::worker::Worker;
-use crate::audit::{Asking, Stream};
+use crate::audit::Stream;
 use crate::failure::{Failure, excerpt};
 use crate::frame::Frame;
 use crate::result::ErrorKind;
@@ -40,13 +48,13 @@ use crate::scenario::plan::LatencyId;
 use crate::scenario::step::{Reply, Slot, Step};
 use crate::scenario::template::{Setting, is_true};
 
-/// The names that a step has from the steps around it.
+/// The template variables that a step inherits from the steps around it.
 #[derive(Clone, Default)]
-pub struct Locals {
+struct Locals {
     round: Option<u64>,
     item: Option<Value>,
     arguments: Option<Value>,
-    sought: Option<Rc<Sought>>,
+    probe_word: Option<Rc<ProbeWord>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,9 +69,9 @@ enum Role {
 
 /// Why a step did not succeed.
 enum Halt {
-    /// It has yet to be counted.
+    /// The step failed, and the failure has not been counted yet.
     Failed(Box<Failure>),
-    /// It has been counted, and ends the round.
+    /// The failure has been counted, and ends the current round of the enclosing loop.
     Round,
     /// The flow cannot go on.
     Flow,
@@ -84,22 +92,17 @@ impl From<String> for Halt {
     }
 }
 
-/// What few flows have.
+/// State that most flows never need, so it is allocated on first use.
 #[derive(Default)]
 struct Rare {
     /// The connections that the round under way has opened.
     opened: Vec<Slot>,
-    /// What it has left with `unlisten`, and may still be telling the server about.
+    /// The streams that the flow has left with `unlisten`, and may still be telling the server
+    /// about.
     leaving: Vec<(Vec<Stream>, Option<Slot>)>,
-    overdue: Vec<Overdue>,
-    /// Whether the `expect` that is timing out did get its frame, so that none is overdue.
-    is_answered_late: bool,
-    /// While reconnecting: why the last step failed.
-    setback: Option<Failure>,
-    /// While reconnecting: the connections that need no bringing back, and whether the last step
-    /// that talks to the server was skipped for being one of theirs.
-    untouched: Vec<Slot>,
-    has_skipped: bool,
+    overdue: Overdue,
+    /// Used only while the flow reconnects.
+    attempt: Attempt,
 }
 
 pub struct Flow {
@@ -108,27 +111,24 @@ pub struct Flow {
     locals: Locals,
     /// When the next step is due.
     due_us: u64,
-    /// When it last stopped waiting for the server or the scenario. Any delay since is ours.
+    /// When the flow last stopped waiting for the server or for a scripted pause. Any delay after
+    /// that is the generator's own lag.
     free_us: u64,
     pace: Pace,
-    /// How much later `due_us` is for waits that were only ours, which `timed` leaves out, and when
+    /// How much the generator's own waits have delayed `due_us`, which `timed` leaves out, and when
     /// the last wait for other machines ended.
     excused_us: u64,
     excused_at_us: u64,
-    /// What its last outgoing step is timed from, and when that really started.
+    /// The time that the last outgoing step's latency counts from, and when that step really
+    /// started.
     outgoing_us: (u64, u64),
     /// What the step under way has sent.
     sending: RefCell<Sending>,
-    /// Its place among the users who are connecting, in a group with no ramp.
-    place: Option<OwnedSemaphorePermit>,
+    /// In a group with no ramp, the permit that limits how many users connect at once.
+    connect_permit: Option<OwnedSemaphorePermit>,
     /// Whether the last step that failed did so by a timeout.
     timed_out: bool,
-    /// Whether a `listen` may be ahead of it.
-    may_listen: bool,
-    /// Whether it is in an unbroken run of steps that talk to the server.
-    is_in_run: bool,
-    /// Its latest such run, while it may listen.
-    asking: Option<Asking>,
+    joining: Joining,
     rare: Option<Box<Rare>>,
 }
 
@@ -145,11 +145,9 @@ impl Flow {
             excused_at_us: 0,
             outgoing_us: (due_us, 0),
             sending: RefCell::default(),
-            place: None,
+            connect_permit: None,
             timed_out: false,
-            may_listen: false,
-            is_in_run: false,
-            asking: None,
+            joining: Joining::default(),
             rare: None,
         }
     }
@@ -158,16 +156,20 @@ impl Flow {
         self.rare.get_or_insert_default()
     }
 
-    fn worker(&self) -> &Worker {
-        &self.user.worker
+    fn client(&self) -> Client<'_> {
+        Client { user: &self.user, scope: self }
+    }
+
+    fn thread(&self) -> &ThreadContext {
+        &self.user.thread
     }
 
     fn now_us(&self) -> u64 {
-        self.worker().clock.now_us()
+        self.thread().clock.now_us()
     }
 
     fn record(&self, latency: LatencyId, since_us: u64, until_us: u64) {
-        self.worker()
+        self.thread()
             .recorder
             .borrow_mut()
             .audit
@@ -179,7 +181,7 @@ impl Flow {
     fn start_at(&mut self, due_us: u64) {
         self.due_us = due_us;
         let lag_us = self.now_us().saturating_sub(due_us.max(self.free_us));
-        self.worker().recorder.borrow_mut().step_lag.record(lag_us, 1);
+        self.thread().recorder.borrow_mut().step_lag.record(lag_us, 1);
     }
 
     /// Goes on after a wait that ended at `at_us`.
@@ -188,7 +190,18 @@ impl Flow {
         self.start_at(at_us.max(self.due_us));
     }
 
-    /// A timeout, which unlike any other failure gives a sample: leaving it out would flatter.
+    /// Call it between rendering and sending, with no wait on either side: the audit must hear of a
+    /// stamp no later than of its first arrival.
+    fn announce(&mut self, step: &Step, unacknowledged_on: Option<u64>, payload: &[u8]) {
+        let (due_us, now_us) = (self.timed_from_us(), self.now_us());
+        (self.outgoing_us, self.pace.behind_us) = ((due_us, now_us), 0);
+        let sending = self.sending.get_mut();
+        sending.announce_bump(&self.user, due_us, now_us);
+        sending.announce_stamps(&self.user, unacknowledged_on, Some((step, payload)));
+    }
+
+    /// Makes the failure for a timeout. Unlike other failures it also records a sample, because
+    /// leaving the slowest cases out would flatter the percentiles.
     fn time_out(
         &self,
         latency: Option<(LatencyId, u64)>,
@@ -225,15 +238,15 @@ impl Flow {
             }
         }
         self.user.save(&reply.save, frame, headers)?;
-        // A frame that the user itself kept waiting says nothing about the server.
+        // A frame that waited because the user was paused or offline says nothing about the server.
         let was_held_up = headers.is_none()
             && self.role != Role::Recovery
             && self.user.was_absent(self.outgoing_us.1..at_us);
         if let Some(latency) = reply.latency.filter(|_| !was_held_up) {
             self.record(latency, since_us, at_us);
         }
-        if let Some(sought) = &self.locals.sought {
-            sought.look_in(frame, at_us);
+        if let Some(probe_word) = &self.locals.probe_word {
+            probe_word.look_in(frame, at_us);
         }
         self.resume(at_us);
         Ok(())
@@ -252,7 +265,7 @@ impl Flow {
     }
 
     async fn step(&mut self, step: &Step) -> Outcome {
-        if self.user.has_left.get() || self.worker().shared.ending().is_some() {
+        if self.user.has_left.get() || self.thread().shared.ending().is_some() {
             return Err(Halt::Flow);
         }
         let outcome = match step.condition.as_ref().map(|condition| condition.value(self)) {
@@ -263,7 +276,7 @@ impl Flow {
             Some(Err(why)) => Err(why.into()),
             _ => self.perform(step).await,
         };
-        self.settle_sending(outcome.is_ok());
+        self.sending.get_mut().settle(&self.user, outcome.is_ok());
         let Err(Halt::Failed(failure)) = outcome else { return outcome };
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
         self.timed_out = failure.kind == ErrorKind::Timeout;
@@ -271,7 +284,7 @@ impl Flow {
             && !matches!(failure.kind, ErrorKind::Generator | ErrorKind::Scenario)
         {
             self.user.trace(|| Event::Failed { place: &step.place, failure: &failure });
-            self.rare().setback = Some(*failure);
+            self.rare().attempt.last_failure = Some(*failure);
         } else if !self.user.has_left.get() {
             self.user.error(&step.place, &failure);
         }

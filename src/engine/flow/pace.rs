@@ -9,9 +9,10 @@ use super::Flow;
 pub struct Pace {
     /// How late the server has made the round under way.
     pub late_us: u64,
-    /// How late that round began, for any reason, while it has done nothing but wait.
+    /// How late the round began, for any reason. It is reset by the round's first step that is not
+    /// a wait.
     pub behind_us: u64,
-    /// How long the flow has waited by the scenario's own wish, in all.
+    /// The total time that the flow has spent in waits that were not for the server.
     pub own_us: u64,
 }
 
@@ -62,7 +63,7 @@ impl Flow {
 
     /// A wait that the scenario asks for.
     pub(super) async fn wait_until(&mut self, until_us: u64) {
-        self.worker().timer.sleep_until(until_us).await;
+        self.thread().timer().sleep_until(until_us).await;
         self.resume_after_own_wait(until_us);
     }
 

@@ -1,29 +1,37 @@
 //! From a step to the code that does it.
 
+use std::borrow::Cow;
+
+use super::sending::Sending;
 use super::{Flow, Halt, Outcome, Role};
-use crate::audit::Interruption;
-use crate::engine::user::Wish;
+use crate::audit::{Auditor, CounterId, Interruption};
+use crate::engine::user::FrameQuery;
 use crate::result::Mark;
 use crate::scenario::step::{Action, Step};
+use crate::scenario::template::Setting;
 
 impl Flow {
-    /// Steps with large futures are boxed, so that a user who waits holds little memory.
+    /// Does one step. Steps with large futures are boxed, so that a waiting user holds little
+    /// memory.
     pub(super) async fn perform(&mut self, step: &Step) -> Outcome {
         // What a background flow sent now could only keep the drain going, or be cut off as lost.
         if self.role == Role::Background
             && (step.stamps || step.bump.is_some())
-            && self.worker().shared.is_draining()
+            && self.thread().shared.is_draining()
         {
             return Err(Halt::Flow);
         }
-        if self.role == Role::Recovery && self.is_for_untouched_connection(&step.action) {
+        if self.role == Role::Recovery
+            && self.rare.get_or_insert_default().attempt.skips(&self.user, &step.action)
+        {
             self.trace_step(step, true);
             return Ok(());
         }
         self.trace_step(step, false);
         self.follow_run(&step.action);
         if step.stamps || step.bump.is_some() {
-            self.prepare_sending(step)?;
+            let counter = step.bump.as_ref().map(|name| self.counter(name)).transpose()?;
+            *self.sending.get_mut() = Sending::new(step, counter);
         }
         if !matches!(
             step.action,
@@ -33,7 +41,7 @@ impl Flow {
                 | Action::Timed { .. }
                 | Action::Listen(_)
         ) {
-            self.place = None;
+            self.connect_permit = None;
         }
         match &step.action {
             Action::Connect(connect) => {
@@ -77,7 +85,7 @@ impl Flow {
             Action::Wait(range) => self.wait(self.draw_us(range)?).await,
             Action::Barrier { index, share } => {
                 let share = share.as_ref().map(|share| share.value(self)).transpose()?;
-                let barrier = &self.user.worker.shared.barriers[*index];
+                let barrier = &self.user.thread.shared.barriers[*index];
                 barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
                 let released_us = barrier.wait().await.at_us;
                 self.excused_us = 0;
@@ -95,19 +103,11 @@ impl Flow {
                 self.wait_until(until_us).await;
                 self.user.resume(*on, Interruption::Paused);
             }
-            instant => self.perform_at_once(instant)?,
-        }
-        Ok(())
-    }
-
-    fn perform_at_once(&mut self, action: &Action) -> Outcome {
-        let user = &self.user;
-        match action {
             Action::Listen(listen) => self.listen(listen, None)?,
             Action::Watch(watch) => {
                 let pattern =
                     watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
-                user.watch(
+                self.user.watch(
                     watch,
                     self.counter(&watch.counter)?,
                     pattern,
@@ -115,22 +115,35 @@ impl Flow {
                 );
             }
             Action::React(react) => {
-                let wish =
-                    Wish { pattern: react.pattern.get(self)?, on: react.on, since_us: self.due_us };
-                user.react(react, wish, self.locals.clone());
+                let query = FrameQuery {
+                    pattern: react.pattern.get(self)?,
+                    on: react.on,
+                    since_us: self.due_us,
+                };
+                self.start_reacting(react, query);
             }
             Action::Background(steps) => self.start_background(steps),
             Action::Mark(text) => {
-                let mark = Mark { at_us: self.now_us(), text: user.mask(&text.text(self)?) };
-                self.worker().recorder.borrow_mut().marks.push(mark);
+                let mark = Mark { at_us: self.now_us(), text: self.user.mask(&text.text(self)?) };
+                self.thread().recorder.borrow_mut().marks.push(mark);
             }
             Action::Set(values) => {
                 for (slot, value) in values {
-                    user.set(*slot, value.value(self)?);
+                    self.user.set(*slot, value.value(self)?);
                 }
             }
-            _ => unreachable!("every other step takes time"),
         }
         Ok(())
+    }
+
+    fn counter(&self, name: &Setting<String>) -> Outcome<CounterId> {
+        let name = match name.fixed() {
+            Some(name) => Cow::Borrowed(name),
+            None => Cow::Owned(name.get(self)?),
+        };
+        let counter = self.thread().recorder.borrow_mut().audit.counter(&name);
+        let too_many =
+            || format!("a run has at most {} counters; name fewer", Auditor::MAX_COUNTERS);
+        Ok(counter.ok_or_else(too_many)?)
     }
 }

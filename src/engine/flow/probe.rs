@@ -13,13 +13,13 @@ use crate::result;
 use crate::scenario::step::{Place, Probe, Step};
 
 /// A word that has been written, and when a reply first held it.
-pub struct Sought {
+pub struct ProbeWord {
     pub word: String,
     probe: Arc<Probe>,
     shown_us: Cell<Option<u64>>,
 }
 
-impl Sought {
+impl ProbeWord {
     pub fn look_in(&self, frame: &Frame, at_us: u64) {
         let holds = |bytes: &[u8]| memmem::find(bytes, self.word.as_bytes()).is_some();
         let in_place = |path: &crate::frame::JsonPath| {
@@ -37,60 +37,60 @@ impl Sought {
 }
 
 impl Flow {
-    fn new_word(&self, probe: &Arc<Probe>) -> Rc<Sought> {
-        let word = self.worker().shared.audit.stamper.word(self.worker().new_id());
-        Rc::new(Sought { word, probe: probe.clone(), shown_us: Cell::new(None) })
+    fn new_word(&self, probe: &Arc<Probe>) -> Rc<ProbeWord> {
+        let word = self.thread().shared.audit.stamper.word(self.thread().new_id());
+        Rc::new(ProbeWord { word, probe: probe.clone(), shown_us: Cell::new(None) })
     }
 
     fn count_probe(&self, probe: &Probe, change: impl FnOnce(&mut result::Probe)) {
-        change(&mut self.worker().recorder.borrow_mut().probes[probe.index]);
+        change(&mut self.thread().recorder.borrow_mut().probes[probe.index]);
     }
 
     pub(super) async fn probe(&mut self, step: &Step, probe: &Arc<Probe>) -> Outcome {
-        if self.role == super::Role::Background && self.worker().shared.is_draining() {
+        if self.role == super::Role::Background && self.thread().shared.is_draining() {
             return Err(Halt::Flow);
         }
-        if !std::mem::replace(&mut self.worker().probes_checked.borrow_mut()[probe.index], true) {
+        if !std::mem::replace(&mut self.thread().probes_checked.borrow_mut()[probe.index], true) {
             self.spawn_beside(self.new_word(probe), step.place.clone(), None);
         }
-        let (sought, due_us) = (self.new_word(probe), self.timed_from_us());
-        let outer = self.locals.sought.replace(sought.clone());
+        let (probe_word, due_us) = (self.new_word(probe), self.timed_from_us());
+        let outer = self.locals.probe_word.replace(probe_word.clone());
         let written = self.run(&probe.write).await;
-        self.locals.sought = outer;
+        self.locals.probe_word = outer;
         written?;
         // The write's own reply does not count.
-        sought.shown_us.set(None);
+        probe_word.shown_us.set(None);
         self.count_probe(probe, |counts| counts.written += 1);
-        self.spawn_beside(sought, step.place.clone(), Some(due_us));
+        self.spawn_beside(probe_word, step.place.clone(), Some(due_us));
         Ok(())
     }
 
     /// Polls beside the user's later steps, so that slow reads do not slow the writes down.
-    fn spawn_beside(&self, sought: Rc<Sought>, place: Place, written_us: Option<u64>) {
-        let locals = Locals { sought: Some(sought.clone()), ..self.locals.clone() };
+    fn spawn_beside(&self, probe_word: Rc<ProbeWord>, place: Place, written_us: Option<u64>) {
+        let locals = Locals { probe_word: Some(probe_word.clone()), ..self.locals.clone() };
         let mut flow = Flow::beside(self.user.clone(), locals, self.due_us);
-        self.worker().begin_one();
+        self.thread().activity.begin_work();
         tokio::task::spawn_local(async move {
             match written_us {
-                Some(written_us) => flow.poll_until_shown(&sought, written_us).await,
-                None => flow.check_with_unwritten(&sought, &place).await,
+                Some(written_us) => flow.poll_until_shown(&probe_word, written_us).await,
+                None => flow.check_with_unwritten(&probe_word, &place).await,
             }
-            flow.worker().finish_one();
+            flow.thread().activity.finish_work();
             flow.end().await;
         });
     }
 
     /// A reply that repeats the question would show every word at once.
-    async fn check_with_unwritten(&mut self, sought: &Sought, place: &Place) {
-        let _ = self.run(&sought.probe.read).await;
-        if sought.shown_us.get().is_some() {
+    async fn check_with_unwritten(&mut self, probe_word: &ProbeWord, place: &Place) {
+        let _ = self.run(&probe_word.probe.read).await;
+        if probe_word.shown_us.get().is_some() {
             let why = "the reply holds a word that was never written, so it repeats the question; say with `at` where the results are";
             self.user.error(place, &Failure::scenario(why));
         }
     }
 
-    async fn poll_until_shown(&mut self, sought: &Sought, written_us: u64) {
-        let probe = &*sought.probe;
+    async fn poll_until_shown(&mut self, probe_word: &ProbeWord, written_us: u64) {
+        let probe = &*probe_word.probe;
         let (deadline_us, mut previous_us) = (self.due_us + probe.timeout_us, self.due_us);
         loop {
             let started_us = self.due_us;
@@ -104,13 +104,13 @@ impl Flow {
             });
             let (next_us, latency) = (
                 (started_us + probe.interval_us).max(self.due_us),
-                self.worker().shared.plan.probes[probe.index].latency,
+                self.thread().shared.plan.probes[probe.index].latency,
             );
-            if let Some(shown_us) = sought.shown_us.get() {
+            if let Some(shown_us) = probe_word.shown_us.get() {
                 self.count_probe(probe, |counts| counts.shown += 1);
                 return self.record(latency, written_us, shown_us);
             }
-            if self.worker().shared.ending().is_some() {
+            if self.thread().shared.ending().is_some() {
                 return;
             }
             if next_us > deadline_us || matches!(outcome, Err(Halt::Flow)) {

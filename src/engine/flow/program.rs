@@ -23,7 +23,7 @@ impl Flow {
             .collect::<Rendered<Vec<_>>>()?;
         let (program, started_us) = (&words[0], self.now_us());
         // Its arguments may hold secrets that nothing marks as such.
-        self.worker()
+        self.thread()
             .recorder
             .borrow_mut()
             .marks
@@ -53,7 +53,7 @@ impl Flow {
             };
             tokio::select! { biased; never = listen => never, status = child.wait() => status }
         };
-        let Some(status) = self.worker().timer.within(started_us + timeout_us, exit).await else {
+        let Some(status) = self.thread().timer().within(started_us + timeout_us, exit).await else {
             return Err(self.time_out(None, format!("{program} did not end"), timeout_us));
         };
         guard.release().await;

@@ -10,15 +10,15 @@ use super::{Flow, Halt, Locals, Outcome, Role};
 use crate::audit::Interruption;
 use crate::engine::connection::Connection;
 use crate::engine::schedule;
-use crate::engine::user::{Seat, Spell, User};
+use crate::engine::user::{OfflinePeriod, SlotState, User};
 use crate::failure::Failure;
 use crate::result::{ErrorKind, Reconnects};
 use crate::scenario::Plan;
-use crate::scenario::step::{Action, Http, Place, Slot, Step};
+use crate::scenario::step::{Http, Place, Slot, Step};
 
 impl Flow {
     fn count_reconnects(&self, change: fn(&mut Reconnects)) {
-        change(&mut self.worker().recorder.borrow_mut().part.reconnects);
+        change(&mut self.thread().recorder.borrow_mut().counts.reconnects);
     }
 
     /// Waits while the user is reconnecting.
@@ -37,8 +37,13 @@ impl Flow {
         }
     }
 
-    pub async fn recover(user: Rc<User>, dropped: Rc<Connection>, cause: Failure) {
-        let (group, dropped_us) = (user.group.clone(), user.worker.clock.now_us());
+    /// Starts a flow that reconnects the user after a drop.
+    pub fn start_recovery(user: Rc<User>, dropped: Rc<Connection>, cause: Failure) {
+        tokio::task::spawn_local(Self::recover(user, dropped, cause));
+    }
+
+    async fn recover(user: Rc<User>, dropped: Rc<Connection>, cause: Failure) {
+        let (group, dropped_us) = (user.group.clone(), user.thread.clock.now_us());
         let steps = &group.reconnect.as_ref().expect("only such users recover").steps;
         let mut flow = Flow::new(user, Role::Recovery, Locals::default(), dropped_us);
         flow.count_reconnects(|all| (all.total, all.drops) = (all.total + 1, all.drops + 1));
@@ -58,12 +63,12 @@ impl Flow {
         self.recovered().await;
         let (user, group) = (self.user.clone(), self.user.group.clone());
         // The run would end before it could catch up.
-        if self.role == Role::Background && user.worker.shared.is_draining() {
+        if self.role == Role::Background && user.thread.shared.is_draining() {
             return Err(Halt::Flow);
         }
-        let _busy = user.worker.hold_run();
+        let _busy = user.thread.activity.hold_run();
         let (absence, since_us) = (user.absence(), user.interrupt(on, Interruption::Offline));
-        absence.spells.borrow_mut().push(Spell { on, is_returning: false });
+        absence.offline_periods.borrow_mut().push(OfflinePeriod { on, is_returning: false });
         absence.chosen_us.set((since_us, u64::MAX));
         absence.changed.notify_waiters();
         let cut = user.cut_connections(on);
@@ -74,7 +79,7 @@ impl Flow {
         self.recovered().await;
 
         absence
-            .spells
+            .offline_periods
             .borrow_mut()
             .iter_mut()
             .filter(|it| it.on == on)
@@ -92,7 +97,7 @@ impl Flow {
         ))
         .await;
 
-        absence.spells.borrow_mut().retain(|spell| spell.on != on);
+        absence.offline_periods.borrow_mut().retain(|period| period.on != on);
         if !user.is_partly_offline() {
             absence.chosen_us.set((since_us, self.now_us()));
         }
@@ -105,13 +110,13 @@ impl Flow {
         Ok(())
     }
 
-    /// Runs the steps until every connection is back or the attempts run out, and returns whether
-    /// they are. After a `drop` it pauses before the first attempt too.
+    /// Repeats the steps until every connection is back or the attempts run out, and returns
+    /// whether the user is back. After a `drop` it backs off before the first attempt too.
     async fn come_back(&mut self, steps: &[Step], place: &Place, drop: Option<Failure>) -> bool {
         let (user, group) = (self.user.clone(), self.user.group.clone());
         let (reconnect, absence) =
             (group.reconnect.as_ref().expect("only such users recover"), user.absence());
-        self.may_listen = steps.iter().any(|step| step.listens);
+        self.joining.may_listen = steps.iter().any(|step| step.listens);
         let mut cause = drop;
         for attempt in 0..reconnect.attempts {
             if cause.is_some() {
@@ -122,13 +127,15 @@ impl Flow {
                 );
                 self.wait_until(self.now_us() + pause_us).await;
             }
-            self.rare.iter_mut().for_each(|rare| rare.untouched.clear());
+            self.rare.iter_mut().for_each(|rare| rare.attempt.restart());
             let outcome = self.run(steps).await;
             let to_restore = absence.to_restore.borrow().clone();
             let is_back = outcome.is_ok()
-                && to_restore.iter().all(|slot| matches!(user.seat(*slot), Seat::Taken(_)));
+                && to_restore
+                    .iter()
+                    .all(|slot| matches!(user.slot_state(*slot), SlotState::Connected(_)));
             if user.has_left.get() || is_back {
-                self.stop_asking();
+                self.joining.stop_asking(&self.user);
                 if user.has_left.get() {
                     user.close_connections(None);
                 }
@@ -137,7 +144,8 @@ impl Flow {
             }
             let unopened =
                 || Failure::new(ErrorKind::Closed, "the steps did not leave the connection open");
-            cause = Some(self.rare().setback.take().or(cause).unwrap_or_else(unopened));
+            cause =
+                Some(self.rare().attempt.last_failure.take().or(cause).unwrap_or_else(unopened));
             self.count_reconnects(|all| {
                 (all.total, all.failed_attempts) = (all.total + 1, all.failed_attempts + 1)
             });
@@ -155,40 +163,9 @@ impl Flow {
         false
     }
 
-    /// The steps that bring a user back are those of all its connections. Returns whether this one
-    /// belongs to a connection that needs no bringing back.
-    pub(super) fn is_for_untouched_connection(&mut self, action: &Action) -> bool {
-        let slot = match action {
-            Action::Connect(connect) => {
-                let is_settled =
-                    matches!(self.user.seat(connect.slot), Seat::Taken(_) | Seat::Closed);
-                let is_untouched = is_settled || self.user.stays_offline(connect.slot);
-                self.rare().untouched.extend(is_untouched.then_some(connect.slot));
-                connect.slot
-            }
-            Action::Send(send) => send.on,
-            Action::Subscribe(subscribe) => subscribe.on,
-            Action::Http(Http { on: Some(slot), .. }) => *slot,
-            Action::Expect(expect) => match expect.on {
-                Some(slot) => slot,
-                // It waits for the answer to the step before.
-                None => return self.rare().has_skipped,
-            },
-            Action::Listen(listen) => {
-                return listen.on.is_some_and(|slot| self.rare().untouched.contains(&slot));
-            }
-            Action::Watch(watch) => {
-                return watch.on.is_some_and(|slot| self.rare().untouched.contains(&slot));
-            }
-            _ => return false,
-        };
-        let rare = self.rare();
-        rare.has_skipped = rare.untouched.contains(&slot);
-        rare.has_skipped
-    }
-
-    /// An HTTP step of a user that may go offline. A request beside its main steps is cancelled
-    /// then, and made again on the return, unless it sends something that is audited.
+    /// Runs an HTTP step of a user that may go offline. Going offline cancels a request outside the
+    /// main flow, which is made again after the return. A request with a stamp or a bump is never
+    /// cancelled.
     pub(super) async fn http_while_online(&mut self, step: &Step, http: &Http) -> Outcome {
         let may_cancel = matches!(self.role, Role::Background | Role::Beside)
             && !step.stamps

@@ -10,7 +10,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use super::Flow;
 use crate::scenario::template::{Input, Rendered, Scope};
 
-/// `user`, which is quicker to make than a mapping.
+/// The template variable `user`. An object is quicker to make than a mapping.
 #[derive(Debug)]
 struct Who {
     index: u64,
@@ -50,17 +50,19 @@ impl Scope for Flow {
             Input::Round => self.locals.round.map(Value::from),
             Input::Arguments => self.locals.arguments.clone(),
             Input::Item => self.locals.item.clone(),
-            Input::Probe => self.locals.sought.as_ref().map(|sought| sought.word.as_str().into()),
+            Input::Probe => {
+                self.locals.probe_word.as_ref().map(|probe_word| probe_word.word.as_str().into())
+            }
             Input::Shared => {
                 let releases =
-                    self.worker().shared.barriers.iter().filter_map(|barrier| barrier.release());
+                    self.thread().shared.barriers.iter().filter_map(|barrier| barrier.release());
                 Some(merge_maps(releases.map(|release| release.shared.clone()).collect::<Vec<_>>()))
             }
         }
     }
 
     fn stamp(&self, channel: &str, kind: &str) -> Rendered<Value> {
-        let shared = &self.worker().shared;
+        let shared = &self.thread().shared;
         let kind = shared.plan.kinds.iter().position(|known| known.name == kind);
         let kind = kind.ok_or("write a stamp's kind as `kind='typing'`")?;
         let (sending, due_us) = (&mut *self.sending.borrow_mut(), self.timed_from_us());

@@ -1,16 +1,15 @@
 //! Telling the audit what an outgoing step sends: its stamps and its bump, and then how it ended.
 
 use std::borrow::Cow;
+use std::rc::Rc;
 
-use super::{Flow, Outcome};
-use crate::audit::{Auditor, CounterId, Outgoing, Stamp, digest};
+use crate::audit::{CounterId, Outgoing, Stamp, Stamper, digest};
 use crate::engine::connection::OnRefusal;
 use crate::engine::user::User;
 use crate::failure::excerpt;
 use crate::frame::json;
 use crate::frame::parts::{self, Shape};
-use crate::scenario::step::{Action, Body, Slot, Step};
-use crate::scenario::template::Setting;
+use crate::scenario::step::{Action, Body, Place, Slot, Step};
 
 #[derive(Clone, Default)]
 pub struct Sending {
@@ -19,7 +18,7 @@ pub struct Sending {
     pub via: Option<Slot>,
     announced: u32,
     counter: Option<CounterId>,
-    /// The bump's place in that counter, once it has left.
+    /// The bump's index in that counter, once it has been sent.
     bump: Option<usize>,
 }
 
@@ -42,114 +41,96 @@ fn texts<'a>(step: &Step, payload: &'a [u8]) -> Vec<Cow<'a, str>> {
     }
 }
 
-impl Flow {
-    pub(super) fn counter(&self, name: &Setting<String>) -> Outcome<CounterId> {
-        let name = match name.fixed() {
-            Some(name) => Cow::Borrowed(name),
-            None => Cow::Owned(name.get(self)?),
-        };
-        let counter = self.worker().recorder.borrow_mut().audit.counter(&name);
-        let too_many =
-            || format!("a run has at most {} counters; name fewer", Auditor::MAX_COUNTERS);
-        Ok(counter.ok_or_else(too_many)?)
+/// Each stamp of the payload, with the digest of the text around it.
+fn digests(stamper: &Stamper, step: &Step, payload: &[u8]) -> Vec<(Stamp, u32)> {
+    let mut digests = Vec::new();
+    for text in texts(step, payload) {
+        parts::values(
+            &text,
+            Shape::default(),
+            &|it| stamper.is_in(it.as_bytes()),
+            &mut |_, value| {
+                stamper.find(value.as_bytes(), |stamp| {
+                    digests.push((stamp, digest(value.as_bytes())))
+                });
+            },
+        );
     }
+    digests
+}
 
-    /// Call it before the step renders anything.
-    pub(super) fn prepare_sending(&mut self, step: &Step) -> Outcome {
-        let counter = step.bump.as_ref().map(|name| self.counter(name)).transpose()?;
+impl Sending {
+    /// Make it before the step renders anything. `counter` is the one that the step bumps.
+    pub fn new(step: &Step, counter: Option<CounterId>) -> Self {
         let via = match &step.action {
             Action::Send(send) => Some(send.on),
             Action::Connect(connect) => Some(connect.slot),
             Action::Http(http) => http.on,
             _ => None,
         };
-        *self.sending.get_mut() = Sending { via, counter, ..Sending::default() };
-        Ok(())
+        Self { via, counter, ..Self::default() }
     }
 
-    /// Call it between rendering and sending, with no wait on either side: the audit must hear of a
-    /// stamp no later than of its first arrival.
-    pub(super) fn announce(&mut self, step: &Step, unacknowledged_on: Option<u64>, payload: &[u8]) {
-        let (due_us, now_us) = (self.timed_from_us(), self.now_us());
-        (self.outgoing_us, self.pace.behind_us) = ((due_us, now_us), 0);
-        let sending = self.sending.get_mut();
-        if let Some(counter) = sending.counter {
-            let auditor = &mut self.user.worker.recorder.borrow_mut().audit;
-            sending.bump = Some(auditor.bump(counter, self.user.id, due_us, now_us));
-        }
-        if !sending.stamps.is_empty() {
-            self.announce_stamps(unacknowledged_on, Some((step, payload)));
+    /// Tells the audit of the step's bump, if it has one.
+    pub fn announce_bump(&mut self, user: &User, due_us: u64, now_us: u64) {
+        if let Some(counter) = self.counter {
+            let auditor = &mut user.thread.recorder.borrow_mut().audit;
+            self.bump = Some(auditor.bump(counter, user.id, due_us, now_us));
         }
     }
 
-    fn announce_stamps(&self, unacknowledged_on: Option<u64>, sent: Option<(&Step, &[u8])>) {
-        let (sending, user) = (&mut *self.sending.borrow_mut(), &self.user);
-        let checked = sent.filter(|_| user.worker.shared.plan.checks_texts);
-        let digests =
-            checked.map(|(step, payload)| self.digests(step, payload)).unwrap_or_default();
+    /// Tells the audit of the stamps that it has not heard of. `sent` has the payload they are in.
+    pub fn announce_stamps(
+        &mut self,
+        user: &User,
+        unacknowledged_on: Option<u64>,
+        sent: Option<(&Step, &[u8])>,
+    ) {
+        if self.stamps.is_empty() {
+            return;
+        }
+        let shared = &user.thread.shared;
+        let checked = sent.filter(|_| shared.plan.checks_texts);
+        let digests = checked.map(|(step, payload)| digests(&shared.audit.stamper, step, payload));
         let (listening, recorder) =
-            (&mut *user.listening.borrow_mut(), &mut *user.worker.recorder.borrow_mut());
-        for outgoing in &sending.stamps[sending.announced as usize..] {
-            let text =
-                digests.iter().find(|(stamp, _)| *stamp == outgoing.stamp).map(|(_, text)| *text);
+            (&mut *user.listening.borrow_mut(), &mut *user.thread.recorder.borrow_mut());
+        for outgoing in &self.stamps[self.announced as usize..] {
+            let text = digests.iter().flatten().find(|(stamp, _)| *stamp == outgoing.stamp);
             let frame = || sent.map(|(_, payload)| user.mask(&excerpt(payload)).into());
+            let text = text.map(|(_, text)| *text);
             listening.member.sent(&mut recorder.audit, *outgoing, unacknowledged_on, text, frame);
         }
-        sending.announced = sending.stamps.len() as u32;
+        self.announced = self.stamps.len() as u32;
     }
 
-    /// Each stamp of the payload, with the digest of the text around it.
-    fn digests(&self, step: &Step, payload: &[u8]) -> Vec<(Stamp, u32)> {
-        let (stamper, mut digests) = (&self.worker().shared.audit.stamper, Vec::new());
-        for text in texts(step, payload) {
-            parts::values(
-                &text,
-                Shape::default(),
-                &|it| stamper.is_in(it.as_bytes()),
-                &mut |_, value| {
-                    stamper.find(value.as_bytes(), |stamp| {
-                        digests.push((stamp, digest(value.as_bytes())))
-                    });
-                },
-            );
-        }
-        digests
-    }
-
-    pub(super) fn settle_sending(&mut self, succeeded: bool) {
-        let sending = self.sending.get_mut();
-        if sending.stamps.is_empty() && sending.counter.is_none() {
+    /// Tells the audit how the step ended, and makes way for the next step.
+    pub fn settle(&mut self, user: &User, succeeded: bool) {
+        if self.stamps.is_empty() && self.counter.is_none() {
             return;
         }
         // A template may fail after it has made a stamp.
-        self.announce_stamps(None, None);
-        let sending = self.sending.take();
-        let went_offline = !succeeded && self.user.is_offline(sending.via);
-        if let Some(first) = sending
-            .stamps
-            .first()
-            .filter(|_| !went_offline && self.worker().shared.plan.reconnects())
+        self.announce_stamps(user, None, None);
+        let sending = std::mem::take(self);
+        let went_offline = !succeeded && user.is_offline(sending.via);
+        if let Some(first) =
+            sending.stamps.first().filter(|_| !went_offline && user.thread.shared.plan.reconnects())
         {
-            self.user
-                .audit(|member, _, now_us| member.note_send(succeeded, first.stamp.due_us, now_us));
+            user.audit(|member, _, now_us| member.note_send(succeeded, first.stamp.due_us, now_us));
         }
         if !succeeded {
-            sending.withdraw(&self.user, went_offline);
+            sending.withdraw(user, went_offline);
         }
     }
 
-    /// Fails the step under way in hindsight, should the server refuse what it sent.
-    pub(super) fn on_refusal(&self, step: &Step) -> OnRefusal {
-        let (user, place, sending) =
-            (self.user.clone(), step.place.clone(), self.sending.borrow().clone());
+    /// Returns a callback that fails the step afterwards, if the server refuses what it sent.
+    pub fn on_refusal(&self, user: &Rc<User>, place: &Place) -> OnRefusal {
+        let (user, place, sending) = (user.clone(), place.clone(), self.clone());
         Box::new(move |failure| {
             user.error(&place, failure);
             sending.withdraw(&user, false);
         })
     }
-}
 
-impl Sending {
     fn withdraw(&self, user: &User, went_offline: bool) {
         user.audit(|member, auditor, now_us| {
             self.stamps.iter().for_each(|outgoing| member.fail(auditor, outgoing, went_offline));

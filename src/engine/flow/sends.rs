@@ -10,37 +10,25 @@ use super::{Flow, Halt, Outcome, Role};
 use crate::engine::connection::{Connection, Ended};
 use crate::engine::prefetch::prefetch;
 use crate::engine::trace::Event;
-use crate::engine::user::Seat;
+use crate::engine::user::SlotState;
 use crate::failure::Failure;
-use crate::frame::json;
+use crate::frame::{Encode, json};
 use crate::protocol::{Payload, Request, Sent};
-use crate::scenario::step::{
-    Binary, Message, Ready, Reply, Send, Slot, Step, Subscribe, Unsubscribe,
-};
+use crate::scenario::step::{Message, Ready, Reply, Send, Slot, Step, Subscribe, Unsubscribe};
 use crate::scenario::template::Template;
 
-/// How long a subscription gets to take hold where nothing says that it has.
+/// How long to wait for a subscription to take effect, where the server does not confirm it.
 const DEFAULT_READY_US: u64 = 1_000_000;
 
 fn payload<'a>((text, is_json): &'a (Cow<str>, bool)) -> Payload<'a> {
     if *is_json { Payload::Json(text) } else { Payload::Text(text) }
 }
 
-fn bytes(binary: Binary, text: &str) -> Outcome<Vec<u8>> {
-    let (encoding, name) = match binary {
-        Binary::Text => return Ok(text.into()),
-        Binary::Hex => (data_encoding::HEXLOWER_PERMISSIVE, "hex"),
-        Binary::Base64 => (data_encoding::BASE64, "base64"),
-    };
-    let digits: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-    Ok(encoding.decode(&digits).map_err(|why| format!("the data is not {name}: {why}"))?)
-}
-
-/// An event's other arguments, and its last as bytes.
-fn detach(binary: Binary, arguments: &str) -> Outcome<(String, Vec<u8>)> {
+/// Splits off an event's last argument. Returns the other arguments, and the last one as bytes.
+fn detach(binary: Encode, arguments: &str) -> Outcome<(String, Vec<u8>)> {
     let mut items = json::items(arguments).unwrap_or_default();
     let last = items.pop().ok_or_else(|| Failure::scenario("`binary` needs `data` or `args`"))?;
-    let attachment = bytes(binary, json::text(last).as_deref().unwrap_or(last))?;
+    let attachment = binary.apply(json::text(last).as_deref().unwrap_or(last))?;
     Ok((format!("[{}]", items.join(",")), attachment))
 }
 
@@ -48,8 +36,8 @@ impl Flow {
     async fn connection(&mut self, slot: Slot) -> Outcome<Rc<Connection>> {
         self.until_online(Some(slot)).await;
         self.recovered().await;
-        match self.user.seat(slot) {
-            Seat::Taken(connection) => {
+        match self.user.slot_state(slot) {
+            SlotState::Connected(connection) => {
                 prefetch(Rc::as_ptr(&connection));
                 if !connection.is_open() {
                     connection.ready().await?;
@@ -65,7 +53,7 @@ impl Flow {
     }
 
     fn count_frame_out(&self, bytes: usize) {
-        let traffic = &mut self.worker().recorder.borrow_mut().part.traffic;
+        let traffic = &mut self.thread().recorder.borrow_mut().counts.traffic;
         traffic.frames_out += 1;
         traffic.bytes_out += bytes as u64;
     }
@@ -76,11 +64,13 @@ impl Flow {
         if let Some(reply) = &send.ack {
             return self.acknowledgement(&connection, id, reply, send.timeout_us).await;
         }
-        connection.allow_refusal(id, sent, send.timeout_us, || self.on_refusal(step));
+        connection.allow_refusal(id, sent, send.timeout_us, || {
+            self.sending.borrow().on_refusal(&self.user, &step.place)
+        });
         if !connection.is_flushed() {
-            // Where the connection ends meanwhile, its drop is what counts.
+            // If the connection ends meanwhile, the drop is reported and this step adds no error.
             let deadline_us = self.outgoing_us.1 + send.timeout_us;
-            if self.worker().timer.within(deadline_us, connection.flushed()).await.is_none() {
+            if self.thread().timer().within(deadline_us, connection.flushed()).await.is_none() {
                 return Err(self.time_out(
                     None,
                     "the server did not take the frame",
@@ -93,7 +83,7 @@ impl Flow {
         Ok(())
     }
 
-    /// Renders the step's message, books it and sends it, with no wait between.
+    /// Renders the step's message, tells the audit and sends it, with no wait in between.
     fn write(&mut self, step: &Step, send: &Send, connection: &Connection) -> Outcome<(u64, Sent)> {
         let (name, event, data) = match &send.message {
             Message::Frame(frame) => (None, None, Some(frame.payload(self)?)),
@@ -113,7 +103,7 @@ impl Flow {
             (Message::Event { .. }, Some(binary)) => {
                 detach(binary, text).map(|(others, last)| (Cow::Owned(others), Some(last)))?
             }
-            (_, binary) => (text.into(), binary.map(|binary| bytes(binary, text)).transpose()?),
+            (_, binary) => (text.into(), binary.map(|binary| binary.apply(text)).transpose()?),
         };
         let data = binary.as_deref().map(Payload::Bytes).or(data.as_ref().map(payload));
         let request = match &send.message {
@@ -141,21 +131,24 @@ impl Flow {
         reply: &Reply,
         timeout_us: u64,
     ) -> Outcome {
-        let answer =
-            self.worker().timer.within(self.outgoing_us.1 + timeout_us, connection.reply(id)).await;
+        let answer = self
+            .thread()
+            .timer()
+            .within(self.outgoing_us.1 + timeout_us, connection.reply(id))
+            .await;
         connection.forget_reply(id);
         match answer {
             Some(Ok(answer)) => {
                 let (kept, at_us) = answer?;
                 self.accept(reply, &kept.frame(), None, self.outgoing_us.0, at_us)
             }
-            // The user carries on once it is back. What it sent is in doubt.
+            // The user carries on once it has reconnected. What it sent counts as unconfirmed.
             Some(Err(Ended))
                 if self.role != Role::Recovery
                     && (self.user.is_recovering.get()
                         || self.user.is_offline(Some(connection.slot))) =>
             {
-                self.settle_sending(false);
+                self.sending.get_mut().settle(&self.user, false);
                 self.until_online(Some(connection.slot)).await;
                 self.recovered().await;
                 self.due_us = self.now_us();
@@ -195,7 +188,7 @@ impl Flow {
                 let Reply { latency, check, save } = &subscribe.reply;
                 let is_needed = latency.is_some() || check.is_some() || !save.is_empty();
                 let ready_us = self.now_us() + DEFAULT_READY_US;
-                let (timer, answer) = (&self.worker().timer, connection.answered(id));
+                let (timer, answer) = (&self.thread().timer(), connection.answered(id));
                 if is_needed || timer.within(ready_us, answer).await.is_some() {
                     self.acknowledgement(&connection, id, &subscribe.reply, subscribe.timeout_us)
                         .await?

@@ -10,7 +10,7 @@ use crate::failure::excerpt;
 use crate::frame::{Decode, Frame, Unwrapper};
 use crate::scenario::step::Slot;
 
-/// Larger frames are not tried for a clue.
+/// Larger frames are not searched for an encoding that could hide stamps.
 const MAX_CLUE_BYTES: usize = 1 << 20;
 
 /// How a frame came.
@@ -34,8 +34,9 @@ impl Route {
 pub struct Listening {
     pub member: Member,
     pub(super) filters: Filters,
-    /// Set where there are no stamps to listen for, so that `listen` still keeps the user.
-    pub(super) listens_in_vain: bool,
+    /// Set by `listen` in a plan that sends no stamps, so that the step still keeps the user in the
+    /// run.
+    pub(super) listens_without_stamps: bool,
 }
 
 impl User {
@@ -43,7 +44,7 @@ impl User {
     pub(super) fn audit_frame(&self, frame: &Frame, route: Route, recorder: &mut Recorder) {
         let listening = &mut *self.listening.borrow_mut();
         let mut stamps = SmallVec::<[Stamp; 2]>::new();
-        if self.worker.shared.audit.stamper.find(frame.bytes, |stamp| stamps.push(stamp)) {
+        if self.thread.shared.audit.stamper.find(frame.bytes, |stamp| stamps.push(stamp)) {
             recorder.audit.clues().was_damaged = true;
         }
         match &stamps[..] {
@@ -73,7 +74,7 @@ impl User {
         is_in_batch: bool,
     ) {
         auditor.clues().was_readable = true;
-        // A refusal may quote what it refuses.
+        // An acknowledgement may quote the user's own message, and that is not a delivery.
         if !frame.is_acknowledgement || stamp.sender != self.id {
             let frame = &|| Some(self.mask(&excerpt(frame.bytes)).into());
             member.receive(
@@ -83,7 +84,8 @@ impl User {
         }
     }
 
-    /// `plain` are the stamps that stand in the frame as they were sent.
+    /// The slow path, for frames with filters or several stamps. `plain` holds the stamps that were
+    /// found without decoding.
     fn audit_in_full(
         &self,
         Listening { member, filters, .. }: &mut Listening,
@@ -98,7 +100,7 @@ impl User {
         ids.dedup();
         for id in ids {
             let is_history = route.source == Source::History || filters.is_history(id, frame);
-            let mut batch = Batch::new(&self.worker.shared.audit.stamper);
+            let mut batch = Batch::new(&self.thread.shared.audit.stamper);
             if let Err(failure) = filters.search(id, frame, is_history, &mut batch) {
                 recorder.error(
                     &format!("{}: listen", self.group.name).into(),
@@ -145,7 +147,8 @@ impl User {
         }
     }
 
-    /// While no stamp has been readable, tries whether a `decode` would find one.
+    /// Until the first readable stamp, checks whether some `decode` would reveal one, so that the
+    /// report can suggest it.
     fn look_for_encoding(&self, frame: &Frame, recorder: &mut Recorder) {
         let clues = recorder.audit.clues();
         if clues.was_readable || clues.encoding.is_some() || recorder.decodings_left == 0 {
@@ -157,9 +160,9 @@ impl User {
                 let unwrapper = Unwrapper::new(*decode);
                 let mut payloads =
                     unwrapper.whole(frame.bytes).into_iter().chain(unwrapper.parts(frame.bytes));
-                payloads.any(|payload| self.worker.shared.audit.stamper.is_in(&payload))
+                payloads.any(|payload| self.thread.shared.audit.stamper.is_in(&payload))
             };
-            let found = Decode::NAMED.iter().find(|it| holds_stamp(it));
+            let found = Decode::named().find(holds_stamp);
             recorder.audit.clues().encoding = found.map(|(name, _)| name.to_string());
         }
     }

@@ -7,10 +7,10 @@ use crate::failure::Failure;
 use crate::frame::parts::Shape;
 use crate::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
 
-/// The id under which every stamp counts, wherever it stands.
+/// The id of no filter: every stamp counts, wherever it is in the frame.
 pub const PLAIN: u16 = 0;
 
-/// For the channels of one `listen`.
+/// The options of one `listen` that say where its stamps count.
 #[derive(Clone, Default)]
 pub struct Filter {
     pub pattern: Option<Arc<Pattern>>,
@@ -28,8 +28,8 @@ impl PartialEq for Filter {
     }
 }
 
-/// One user's filters. Each id has a set of them, because listening to a channel again adds a place
-/// where its stamps count.
+/// One user's filters. Each id stands for a set of them, because a second `listen` on a channel
+/// adds a place where its stamps count.
 #[derive(Default)]
 pub struct Filters(Vec<Box<[Filter]>>);
 
@@ -43,7 +43,7 @@ impl Filters {
         id.checked_sub(1).map_or(&[], |index| &self.0[usize::from(index)])
     }
 
-    /// The id of `filter` together with those of `earlier`.
+    /// Returns the id of the set that holds `filter` and the filters of `earlier`.
     pub fn add(&mut self, earlier: Option<u16>, filter: &Filter) -> u16 {
         if *filter == Filter::default() {
             return PLAIN;
@@ -60,7 +60,7 @@ impl Filters {
         index as u16 + 1
     }
 
-    /// The ids that may find a stamp in a frame that shows none.
+    /// The ids of the sets with a `decode`, which may find a stamp in a frame that shows none.
     pub fn decoding(&self) -> impl Iterator<Item = u16> {
         let decoding =
             (1..).zip(&self.0).filter(|(_, set)| set.iter().any(|it| it.decode.is_some()));

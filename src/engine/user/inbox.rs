@@ -9,26 +9,26 @@ use crate::scenario::plan::Want;
 use crate::scenario::step::Slot;
 
 const MAX_BYTES: usize = 1 << 20;
-/// However large they are.
+/// This many frames are kept even if together they exceed `MAX_BYTES`.
 const FEWEST_FRAMES: usize = 4;
 
 pub struct Kept {
     pub frame: KeptFrame,
     pub from: Option<Slot>,
     pub at_us: u64,
-    /// An `expect` has had it.
+    /// Whether an `expect` has already used this frame.
     pub taken: bool,
 }
 
-/// What an `expect` asks for.
+/// The frames that an `expect` or a `react` is waiting for.
 #[derive(Clone)]
-pub struct Wish {
+pub struct FrameQuery {
     pub pattern: Arc<Pattern>,
     pub on: Option<Slot>,
     pub since_us: u64,
 }
 
-impl Wish {
+impl FrameQuery {
     pub fn fits(&self, frame: &Frame, from: Option<Slot>, at_us: u64) -> bool {
         at_us >= self.since_us
             && self.on.is_none_or(|slot| from == Some(slot))
@@ -38,7 +38,7 @@ impl Wish {
 
 struct Waiting {
     id: u64,
-    wish: Wish,
+    query: FrameQuery,
     reconnects: bool,
     waker: Waker,
     found: Option<(KeptFrame, u64)>,
@@ -76,7 +76,7 @@ impl Inbox {
             let fits = |it: &&mut Waiting| {
                 it.reconnects == reconnects
                     && it.found.is_none()
-                    && it.wish.fits(frame, from, at_us)
+                    && it.query.fits(frame, from, at_us)
             };
             if let Some(waiting) = self.waiting.iter_mut().find(fits) {
                 waiting.found = Some((frame.keep(), at_us));
@@ -104,14 +104,14 @@ impl Inbox {
     /// Takes the earliest kept frame that fits.
     pub fn take(
         &mut self,
-        wish: &Wish,
+        query: &FrameQuery,
         wants: &[Want],
         steps_started: u32,
     ) -> Option<(KeptFrame, u64)> {
         let index = self
             .kept
             .iter()
-            .position(|it| !it.taken && wish.fits(&it.frame.frame(), it.from, it.at_us))?;
+            .position(|it| !it.taken && query.fits(&it.frame.frame(), it.from, it.at_us))?;
         let kept = &mut self.kept[index];
         kept.taken = true;
         if is_wanted(wants, steps_started, &kept.frame.frame(), true) {
@@ -130,15 +130,15 @@ impl Inbox {
         }
     }
 
-    /// Drops what came by a connection that has gone, or with None, in replies.
+    /// Drops the frames of a connection that has gone, or with None, those from HTTP replies.
     pub fn forget(&mut self, from: Option<Slot>) {
         self.kept.retain(|it| it.from != from);
         self.bytes = self.kept.iter().map(|it| it.frame.frame().bytes.len()).sum();
     }
 
-    pub fn start_waiting(&mut self, id: u64, wish: Wish, reconnects: bool, waker: Waker) {
+    pub fn start_waiting(&mut self, id: u64, query: FrameQuery, reconnects: bool, waker: Waker) {
         self.waiting.reserve_exact(1);
-        self.waiting.push(Waiting { id, wish, reconnects, waker, found: None });
+        self.waiting.push(Waiting { id, query, reconnects, waker, found: None });
     }
 
     pub fn found(&mut self, id: u64) -> Option<(KeptFrame, u64)> {
@@ -150,7 +150,7 @@ impl Inbox {
         self.waiting.shrink_to_fit();
     }
 
-    /// For when a connection has come or gone.
+    /// Wakes every waiting `expect`. Call it when a connection has opened or ended.
     pub fn wake_all(&self) {
         self.waiting.iter().for_each(|it| it.waker.wake_by_ref());
     }

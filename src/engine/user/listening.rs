@@ -11,17 +11,17 @@ impl Listening {
         Self {
             member: Member::new(auditor, user),
             filters: Filters::default(),
-            listens_in_vain: false,
+            listens_without_stamps: false,
         }
     }
 }
 
 impl User {
-    /// Gives `act` the user's part in the audit, its thread's, and the time.
+    /// Calls `act` with the user's audit state, the thread's auditor, and the present time.
     pub fn audit<T>(&self, act: impl FnOnce(&mut Member, &mut Auditor, u64) -> T) -> T {
         let (listening, recorder) =
-            (&mut *self.listening.borrow_mut(), &mut *self.worker.recorder.borrow_mut());
-        act(&mut listening.member, &mut recorder.audit, self.worker.clock.now_us())
+            (&mut *self.listening.borrow_mut(), &mut *self.thread.recorder.borrow_mut());
+        act(&mut listening.member, &mut recorder.audit, self.thread.clock.now_us())
     }
 
     pub fn listen(
@@ -32,11 +32,12 @@ impl User {
         rules: Rules,
         asking: Option<Asking>,
     ) {
-        let Listening { member, filters, listens_in_vain } = &mut *self.listening.borrow_mut();
+        let Listening { member, filters, listens_without_stamps } =
+            &mut *self.listening.borrow_mut();
         let (auditor, now_us) =
-            (&mut self.worker.recorder.borrow_mut().audit, self.worker.clock.now_us());
-        *listens_in_vain = self.worker.shared.plan.kinds.is_empty();
-        // A reaction that only listens follows on what another of the user's flows has asked for.
+            (&mut self.thread.recorder.borrow_mut().audit, self.thread.clock.now_us());
+        *listens_without_stamps = self.thread.shared.plan.kinds.is_empty();
+        // A reaction that only listens relies on another of the user's flows having asked to join.
         let asking = asking.or(member.latest_asking());
         member.reserve(auditor, channels.len());
         for channel in channels {
@@ -50,17 +51,18 @@ impl User {
         }
     }
 
-    pub fn stop_listening_in_vain(&self) {
-        self.listening.borrow_mut().listens_in_vain = false;
+    pub fn stop_listening_without_stamps(&self) {
+        self.listening.borrow_mut().listens_without_stamps = false;
     }
 
-    /// Whether it listens or watches.
+    /// Whether the user listens on a channel or watches a counter.
     pub fn is_listening(&self) -> bool {
         let listening = self.listening.borrow();
-        listening.listens_in_vain || listening.member.is_listening() || self.is_watching()
+        listening.listens_without_stamps || listening.member.is_listening() || self.is_watching()
     }
 
-    /// One of its connections, or with None the whole user, cannot receive for now. Returns since when.
+    /// Tells the audit that one connection, or with None the whole user, cannot receive for now.
+    /// Returns the present time.
     pub fn interrupt(&self, on: Option<Slot>, by: Interruption) -> u64 {
         if by != Interruption::Dropped {
             self.each_watcher(on, |watcher, auditor, now_us| watcher.interrupt(auditor, now_us));
@@ -80,7 +82,7 @@ impl User {
         });
     }
 
-    /// Judges what has waited for news from other machines.
+    /// Judges the arrivals that were waiting for news from other machines.
     pub fn catch_up(&self) {
         self.audit(|member, auditor, _| member.catch_up(auditor));
         self.each_watcher(None, |watcher, auditor, _| watcher.catch_up(auditor));
@@ -92,7 +94,7 @@ impl User {
             || self.any_watcher(None, |watcher, _| watcher.is_waiting_for_news())
     }
 
-    /// Whether it waits for something that the audit of its machine does not know of.
+    /// Whether the user waits for something that the machine's audit does not know of.
     pub fn is_behind(&self) -> bool {
         self.listening.borrow().member.awaits_live_copies()
             || self.any_watcher(None, |watcher, auditor| watcher.is_behind(auditor))

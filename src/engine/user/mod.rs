@@ -5,7 +5,9 @@ mod arrivals;
 mod filter;
 mod inbox;
 mod listening;
+mod network;
 mod react;
+mod tracing;
 mod values;
 mod watch;
 
@@ -21,18 +23,18 @@ use rand::rngs::Xoshiro256PlusPlus;
 use smallvec::SmallVec;
 
 use self::absence::Absence;
-pub use self::absence::Spell;
+pub use self::absence::OfflinePeriod;
 use self::arrivals::Listening;
 pub use self::arrivals::Route;
 pub use self::filter::Filter;
+pub use self::inbox::FrameQuery;
 use self::inbox::Inbox;
-pub use self::inbox::Wish;
-use self::react::Reactor;
+pub use self::react::Reaction;
 use self::watch::Watching;
 use super::connection::Connection;
-use super::flow::Flow;
+use super::context::ThreadContext;
+use super::slice::SLICE_US;
 use super::trace::Event;
-use super::worker::{SLICE_US, Worker};
 use crate::audit::{Asking, Interruption};
 use crate::failure::Failure;
 use crate::frame::Frame;
@@ -42,35 +44,39 @@ use crate::scenario::plan::Group;
 use crate::scenario::step::{Place, Slot};
 use crate::transport::http;
 
-/// One of a user's connections, by its slot.
+/// The state of one slot. A user has a slot for each connection that its steps name.
 #[derive(Clone, Default)]
-pub enum Seat {
+pub enum SlotState {
     /// Never opened, or about to be opened again.
     #[default]
     Empty,
-    /// The user's steps closed it, so coming back from a drop does not open it.
+    /// The user's steps closed the connection, so reconnecting does not reopen it.
     Closed,
-    Taken(Rc<Connection>),
-    /// It dropped, which was one error unless `may_close` allowed it.
+    Connected(Rc<Connection>),
+    /// The connection dropped for good. That counted as one error, unless `may_close` allowed it.
     Lost,
 }
 
-/// What few users have.
+/// State that most users never need, so it is allocated on first use.
 #[derive(Default)]
 pub struct Extras {
     pub cookies: RefCell<CookieStore>,
-    /// The latest values that the server replaced, which are still masked.
+    /// The latest cookie values that the server has replaced. They are still masked.
     pub former_cookies: RefCell<Vec<String>>,
     pub http: http::Pool,
-    /// What each connection that dropped left for the next.
+    /// What the protocol of each dropped connection left for its replacement.
     pub memories: RefCell<BTreeMap<Slot, Memory>>,
     absence: Absence,
-    /// The last run of its main steps, which a `react` or a `background` may yet follow with `listen`.
+    /// The last run of server-facing steps in the main flow. A `react` or a `background` may still
+    /// follow it with `listen`.
     pub last_asking: Cell<Option<Asking>>,
 }
 
+/// Starts to reconnect a user, given the connection that dropped and the cause.
+pub type StartRecovery = fn(Rc<User>, Rc<Connection>, Failure);
+
 pub struct User {
-    pub worker: Rc<Worker>,
+    pub thread: Rc<ThreadContext>,
     pub group: Arc<Group>,
     pub id: u32,
     pub random: RefCell<Xoshiro256PlusPlus>,
@@ -78,24 +84,32 @@ pub struct User {
     pub inbox: RefCell<Inbox>,
     /// How many of its top-level steps have started.
     pub steps_started: Cell<u32>,
-    /// Its flows that keep it in the run: the main one, and those beside it.
+    /// How many flows keep the user in the run: the main one, and those beside it.
     pub flows: Cell<u32>,
     pub is_recovering: Cell<bool>,
-    /// Its part is over, and its remaining flows end at their next step.
+    /// The user is done, and any flow that remains ends at its next step.
     pub has_left: Cell<bool>,
     is_present: Cell<bool>,
+    /// Whether its final figures have been recorded.
+    is_settled: Cell<bool>,
+    start_recovery: StartRecovery,
     saved: RefCell<Box<[Option<Value>]>>,
-    seats: RefCell<SmallVec<[Seat; 1]>>,
+    slots: RefCell<SmallVec<[SlotState; 1]>>,
     watching: RefCell<Vec<Watching>>,
-    reactors: RefCell<Vec<Rc<Reactor>>>,
+    reactions: RefCell<Box<[Rc<Reaction>]>>,
     extras: OnceCell<Box<Extras>>,
 }
 
 impl User {
-    pub fn start(worker: Rc<Worker>, group: Arc<Group>, index: u64) -> Rc<Self> {
+    pub fn start(
+        thread: Rc<ThreadContext>,
+        group: Arc<Group>,
+        index: u64,
+        start_recovery: StartRecovery,
+    ) -> Rc<Self> {
         let id = (group.first_id + index) as u32;
-        let seed = worker.shared.setup.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(id);
-        let listening = Listening::new(&worker.recorder.borrow().audit, id);
+        let seed = thread.shared.setup.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(id);
+        let listening = Listening::new(&thread.recorder.borrow().audit, id);
         let user = Rc::new(Self {
             id,
             random: RefCell::new(Xoshiro256PlusPlus::seed_from_u64(seed)),
@@ -106,16 +120,18 @@ impl User {
             is_recovering: Cell::new(false),
             has_left: Cell::new(false),
             is_present: Cell::new(false),
+            is_settled: Cell::new(false),
+            start_recovery,
             saved: RefCell::new(group.saved.iter().map(|saved| saved.initial.clone()).collect()),
-            seats: RefCell::new(smallvec::smallvec![Seat::Empty; group.connections as usize]),
+            slots: RefCell::new(smallvec::smallvec![SlotState::Empty; group.connections as usize]),
             watching: RefCell::default(),
-            reactors: RefCell::default(),
+            reactions: RefCell::default(),
             extras: OnceCell::new(),
             group,
-            worker,
+            thread,
         });
-        user.worker.users.borrow_mut().insert(id, user.clone());
-        user.worker.recorder.borrow_mut().part.users += 1;
+
+        user.thread.recorder.borrow_mut().counts.users += 1;
         user.update_presence();
         user
     }
@@ -134,13 +150,13 @@ impl User {
 
     /// The hot path: one incoming frame, from a connection or an audited reply.
     #[inline]
-    pub fn receive(self: &Rc<Self>, frame: &Frame, route: Route) {
+    pub fn receive(&self, frame: &Frame, route: Route) {
         let Route { from, at_us, .. } = route;
         self.trace(|| Event::Received(frame));
-        let recorder = &mut *self.worker.recorder.borrow_mut();
-        recorder.part.traffic.frames_in += 1;
-        recorder.part.traffic.bytes_in += route.new_bytes(frame);
-        if !self.worker.shared.plan.kinds.is_empty() {
+        let recorder = &mut *self.thread.recorder.borrow_mut();
+        recorder.counts.traffic.frames_in += 1;
+        recorder.counts.traffic.bytes_in += route.new_bytes(frame);
+        if !self.thread.shared.plan.kinds.is_empty() {
             self.audit_frame(frame, route, recorder);
         }
         if self.group.looks_into_frames {
@@ -158,32 +174,36 @@ impl User {
         }
     }
 
-    /// How many steps count as started when deciding which frames to keep: while it reconnects, its
-    /// first steps are ahead of it again.
+    /// How many steps count as started when deciding which frames to keep. While the user
+    /// reconnects that is none, because it will repeat its first steps.
     pub fn wanting_from(&self) -> u32 {
         if self.is_recovering.get() { 0 } else { self.steps_started.get() }
     }
 
     pub fn error(&self, place: &Place, failure: &Failure) {
         self.trace(|| Event::Failed { place, failure });
-        self.worker.recorder.borrow_mut().error(place, failure, |message| self.mask(message));
+        self.thread.recorder.borrow_mut().error(place, failure, |message| self.mask(message));
     }
 
-    pub fn seat(&self, slot: Slot) -> Seat {
-        self.seats.borrow()[usize::from(slot)].clone()
+    pub fn slot_state(&self, slot: Slot) -> SlotState {
+        self.slots.borrow()[usize::from(slot)].clone()
     }
 
-    pub fn take_seat(&self, connection: Rc<Connection>) {
+    pub fn attach(&self, connection: Rc<Connection>) {
         let slot = usize::from(connection.slot);
-        self.seats.borrow_mut()[slot] = Seat::Taken(connection);
+        self.slots.borrow_mut()[slot] = SlotState::Connected(connection);
         self.update_presence();
     }
 
     pub fn connections(&self, only: Option<Slot>) -> Vec<Rc<Connection>> {
-        let taken = |seat: &Seat| {
-            if let Seat::Taken(connection) = seat { Some(connection.clone()) } else { None }
+        let taken = |state: &SlotState| {
+            if let SlotState::Connected(connection) = state {
+                Some(connection.clone())
+            } else {
+                None
+            }
         };
-        self.seats
+        self.slots
             .borrow()
             .iter()
             .filter_map(taken)
@@ -194,26 +214,26 @@ impl User {
     /// Whether a connection that a step could have waited on was lost.
     pub fn has_lost(&self, only: Option<Slot>) -> bool {
         match only {
-            Some(slot) => matches!(self.seat(slot), Seat::Lost),
+            Some(slot) => matches!(self.slot_state(slot), SlotState::Lost),
             None => {
                 self.connections(None).is_empty()
-                    && self.seats.borrow().iter().any(|seat| matches!(seat, Seat::Lost))
+                    && self.slots.borrow().iter().any(|state| matches!(state, SlotState::Lost))
             }
         }
     }
 
-    /// Starts to close them, and returns them.
+    /// Starts to close one connection, or with None all, and returns those that are closing.
     pub fn close_connections(&self, only: Option<Slot>) -> Vec<Rc<Connection>> {
         let connections = self.connections(only);
         for connection in &connections {
-            self.seats.borrow_mut()[usize::from(connection.slot)] = Seat::Empty;
+            self.slots.borrow_mut()[usize::from(connection.slot)] = SlotState::Empty;
             connection.close();
         }
         self.update_presence();
         connections
     }
 
-    /// Ends them with no goodbye, and returns them.
+    /// Like [`Self::close_connections`], but hangs up without a close message.
     pub fn cut_connections(&self, only: Option<Slot>) -> Vec<Rc<Connection>> {
         for connection in self.connections(only) {
             connection.cut();
@@ -223,48 +243,44 @@ impl User {
     }
 
     pub fn keep_closed(&self, slot: Slot) {
-        self.seats.borrow_mut()[usize::from(slot)] = Seat::Closed;
+        self.slots.borrow_mut()[usize::from(slot)] = SlotState::Closed;
     }
 
     /// Whether that connection is open, or will be again.
     pub fn holds(&self, slot: Slot) -> bool {
-        match self.seat(slot) {
-            Seat::Taken(_) => true,
-            Seat::Empty => self.is_offline(Some(slot)) || self.is_recovering.get(),
-            Seat::Closed | Seat::Lost => false,
+        match self.slot_state(slot) {
+            SlotState::Connected(_) => true,
+            SlotState::Empty => self.is_offline(Some(slot)) || self.is_recovering.get(),
+            SlotState::Closed | SlotState::Lost => false,
         }
     }
 
-    /// `unasked` says why, if the user did not close it.
-    pub fn connection_ended(
-        self: &Rc<Self>,
-        connection: &Rc<Connection>,
-        unasked: Option<Failure>,
-    ) {
-        let Some(failure) = unasked else { return };
-        self.worker.recorder.borrow_mut().audit.connection_dropped(connection.id);
-        let was_seated = matches!(self.seat(connection.slot), Seat::Taken(seated) if Rc::ptr_eq(&seated, connection));
-        let reconnects = was_seated && self.group.reconnects();
+    /// Handles the end of a connection that the user did not ask for.
+    fn handle_drop(self: &Rc<Self>, connection: &Rc<Connection>, failure: Failure) {
+        self.thread.recorder.borrow_mut().audit.connection_dropped(connection.id);
+        let was_attached = matches!(self.slot_state(connection.slot), SlotState::Connected(attached) if Rc::ptr_eq(&attached, connection));
+        let reconnects = was_attached && self.group.reconnects();
         let is_error = !reconnects && !connection.may_close;
-        if was_seated {
-            self.seats.borrow_mut()[usize::from(connection.slot)] =
-                if reconnects { Seat::Empty } else { Seat::Lost };
+        if was_attached {
+            self.slots.borrow_mut()[usize::from(connection.slot)] =
+                if reconnects { SlotState::Empty } else { SlotState::Lost };
             self.interrupt(Some(connection.slot), Interruption::Dropped);
         }
         // While the user comes back from being offline, a drop is a failed attempt.
         if is_error && !self.is_offline(Some(connection.slot)) {
             self.error(&connection.place, &failure);
         } else if reconnects
-            && self.worker.shared.ending().is_none()
+            && self.thread.shared.ending().is_none()
             && self.begin_recovery(Some(connection.slot))
         {
-            tokio::task::spawn_local(Flow::recover(self.clone(), connection.clone(), failure));
+            (self.start_recovery)(self.clone(), connection.clone(), failure);
         }
         self.inbox.borrow().wake_all();
         self.update_presence();
     }
 
-    /// Adds a connection to those that it must bring back. Returns false if it was at that already.
+    /// Adds a connection to those that the user must reopen. Returns false if the user was already
+    /// reconnecting.
     pub fn begin_recovery(&self, slot: Option<Slot>) -> bool {
         let absence = self.absence();
         absence.to_restore.borrow_mut().extend(slot);
@@ -274,17 +290,17 @@ impl User {
             // Connections may go on dropping for ever, so a drop in the drain keeps no run open.
             absence
                 .reconnecting
-                .set((self.worker.clock.now_us(), !self.worker.shared.is_draining()));
+                .set((self.thread.clock.now_us(), !self.thread.shared.is_draining()));
         }
         is_new
     }
 
-    /// It has stopped trying to come back.
+    /// Ends reconnecting, because the user is back or has given up.
     pub fn end_recovery(&self, is_back: bool) {
         for slot in self.absence().to_restore.take() {
             match is_back {
                 true => self.resume(Some(slot), Interruption::Dropped),
-                false => self.seats.borrow_mut()[usize::from(slot)] = Seat::Lost,
+                false => self.slots.borrow_mut()[usize::from(slot)] = SlotState::Lost,
             }
         }
         self.is_recovering.set(false);
@@ -294,39 +310,40 @@ impl User {
     }
 
     pub fn update_presence(&self) {
-        let is_connected = self.seats.borrow().iter().any(|seat| matches!(seat, Seat::Taken(_)));
+        let is_connected =
+            self.slots.borrow().iter().any(|state| matches!(state, SlotState::Connected(_)));
         let is_present = !self.has_left.get() && (self.flows.get() > 0 || is_connected);
         if self.is_present.replace(is_present) != is_present {
-            self.worker.present.update(|(now, most)| {
-                if is_present { (now + 1, most.max(now + 1)) } else { (now - 1, most) }
-            });
+            self.thread.activity.change_presence(is_present);
         }
     }
 
-    /// Takes it out of the run, once its connections have closed.
+    /// Closes the user's connections, and then takes the user out of the run.
     pub async fn leave(&self) {
         self.has_left.set(true);
         for connection in self.close_connections(None) {
             connection.closed().await;
         }
-        self.reactors.take();
+        self.reactions.take();
         while self.is_waiting_for_news() {
-            self.worker.timer.sleep_until(self.worker.clock.now_us() + SLICE_US).await;
+            self.thread.timer().sleep_until(self.thread.clock.now_us() + SLICE_US).await;
         }
-        if self.worker.users.borrow_mut().remove(&self.id).is_some() {
-            self.settle(self.worker.clock.now_us());
+        if !self.is_settled.get() {
+            self.thread.activity.note_departure(self.id);
+            self.settle(self.thread.clock.now_us());
         }
     }
 
-    /// Records what is only known when its part is over.
+    /// Records the figures that are known only once the user is done, such as what it never got.
     pub fn settle(&self, now_us: u64) {
         self.has_left.set(true);
+        self.is_settled.set(true);
         let (in_flight_from_us, drain_us) =
-            (self.worker.shared.in_flight_from_us(), self.worker.shared.plan.drain_us);
+            (self.thread.shared.in_flight_from_us(), self.thread.shared.plan.drain_us);
         let has_had_its_chance =
             self.awaited_since_us().is_some_and(|since_us| since_us + drain_us <= now_us);
         if has_had_its_chance && in_flight_from_us == u64::MAX {
-            self.worker.recorder.borrow_mut().part.reconnects.gave_up += 1;
+            self.thread.recorder.borrow_mut().counts.reconnects.gave_up += 1;
             let failure =
                 Failure::new(ErrorKind::Closed, "it had not reconnected when the run ended");
             self.error(&format!("{}: reconnect", self.group.name).into(), &failure);

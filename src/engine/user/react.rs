@@ -5,11 +5,12 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::{User, Wish};
-use crate::engine::flow::{Flow, Locals, Rounds};
+use super::User;
+use super::inbox::FrameQuery;
+
+use crate::engine::activity::Hold;
 use crate::engine::slice::Recorder;
 use crate::engine::trace::Event;
-use crate::engine::worker::Hold;
 use crate::failure::Failure;
 use crate::frame::{Frame, KeptFrame};
 use crate::scenario::step::{React, Slot};
@@ -17,111 +18,116 @@ use crate::scenario::step::{React, Slot};
 const MAX_QUEUED: usize = 10_000;
 const MAX_QUEUED_BYTES: usize = 16 << 20;
 
-pub struct Reactor {
-    step: Arc<React>,
-    wish: Wish,
-    locals: Locals,
-    /// Frames, each with when it came and with what keeps the run open for its answer.
-    queue: RefCell<VecDeque<(KeptFrame, u64, Option<Hold>)>>,
+/// A frame, when it arrived, and the hold that keeps the run open for its answer.
+type QueuedFrame = (KeptFrame, u64, Option<Hold>);
+/// Starts a task that runs the steps for each of [`Reaction::next_frame`].
+type StartRunner = Box<dyn Fn(Rc<Reaction>)>;
+
+/// A `react` step that a user has reached, with the frames that wait for its steps.
+pub struct Reaction {
+    pub step: Arc<React>,
+    query: FrameQuery,
+    start_runner: StartRunner,
+    queue: RefCell<VecDeque<QueuedFrame>>,
     queued_bytes: Cell<usize>,
     is_running: Cell<bool>,
 }
 
 impl User {
-    /// It also gets the frames that came with, or since, the one that ended the step before.
-    pub fn react(self: &Rc<Self>, step: &Arc<React>, wish: Wish, locals: Locals) {
-        let mut reactors = self.reactors.borrow_mut();
-        if reactors
+    /// Starts a reaction. It also gets the frames that came with, or after, the frame that ended
+    /// the previous step.
+    pub fn react(&self, step: &Arc<React>, query: FrameQuery, start_runner: StartRunner) {
+        let mut reactions = self.reactions.borrow_mut();
+        if reactions
             .iter()
-            .any(|known| Arc::ptr_eq(&known.step, step) && known.wish.pattern == wish.pattern)
+            .any(|known| Arc::ptr_eq(&known.step, step) && known.query.pattern == query.pattern)
         {
             return;
         }
-        let reactor = Rc::new(Reactor {
+        let reaction = Rc::new(Reaction {
             step: step.clone(),
-            wish,
-            locals,
+            query,
+            start_runner,
             queue: RefCell::default(),
             queued_bytes: Cell::new(0),
             is_running: Cell::new(false),
         });
         for kept in self.inbox.borrow().kept().filter(|kept| !kept.taken) {
             self.offer(
-                &reactor,
+                &reaction,
                 &kept.frame.frame(),
                 kept.from,
                 kept.at_us,
-                &mut self.worker.recorder.borrow_mut(),
+                &mut self.thread.recorder.borrow_mut(),
             );
         }
-        reactors.reserve_exact(1);
-        reactors.push(reactor);
+        *reactions = reactions.iter().cloned().chain([reaction]).collect();
     }
 
     pub(super) fn react_to_frame(
-        self: &Rc<Self>,
+        &self,
         frame: &Frame,
         from: Option<Slot>,
         at_us: u64,
         recorder: &mut Recorder,
     ) {
-        for reactor in self.reactors.borrow().iter() {
-            self.offer(reactor, frame, from, at_us, recorder);
+        for reaction in self.reactions.borrow().iter() {
+            self.offer(reaction, frame, from, at_us, recorder);
         }
     }
 
     fn offer(
-        self: &Rc<Self>,
-        reactor: &Rc<Reactor>,
+        &self,
+        reaction: &Rc<Reaction>,
         frame: &Frame,
         from: Option<Slot>,
         at_us: u64,
         recorder: &mut Recorder,
     ) {
-        if !reactor.wish.fits(frame, from, at_us) {
+        if !reaction.query.fits(frame, from, at_us) {
             return;
         }
-        let outcome = if reactor.step.steps.is_empty() {
-            self.save(&reactor.step.save, frame, None)
-        } else if reactor.queue.borrow().len() == MAX_QUEUED
-            || reactor.queued_bytes.get() >= MAX_QUEUED_BYTES
+        let outcome = if reaction.step.steps.is_empty() {
+            self.save(&reaction.step.save, frame, None)
+        } else if reaction.queue.borrow().len() == MAX_QUEUED
+            || reaction.queued_bytes.get() >= MAX_QUEUED_BYTES
         {
             Err(Failure::scenario(format!(
                 "{MAX_QUEUED} frames, or 16 MiB, are waiting for these steps, which are slower than the frames come"
             )))
         } else {
-            reactor.queued_bytes.update(|bytes| bytes + frame.bytes.len());
+            reaction.queued_bytes.update(|bytes| bytes + frame.bytes.len());
             // A server's own pings go on for ever, so not every answer may keep the drain going.
-            let shared = &self.worker.shared;
+            let shared = &self.thread.shared;
             let is_awaited = !shared.is_draining()
-                || reactor.step.is_audited
+                || reaction.step.is_audited
                 || shared.audit.stamper.is_in(frame.bytes);
-            let hold = is_awaited.then(|| self.worker.hold_run());
-            reactor.queue.borrow_mut().push_back((frame.keep(), at_us, hold));
-            if !reactor.is_running.replace(true) {
-                let flow = Flow::beside(self.clone(), reactor.locals.clone(), 0);
-                tokio::task::spawn_local(self.clone().work_through(reactor.clone(), flow));
+            let hold = is_awaited.then(|| self.thread.activity.hold_run());
+            reaction.queue.borrow_mut().push_back((frame.keep(), at_us, hold));
+            if !reaction.is_running.replace(true) {
+                (reaction.start_runner)(reaction.clone());
             }
             Ok(())
         };
         if let Err(failure) = outcome {
-            self.trace(|| Event::Failed { place: &reactor.step.place, failure: &failure });
-            recorder.error(&reactor.step.place, &failure, |message| self.mask(message));
+            self.trace(|| Event::Failed { place: &reaction.step.place, failure: &failure });
+            recorder.error(&reaction.step.place, &failure, |message| self.mask(message));
         }
     }
+}
 
-    async fn work_through(self: Rc<Self>, reactor: Rc<Reactor>, mut flow: Flow) {
-        let mut rounds = Rounds::default();
-        loop {
-            let Some((kept, at_us, _hold)) = reactor.queue.borrow_mut().pop_front() else { break };
-            reactor.queued_bytes.update(|bytes| bytes - kept.frame().bytes.len());
-            match self.save(&reactor.step.save, &kept.frame(), None) {
-                Ok(()) => flow.react(&reactor.step.steps, &mut rounds, at_us).await,
-                Err(failure) => self.error(&reactor.step.place, &failure),
+impl Reaction {
+    /// Takes the oldest frame that waits for the steps. When there is none, the caller must stop:
+    /// the next frame that matches starts a new runner.
+    pub fn next_frame(&self) -> Option<QueuedFrame> {
+        let next = self.queue.borrow_mut().pop_front();
+        match &next {
+            Some((kept, ..)) => self.queued_bytes.update(|bytes| bytes - kept.frame().bytes.len()),
+            None => {
+                self.queue.take();
+                self.is_running.set(false);
             }
         }
-        reactor.queue.take();
-        reactor.is_running.set(false);
-        flow.end().await;
+        next
     }
 }

@@ -20,7 +20,7 @@ use crate::secrets::{self, Private, is_secret_name, looks_random};
 const LEAST_PRIVATE_NUMBER: i64 = 100_000_000;
 /// How many of its former cookies a user goes on masking.
 const MAX_FORMER_COOKIES: usize = 4;
-/// A longer one is masked only in its own user's examples, which bounds what a worker holds.
+/// A longer cookie is masked only in its own user's examples, which bounds a thread's memory.
 const MAX_SHARED_COOKIE_BYTES: usize = 1024;
 
 /// Text where it is UTF-8, and otherwise the bytes as they came.
@@ -58,7 +58,8 @@ fn extract(source: &Source, frame: &Frame, headers: Option<&HeaderMap>) -> Optio
     }
 }
 
-/// Of several with the name, one that would be sent to `url`, and then that with the longest path.
+/// Finds a cookie by name. Among several it prefers one that would be sent to `url`, and then the
+/// one with the longest path.
 fn from_jar(jar: &CookieStore, name: &str, url: Option<&Url>) -> Option<Value> {
     let named = jar.iter_unexpired().filter(|cookie| cookie.name() == name);
     let best = named.max_by_key(|cookie| {
@@ -82,7 +83,7 @@ impl User {
                 let is_short = |number: f64| number < LEAST_PRIVATE_NUMBER as f64;
                 is_credential || !text.parse().is_ok_and(is_short)
             };
-            self.worker.remember_saved(*is_secret, || {
+            self.thread.saved_values.remember(*is_secret, || {
                 secrets::values_in(&value, *is_secret).into_iter().filter(is_no_id).collect()
             });
         }
@@ -106,8 +107,8 @@ impl User {
         found
     }
 
-    /// Saves all that is there, so that it is masked, and fails on the first that is not. `reply`
-    /// has the headers of an HTTP reply, and the URL that the step asked for.
+    /// Saves every value that is found, so that each is masked, and reports the first one that is
+    /// missing. `reply` has the headers of an HTTP reply, and the URL that the step asked for.
     pub fn save(
         &self,
         saves: &[Save],
@@ -144,7 +145,7 @@ impl User {
     /// the same reply, so the value that is replaced stays masked.
     pub fn remember_cookies(&self, headers: &HeaderMap) {
         for new in cookies_set_by(headers) {
-            self.worker.remember_saved(false, || {
+            self.thread.saved_values.remember(false, || {
                 let value = Private {
                     text: new.value_trimmed(),
                     is_credential: is_secret_name(new.name()),
@@ -175,7 +176,7 @@ impl User {
         }
     }
 
-    /// Its cookies, and the saved values that are `chosen`, each [packed](Private::packed).
+    /// The user's cookies and its `chosen` saved values, each [packed](Private::packed).
     pub fn private_values(&self, chosen: fn(&Saved) -> bool) -> Vec<String> {
         let mut values = Vec::new();
         for (saved, value) in self.group.saved.iter().zip(self.saved.borrow().iter()) {

@@ -11,7 +11,7 @@ pub struct Watching {
     step: Arc<Watch>,
     pattern: Option<Arc<Pattern>>,
     watcher: Watcher,
-    /// A later `watch` has taken its place, and it waits only to be judged.
+    /// A later `watch` has replaced this one, which is kept only until it can be judged.
     is_replaced: bool,
 }
 
@@ -32,14 +32,15 @@ impl Watching {
         }
     }
 
-    /// Whether its frames may come by that connection, where None stands for all.
+    /// Whether the counter's frames may come by that connection. None stands for all connections.
     fn is_served_by(&self, slot: Option<Slot>) -> bool {
         slot.is_none() || self.step.on.is_none() || self.step.on == slot
     }
 }
 
 impl User {
-    /// A number starts from the frames that came before, where a server tells it on joining.
+    /// Starts to watch a counter. A watcher of values also sees the frames that the inbox has kept,
+    /// because a server may tell the starting value on joining.
     pub fn watch(
         &self,
         step: &Arc<Watch>,
@@ -54,7 +55,7 @@ impl User {
         }
         {
             let (auditor, now_us) =
-                (&mut self.worker.recorder.borrow_mut().audit, self.worker.clock.now_us());
+                (&mut self.thread.recorder.borrow_mut().audit, self.thread.clock.now_us());
             let counting = match step.at {
                 Some(_) => Counting::Values { from },
                 None => Counting::Frames { own: step.own },
@@ -99,35 +100,37 @@ impl User {
         for watching in self.watching.borrow_mut().iter_mut().filter(|it| it.is_served_by(on)) {
             act(
                 &mut watching.watcher,
-                &mut self.worker.recorder.borrow_mut().audit,
-                self.worker.clock.now_us(),
+                &mut self.thread.recorder.borrow_mut().audit,
+                self.thread.clock.now_us(),
             );
         }
     }
 
-    /// Of those that are bound to one connection, or of all.
+    /// Whether any watcher passes `test`, among those bound to one connection, or with None among
+    /// all.
     pub fn any_watcher(&self, on: Option<Slot>, test: impl Fn(&Watcher, &Auditor) -> bool) -> bool {
         let is_bound = |it: &&Watching| on.is_none() || it.step.on == on;
         self.watching
             .borrow()
             .iter()
             .filter(is_bound)
-            .any(|it| test(&it.watcher, &self.worker.recorder.borrow().audit))
+            .any(|it| test(&it.watcher, &self.thread.recorder.borrow().audit))
     }
 
-    /// When any of its counters last changed.
+    /// When any of the user's counters last changed.
     pub fn last_count_us(&self) -> u64 {
         self.watching.borrow().iter().map(|it| it.watcher.changed_us).max().unwrap_or(0)
     }
 
-    /// Those that are bound to one connection, or all, are owed no newer bumps.
+    /// Stops the watchers that are bound to one connection, or with None all. They are owed no
+    /// later bumps.
     pub fn stop_watching(&self, on: Option<Slot>) {
         for watching in
             self.watching.borrow_mut().iter_mut().filter(|it| on.is_none() || it.step.on == on)
         {
             watching
                 .watcher
-                .leave(&mut self.worker.recorder.borrow_mut().audit, self.worker.clock.now_us());
+                .leave(&mut self.thread.recorder.borrow_mut().audit, self.thread.clock.now_us());
         }
     }
 
@@ -142,10 +145,10 @@ impl User {
     }
 
     fn finish_watcher(&self, Watching { step, watcher, .. }: Watching) {
-        let shared = &self.worker.shared;
+        let shared = &self.thread.shared;
         // Nobody knows how many bumps a lost machine really sent.
         let in_flight_from_us = (!shared.has_lost_a_machine()).then(|| shared.in_flight_from_us());
         let at = || step.at.as_ref().map(ToString::to_string);
-        watcher.finish(&mut self.worker.recorder.borrow_mut().audit, in_flight_from_us, at);
+        watcher.finish(&mut self.thread.recorder.borrow_mut().audit, in_flight_from_us, at);
     }
 }

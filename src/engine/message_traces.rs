@@ -1,4 +1,4 @@
-//! The slowest and the lost messages, in the terms of a server's logs.
+//! Describes the slowest and the lost messages so that they can be found in a server's logs.
 
 use std::time::Duration;
 

@@ -1,0 +1,54 @@
+//! The state of one attempt to reconnect.
+
+use crate::engine::user::{SlotState, User};
+use crate::failure::Failure;
+use crate::scenario::step::{Action, Http, Slot};
+
+#[derive(Default)]
+pub struct Attempt {
+    /// Why the last step failed.
+    pub last_failure: Option<Failure>,
+    /// The connections that do not need to be reopened.
+    untouched: Vec<Slot>,
+    /// Whether the last step that talks to the server was skipped.
+    has_skipped: bool,
+}
+
+impl Attempt {
+    pub fn restart(&mut self) {
+        self.untouched.clear();
+    }
+
+    /// Reconnecting repeats the steps of all the user's connections. Returns whether this step
+    /// belongs to a connection that does not need to be reopened.
+    pub fn skips(&mut self, user: &User, action: &Action) -> bool {
+        let slot = match action {
+            Action::Connect(connect) => {
+                let is_settled = matches!(
+                    user.slot_state(connect.slot),
+                    SlotState::Connected(_) | SlotState::Closed
+                );
+                let is_untouched = is_settled || user.stays_offline(connect.slot);
+                self.untouched.extend(is_untouched.then_some(connect.slot));
+                connect.slot
+            }
+            Action::Send(send) => send.on,
+            Action::Subscribe(subscribe) => subscribe.on,
+            Action::Http(Http { on: Some(slot), .. }) => *slot,
+            Action::Expect(expect) => match expect.on {
+                Some(slot) => slot,
+                // It waits for the answer to the step before.
+                None => return self.has_skipped,
+            },
+            Action::Listen(listen) => {
+                return listen.on.is_some_and(|slot| self.untouched.contains(&slot));
+            }
+            Action::Watch(watch) => {
+                return watch.on.is_some_and(|slot| self.untouched.contains(&slot));
+            }
+            _ => return false,
+        };
+        self.has_skipped = self.untouched.contains(&slot);
+        self.has_skipped
+    }
+}
