@@ -2,9 +2,17 @@
 //!
 //! Threads share only [`shared::Shared`]. Ten times a second each sends a [`slice::Slice`] of what
 //! it measured to the [`collector::Collector`], which builds the result and decides when to stop. A
-//! run may also be [`distributed`] over machines. Within a thread, each layer uses only those after
-//! it: [`thread`] starts users, a [`flow`] runs steps, a [`user`] holds state and audits frames,
-//! the [`context`] has the thread's services, and a [`connection`] reads and writes.
+//! run may also be [`distributed`] over machines.
+//!
+//! Within a thread, each of these layers uses only the ones below it:
+//!
+//! | Layer | Job |
+//! |---|---|
+//! | [`thread`] | Starts users when they are due, and reports what they measure |
+//! | [`flow`] | Runs a sequence of one user's steps |
+//! | [`user`] | Holds a user's values and connections, and gives its frames to the audit |
+//! | [`context`] | The services that a thread's users share |
+//! | [`connection`] | Reads and writes one connection, and reports to a trait of its own |
 
 mod activity;
 mod advice;
