@@ -52,6 +52,8 @@ pub struct Clues {
     pub came_late: bool,
     /// A device never got something that was sent while it was away.
     pub was_missed_while_away: bool,
+    /// A device got none of the stamps that were sent after it had come back.
+    pub was_silent_after_return: bool,
     /// A user, and a device of it that got nothing while another one did.
     pub silent_device: Option<(u32, Device)>,
 }
@@ -65,6 +67,7 @@ impl Clues {
         self.came_by_another_connection |= other.came_by_another_connection;
         self.came_late |= other.came_late;
         self.was_missed_while_away |= other.was_missed_while_away;
+        self.was_silent_after_return |= other.was_silent_after_return;
         self.silent_device = self.silent_device.or(other.silent_device);
     }
 }

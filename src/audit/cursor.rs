@@ -26,6 +26,8 @@ struct Irregular {
     from_history: RangeSet<u32>,
     /// For each sender's device, the highest number that came before the one that it follows.
     overtaking: FxHashMap<(u32, u8), u32>,
+    /// What `overtaking` held when the device's latest absence began.
+    overtaking_before_absence: FxHashMap<(u32, u8), u32>,
     marks: Marks,
 }
 
@@ -110,6 +112,26 @@ impl Cursor {
         }
     }
 
+    pub fn begin_absence(&mut self) {
+        if let Some(irregular) = &mut self.irregular {
+            irregular.overtaking_before_absence.clone_from(&irregular.overtaking);
+        }
+    }
+
+    /// Whether a later stamp of the same sender had come live before the latest absence.
+    pub fn was_overtaken_before_absence(&self, stamp: &Stamp) -> bool {
+        let overtaking = self.irregular.as_ref().map(|it| &it.overtaking_before_absence);
+        let highest = overtaking.and_then(|it| it.get(&(stamp.sender, stamp.device)));
+        highest.is_some_and(|highest| *highest > stamp.number)
+    }
+
+    /// Whether stamps were sent after the device last came back, and none of them has come.
+    pub fn has_had_none_since_return(&self) -> bool {
+        let returned = self.marks().reconnected;
+        (1..self.next).contains(&returned)
+            && self.gaps().last().is_some_and(|gap| gap.start <= returned && gap.end == self.next)
+    }
+
     /// Takes a missing stamp that history holds.
     pub fn take_from_history(&mut self, number: u32) {
         self.take(number);
@@ -129,7 +151,7 @@ impl Cursor {
         let is_previous_unknown = stamp.back == Stamp::FAR_BACK || !self.spans(previous);
         let has_earlier_gap = self.is_missing_any_below(stamp.number);
         let Some(irregular) = &mut self.irregular else { return false };
-        let Irregular { gaps, from_history, overtaking, marks } = &mut **irregular;
+        let Irregular { gaps, from_history, overtaking, marks, .. } = &mut **irregular;
         let sender = (stamp.sender, stamp.device);
         let is_late = overtaking.get(&sender).is_some_and(|highest| *highest > stamp.number);
 

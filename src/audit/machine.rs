@@ -143,7 +143,7 @@ impl MachineAudit {
         if known_us / REVIEW_US > self.reviewed_us / REVIEW_US {
             self.reviewed_us = known_us;
             let delay_us = if self.audit.is_alone() { 0 } else { NEWS_DELAY_US };
-            let own = self.review(known_us.saturating_sub(self.audit.settings.drain_us + delay_us));
+            let own = self.review(self.audit.overdue_before_us(known_us.saturating_sub(delay_us)));
             let unconfirmed = ranges(&own);
             self.news.unconfirmed.extend(unconfirmed.iter().flat_map(|ids| self.asked.gaps(ids)));
             self.asked = unconfirmed;

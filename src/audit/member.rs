@@ -31,6 +31,14 @@ pub enum Scope<'a> {
     },
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Listening,
+    /// The device has stopped listening, and the server does not know yet.
+    Leaving,
+    Left,
+}
+
 /// A stamp that has been numbered, and is about to be sent.
 #[derive(Clone, Copy)]
 pub struct Outgoing {
@@ -108,7 +116,6 @@ impl Member {
         for place in places.collect::<SmallVec<[usize; 4]>>() {
             act(&mut self.subscriptions[place], &mut self.user);
         }
-        self.user.outage.iter_mut().for_each(|outage| outage.start_over());
     }
 
     /// A flow begins a run of steps that talk to the server. If a `listen` follows, that run counts
@@ -146,7 +153,7 @@ impl Member {
             let devices = self.on(local.stream);
             let known = devices.clone().find(|place| self.subscriptions[*place].device == device);
             if known.is_none() {
-                let tag = (devices.len() % usize::from(Stamp::DEVICES)) as u8;
+                let tag = devices.len() as u8;
                 self.subscriptions.insert(devices.end, Subscription::new(local, device, tag));
             }
             let subscription = &mut self.subscriptions[known.unwrap_or(devices.end)];
@@ -158,7 +165,7 @@ impl Member {
             subscription.receipts.rules = rules;
             subscription.join(auditor, &mut self.user, now_us);
             self.user.rare.iter_mut().for_each(|rare| rare.unexcused.excuse(local.stream, asking));
-            self.user.outage.iter_mut().for_each(|outage| outage.start_over());
+            self.user.outage.iter_mut().for_each(|outage| outage.start_over(now_us));
         }
     }
 
@@ -174,7 +181,10 @@ impl Member {
         self.change(
             scope,
             |it| it.is_listening,
-            |it, user| it.leave(auditor, user, is_by_disconnect, now_us),
+            |it, user| {
+                it.leave(auditor, user, is_by_disconnect, now_us);
+                user.outage.iter_mut().for_each(|outage| outage.start_over(now_us));
+            },
         );
     }
 
@@ -246,6 +256,20 @@ impl Member {
         self.change(scope, |it| it.is(from), |it, user| it.resume(auditor, user, from, now_us));
     }
 
+    /// Where the device stands on a channel, or None if it has never listened there.
+    pub fn standing(
+        &self,
+        auditor: &mut Auditor,
+        (channel, device): (&str, Option<Device>),
+    ) -> Option<Standing> {
+        let devices = &self.subscriptions[self.on(auditor.streams(channel).next()?)];
+        devices.iter().find(|it| it.device == device).map(|it| match it.is_active() {
+            true if it.is_listening => Standing::Listening,
+            true => Standing::Leaving,
+            false => Standing::Left,
+        })
+    }
+
     pub fn is_listening(&self) -> bool {
         self.subscriptions.iter().any(|it| it.is_listening)
     }
@@ -298,9 +322,9 @@ impl Member {
         // What leaves by a connection that does not listen here counts as sent by the first device.
         let sender =
             serving(devices, via).or_else(|| devices.iter().position(|it| it.is_listening));
-        let (mut audience, mut device) = (listeners, 0);
+        let (mut audience, mut tag) = (listeners, 0);
         if let Some(sender) = sender.map(|place| &mut devices[place]) {
-            device = sender.tag;
+            tag = sender.tag;
             if !sender.receipts.rules.own {
                 audience -= u32::from(sender.is_listening);
                 sender.pass_over(auditor, &mut self.user, number);
@@ -308,7 +332,11 @@ impl Member {
         }
         let rare = self.user.rare();
         rare.own_accepted += i64::from(listening);
-        let previous = rare.sending.entry((stream, device)).or_default().latest.replace(number);
+        // Nothing orders what leaves by different connections, so each has a sequence of its own.
+        let device = via.map_or(0, |via| 1 + via % (Stamp::DEVICES - 1));
+        let sending = rare.sending.entry((stream, device)).or_default();
+        let previous = sending.latest.replace(number);
+        sending.tag = tag;
         let back = (number - previous.unwrap_or(number)).min(Stamp::FAR_BACK.into()) as u16;
 
         let stamp = Stamp { stream, number, sender: self.user.id, device, back, due_us };
@@ -387,16 +415,18 @@ impl Member {
         let (stamp, devices) = (&arrival.stamp, &mut self.subscriptions[places]);
         let (id, place) = (auditor.audit.id(stamp), serving(devices, arrival.from));
         let (is_own, counts) = (stamp.sender == user.id, arrival.source != Source::Unmatched);
-        let is_sender = is_own && place.is_none_or(|place| devices[place].tag == stamp.device);
-        if is_sender && arrival.source == Source::Live {
-            let sending = user.rare().sending.get_mut(&(stamp.stream, stamp.device));
-            if sending.is_some_and(|sending| sending.echo(stamp.number)) {
-                auditor.sample(auditor.audit.settings.echo, stamp.due_us, arrival.at_us);
-            }
+        let sending = user.rare.as_mut().filter(|_| is_own);
+        let sending = sending
+            .and_then(|rare| rare.sending.get_mut(&(stamp.stream, stamp.device)))
+            .filter(|it| place.is_none_or(|place| devices[place].tag == it.tag));
+        let is_sender = sending.is_some();
+        if arrival.source == Source::Live && sending.is_some_and(|it| it.echo(stamp.number)) {
+            auditor.sample(auditor.audit.settings.echo, stamp.due_us, arrival.at_us);
         }
 
         let due_us = auditor.audit.our_time(id.origin, stamp.due_us);
-        let is_leak = !is_own && !devices.iter().any(|it| it.may_get(due_us));
+        let receivers = place.map_or(&devices[..], |place| &devices[place..=place]);
+        let is_leak = !is_own && !receivers.iter().any(|it| it.may_get(due_us));
         if let Some(place) = place.filter(|_| !is_leak) {
             let may_repeat = is_sender && !devices[place].receipts.rules.own;
             return devices[place].receive(auditor, user, arrival, may_repeat);
@@ -411,7 +441,7 @@ impl Member {
         }
         // Many servers remember a user's rooms, and go on with them when it connects again.
         let has_disconnected =
-            devices.iter().filter_map(Subscription::departure).any(|it| it.is_by_disconnect);
+            receivers.iter().filter_map(Subscription::departure).any(|it| it.is_by_disconnect);
         let during =
             if has_disconnected { Some(Asking::EVER) } else { user.asking_at(arrival.at_us) };
         let circumstance =
@@ -482,7 +512,9 @@ impl Member {
 /// Stops timing echoes of what the device has sent so far. Those could now come only as a replay,
 /// or late because of the device's own absence.
 fn expect_no_echo(device: &Subscription, user: &mut UserState) {
-    let sending =
-        user.rare.as_mut().and_then(|it| it.sending.get_mut(&(device.stream, device.tag)));
-    sending.into_iter().for_each(|sending| sending.expect_no_echo());
+    let Some(rare) = &mut user.rare else { return };
+    for via in 0..Stamp::DEVICES {
+        let sending = rare.sending.get_mut(&(device.stream, via)).filter(|it| it.tag == device.tag);
+        sending.into_iter().for_each(|sending| sending.expect_no_echo());
+    }
 }

@@ -15,6 +15,7 @@
 //! learns at once which of its own machine's numbers it is owed, and from the news which of any
 //! other's. A run on one machine has one origin, so nothing in it ever waits for news.
 
+mod absences;
 mod auditor;
 mod batch;
 mod bumping;
@@ -25,6 +26,7 @@ mod counter;
 mod counter_replica;
 mod cursor;
 mod followed;
+mod frame_count;
 mod integrity;
 mod journal;
 mod leaks;
@@ -54,7 +56,7 @@ pub use integrity::digest;
 pub use journal::Journal;
 pub use leaks::Asking;
 pub use machine::{MachineAudit, Report};
-pub use member::{Member, Outgoing, Scope};
+pub use member::{Member, Outgoing, Scope, Standing};
 pub use news::{Drift, News};
 pub use receipts::{Arrival, Interruption, Order, Rules, Source};
 pub use run::{Findings, RunAudit};

@@ -29,7 +29,10 @@ impl Outage {
     }
 
     /// The user's channels have changed, so the counts of earlier checks no longer compare.
-    pub fn start_over(&mut self) {
+    pub fn start_over(&mut self, now_us: u64) {
+        if let Some(since_us) = self.owed_since_us {
+            self.waited(since_us, now_us);
+        }
         self.sent_then = None;
     }
 
@@ -85,6 +88,15 @@ mod tests {
         [(0, 100), (1, 200), (9, 7000)].into_iter().for_each(|(sent, at)| outage.look(sent, at));
         outage.delivered(7199, 7200);
         assert_eq!(outage.finish(9000), Some(7000));
+    }
+
+    #[test]
+    fn a_change_of_channels_does_not_erase_a_wait() {
+        let mut outage = Outage::default();
+        [(0, 100), (1, 200)].into_iter().for_each(|(sent, at)| outage.look(sent, at));
+        outage.start_over(900);
+        outage.look(1, 1000);
+        assert_eq!(outage.finish(9000), Some(700));
     }
 
     #[test]

@@ -128,6 +128,8 @@ struct Rare {
     previous: Option<StampId>,
     /// When the device last went offline.
     offline_since_us: Option<u64>,
+    /// Stamps that were due earlier had a whole drain to come live before the device was away.
+    away_from_us: u64,
     /// How many stamps the device has sent since it left.
     sent_meanwhile: u64,
 }
@@ -253,13 +255,22 @@ impl Receipts {
     }
 
     pub fn interrupt(&mut self, auditor: &mut Auditor, user: u32, by: Interruption, at_us: u64) {
+        // The live copies of the latest stamps may still be on their way.
+        let in_flight_from_us = at_us.saturating_sub(auditor.audit.settings.drain_us);
+        let is_catching_up = |(_, it): (_, &Cursor)| {
+            it.is_missing_any_below(it.marks().reconnected.max(it.marks().unpaused))
+        };
+        if self.interruptions == 0 && !self.cursors().any(is_catching_up) {
+            self.local.begin_absence();
+            let rare = self.rare();
+            rare.away_from_us = in_flight_from_us;
+            rare.remote.iter_mut().for_each(|(_, cursor)| cursor.begin_absence());
+        }
         self.interruptions |= by as u8;
         if by == Interruption::Offline {
             self.rare().offline_since_us = Some(at_us);
         }
         if by != Interruption::Paused {
-            // The live copies of the latest backfilled stamps may still have been on their way.
-            let in_flight_from_us = at_us.saturating_sub(auditor.audit.settings.drain_us);
             self.count_backfills(auditor, user, in_flight_from_us);
         }
     }
@@ -269,6 +280,8 @@ impl Receipts {
         self.count_backfills(auditor, user, in_flight_from_us);
         let is_missing = |(_, it): (_, &Cursor)| it.is_missing_any_below(it.marks().reconnected);
         auditor.clues().was_missed_while_away |= self.cursors().any(is_missing);
+        auditor.clues().was_silent_after_return |=
+            self.cursors().any(|(_, it)| it.has_had_none_since_return());
         self.state = State::Left;
     }
 
@@ -276,10 +289,7 @@ impl Receipts {
         let all = self.rare.iter_mut().flat_map(|rare| std::mem::take(&mut rare.backfills));
         for (id, stamp) in all {
             if auditor.audit.our_time(id.origin, stamp.due_us) < in_flight_from_us {
-                let (fault, circumstance) = (Fault::Backfilled, Circumstance::Plain);
-                let example =
-                    Example { fault, stamp, receiver: Some(user), frame: None, circumstance };
-                auditor.fault(fault, &stamp, 1, || example);
+                count_backfill(auditor, stamp, user);
             }
         }
     }
@@ -389,8 +399,15 @@ impl Receipts {
         }
         if source == Source::History {
             self.cursor(auditor, id.origin).take_from_history(id.number);
-            if !is_replay && !self.rules.has_only_history {
+            if self.rules.has_only_history {
+                return;
+            }
+            let was_overtaken = self.rules.order != Order::None
+                && self.cursor(auditor, id.origin).was_overtaken_before_absence(&stamp);
+            if !is_replay {
                 self.rare().backfills.insert(id, stamp);
+            } else if was_overtaken || due_us < self.rare().away_from_us {
+                count_backfill(auditor, stamp, user.id);
             }
             return;
         }
@@ -434,6 +451,12 @@ impl Receipts {
             );
         }
     }
+}
+
+fn count_backfill(auditor: &mut Auditor, stamp: Stamp, user: u32) {
+    let (fault, circumstance) = (Fault::Backfilled, Circumstance::Plain);
+    let example = Example { fault, stamp, receiver: Some(user), frame: None, circumstance };
+    auditor.fault(fault, &stamp, 1, || example);
 }
 
 fn live_example(

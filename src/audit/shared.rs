@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use super::absences::Absences;
 use super::channels::Channels;
 use super::counter::Tallies;
 use super::news::Update;
@@ -37,6 +38,7 @@ pub struct Audit {
     pub(super) settings: Settings,
     pub(super) channels: Channels,
     pub(super) tallies: Tallies,
+    absences: Mutex<Absences>,
     /// None where there is no other machine to tell.
     outbox: Option<Mutex<Outbox>>,
     /// For each thread, the news that it has yet to read.
@@ -54,6 +56,7 @@ impl Audit {
             stamper: Stamper::new(settings.identity),
             channels: Channels::new(settings.deliveries.len(), machines),
             tallies: Tallies::default(),
+            absences: Mutex::default(),
             outbox: (machines > 1).then(|| Mutex::new(Outbox::new(origin, machines))),
             updates: (0..settings.threads).map(|_| Mutex::default()).collect(),
             shifts_us: (0..machines).map(|_| AtomicI64::new(0)).collect(),
@@ -75,6 +78,23 @@ impl Audit {
     /// How far off a time from another machine's clock may be.
     pub fn clock_margin_us(&self) -> u64 {
         self.margin_us.load(Relaxed)
+    }
+
+    /// A user goes offline, or pauses its reading.
+    pub fn begin_absence(&self, at_us: u64) {
+        self.absences.lock().expect("never poisoned").begin(at_us);
+    }
+
+    pub fn end_absence(&self, began_us: u64, at_us: u64) {
+        self.absences.lock().expect("never poisoned").end(began_us, at_us);
+    }
+
+    /// What was sent before the returned time has had a whole drain to reach a user that was there.
+    pub fn overdue_before_us(&self, now_us: u64) -> u64 {
+        let drain_us = self.settings.drain_us;
+        let mut absences = self.absences.lock().expect("never poisoned");
+        let away_us = absences.earliest_after(now_us.saturating_sub(drain_us));
+        away_us.unwrap_or(now_us).min(now_us).saturating_sub(drain_us)
     }
 
     #[inline]

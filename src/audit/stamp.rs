@@ -28,7 +28,7 @@ pub struct Stamp {
     /// Its place among the stamps that its machine has sent on the stream, from 0.
     pub number: u32,
     pub sender: u32,
-    /// Which of the sender's devices on this stream sent it, below [`Self::DEVICES`].
+    /// Which of the sender's connections it left by, below [`Self::DEVICES`].
     pub device: u8,
     /// How many numbers back that device's previous stamp on this stream is: 0 for none, and at
     /// most [`Self::FAR_BACK`]. It lets a listener judge order without a table of senders.

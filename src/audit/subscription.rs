@@ -56,7 +56,7 @@ pub struct Subscription {
     index: u32,
     /// None stands for any connection that no other subscription names, and for replies.
     pub device: Option<Device>,
-    /// The value of `device` in the stamps that this device sends.
+    /// Tells it from the user's other subscriptions on the stream.
     pub tag: u8,
     pub is_listening: bool,
     /// The id of the user's filter that says where in a frame a stamp counts.

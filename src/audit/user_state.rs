@@ -15,10 +15,12 @@ use crate::result::Fault;
 /// How far out of order an echo may come and still be told from a repeated one.
 const RECENT_ECHOES: usize = 32;
 
-/// What one device has sent on one stream.
+/// What a user has sent on one stream by one connection.
 #[derive(Default)]
 pub struct Sending {
     pub latest: Option<u32>,
+    /// The tag of the subscription that counts as the sender.
+    pub tag: u8,
     /// Lower numbers give no echo: they came back already, or can only come as a replay.
     echo_from: u32,
     /// The numbers from `echo_from` on that have come back, in order.

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use super::auditor::Auditor;
-use super::counter::{Bump, CounterId, CounterOutcome, Miscount, Tally};
+use super::counter::{CounterId, CounterOutcome, Miscount, Tally};
+use super::frame_count::{FrameCount, Matches};
 use super::receipts::Interruption;
 use crate::result::Fault;
 
@@ -15,6 +16,16 @@ pub enum Counting {
     Values { from: Option<i64> },
     /// From one frame for each bump. `own` says that the user's own bumps send it one too.
     Frames { own: bool },
+}
+
+enum Count {
+    Values {
+        from: Option<i64>,
+        /// The index of the next bump to reach the watcher, and how many bumps have reached it.
+        next: usize,
+        reached: i64,
+    },
+    Frames(Box<FrameCount>),
 }
 
 #[derive(Clone, Copy)]
@@ -33,7 +44,7 @@ pub struct Watcher {
     latency: usize,
     /// Whether other counters give samples to the same latency.
     shares_latency: bool,
-    counting: Counting,
+    count: Count,
     /// The last value seen, or the number of frames counted, whether or not it has been judged.
     latest: Option<i64>,
     /// Like `latest`, but only of the events that have been judged.
@@ -43,13 +54,8 @@ pub struct Watcher {
     has_left: bool,
     /// Events, each with its time, that wait until the news has told of every earlier bump.
     queue: VecDeque<(Event, u64)>,
-    /// The index of the next bump to reach the watcher, and how many bumps have reached it.
-    next: usize,
-    reached: i64,
     /// Earlier bumps give no sample: it was not the server that kept them from the watcher.
     first_timed: usize,
-    /// How many frames may come that belong to none of the bumps that the watcher is owed.
-    spare_frames: u64,
     /// How many bumps the watcher is owed in all. Set once it has left.
     owed: Option<usize>,
 }
@@ -70,16 +76,16 @@ impl Watcher {
             user,
             latency,
             shares_latency,
-            counting,
+            count: match counting {
+                Counting::Values { from } => Count::Values { from, next: 0, reached: 0 },
+                Counting::Frames { own } => Count::Frames(Box::new(FrameCount::new(user, own))),
+            },
             latest: None,
             judged: None,
             changed_us: 0,
             has_left: false,
             queue: VecDeque::new(),
-            next: 0,
-            reached: 0,
             first_timed: usize::MAX,
-            spare_frames: 0,
             owed: None,
         };
         watcher.push(auditor, Event::Start, now_us);
@@ -152,111 +158,107 @@ impl Watcher {
 
     #[inline]
     fn apply(&mut self, auditor: &mut Auditor, event: Event, at_us: u64) {
-        let tally = &auditor.audit.tallies[self.counter];
         match event {
             Event::Value(value) => {
                 self.judged = Some(value);
-                let shown = value.saturating_sub(self.from(tally));
-                while self.reached < shown && self.reach_next(auditor, at_us) {}
+                while let Some(bump) = self.reach_next(&auditor.audit.tallies[self.counter], value)
+                {
+                    self.time(auditor, bump, at_us);
+                }
             }
             Event::Frame => {
                 self.judged = Some(self.judged.unwrap_or(0) + 1);
-                self.count_frame(auditor, at_us);
+                let margin_us = auditor.audit.clock_margin_us();
+                self.time_frames(auditor, |frames, tally| frames.count(tally, at_us, margin_us));
             }
-            Event::Interrupt => self.first_timed = usize::MAX,
-            Event::Resume(Interruption::Paused) => self.first_timed = tally.attempts_by(at_us),
+            Event::Interrupt => {
+                self.time_frames(auditor, FrameCount::end_doubt);
+                self.first_timed = usize::MAX;
+            }
+            Event::Resume(Interruption::Paused) => {
+                self.first_timed = auditor.audit.tallies[self.counter].attempts_by(at_us)
+            }
             Event::Start | Event::Resume(_) => {
+                self.time_frames(auditor, FrameCount::end_doubt);
+                let tally = &auditor.audit.tallies[self.counter];
                 self.first_timed = tally.attempts_by(at_us);
-                // A value includes all earlier bumps, but their frames went only to those who
-                // watched then.
-                if let Counting::Frames { .. } = self.counting {
-                    self.spare_frames += self.first_timed.saturating_sub(self.next) as u64;
-                    self.next = self.next.max(self.first_timed);
+                if let Count::Frames(frames) = &mut self.count {
+                    let old =
+                        tally.attempts_by(at_us.saturating_sub(auditor.audit.settings.drain_us));
+                    frames.begin_at(self.first_timed, self.first_timed - old);
                 }
             }
-            Event::Leave => self.owed = Some(tally.attempts_by(at_us)),
+            Event::Leave => {
+                self.owed = Some(auditor.audit.tallies[self.counter].attempts_by(at_us));
+                if let Count::Frames(frames) = &mut self.count {
+                    frames.has_left = true;
+                }
+            }
         }
     }
 
-    /// Moves past the next bump, and times it. Returns false if there is none.
+    /// Moves past the next bump if `value` includes it, and returns its index.
     #[inline]
-    fn reach_next(&mut self, auditor: &mut Auditor, at_us: u64) -> bool {
-        let Some(bump) = auditor.audit.tallies[self.counter].bumps.get(self.next) else {
-            return false;
-        };
-        let (due_us, counts) = (bump.due_us, !bump.is_withdrawn());
-        if counts && self.next >= self.first_timed {
-            auditor.sample(self.latency, due_us, at_us);
-            if self.shares_latency
-                && at_us >= auditor.audit.settings.warmup_us
-                && auditor.audit.tallies.count() <= CounterOutcome::MOST_TIMED_APART
-            {
-                auditor.outcome(self.counter).sample(at_us.saturating_sub(due_us));
-            }
-        }
-        (self.next, self.reached) = (self.next + 1, self.reached + i64::from(counts));
-        true
+    fn reach_next(&mut self, tally: &Tally, value: i64) -> Option<usize> {
+        let shown = value.saturating_sub(self.from(tally));
+        let Count::Values { next, reached, .. } = &mut self.count else { return None };
+        let bump = tally.bumps.get(*next).filter(|_| *reached < shown)?;
+        (*next, *reached) = (*next + 1, *reached + i64::from(!bump.is_withdrawn()));
+        Some(*next - 1)
     }
 
-    fn is_owed_a_frame_for(&self, bump: &Bump) -> bool {
-        let is_own =
-            bump.user == self.user && !matches!(self.counting, Counting::Frames { own: true });
-        !is_own && !bump.is_withdrawn()
+    fn time_frames(
+        &mut self,
+        auditor: &mut Auditor,
+        matches: impl FnOnce(&mut FrameCount, &Tally) -> Matches,
+    ) {
+        let Count::Frames(frames) = &mut self.count else { return };
+        // A frame that was kept may belong to a warmup that is over by now.
+        let warmup_us = auditor.audit.settings.warmup_us;
+        let timed_from_us = if auditor.last_arrival_us >= warmup_us { warmup_us } else { 0 };
+        for (bump, at_us) in matches(frames, &auditor.audit.tallies[self.counter]) {
+            if at_us >= timed_from_us {
+                self.time(auditor, bump, at_us);
+            }
+        }
     }
 
-    /// A frame stands for the earliest bump that is owed one.
-    fn count_frame(&mut self, auditor: &mut Auditor, at_us: u64) {
-        let tally = &auditor.audit.tallies[self.counter];
-        let (sent_by_us, mut has_passed_own) = (at_us + auditor.audit.clock_margin_us(), false);
-        while let Some(bump) = tally.bumps.get(self.next).filter(|it| it.sent_us <= sent_by_us) {
-            if self.is_owed_a_frame_for(bump) {
-                self.reach_next(auditor, at_us);
-                return;
-            }
-            has_passed_own |= !bump.is_withdrawn();
-            self.spare_frames += u64::from(bump.is_withdrawn());
-            self.next += 1;
+    #[inline]
+    fn time(&self, auditor: &mut Auditor, index: usize, at_us: u64) {
+        let bump = &auditor.audit.tallies[self.counter].bumps[index];
+        let due_us = bump.due_us;
+        if bump.is_withdrawn() || index < self.first_timed {
+            return;
         }
-        match self.spare_frames.checked_sub(1) {
-            Some(fewer) => self.spare_frames = fewer,
-            // Nothing else explains this frame, so the server does send users their own.
-            None if has_passed_own => {
-                (self.counting, self.reached) = (Counting::Frames { own: true }, self.reached + 1);
-            }
-            None => {}
+        auditor.sample(self.latency, due_us, at_us);
+        if self.shares_latency
+            && at_us >= auditor.audit.settings.warmup_us
+            && auditor.audit.tallies.count() <= CounterOutcome::MOST_TIMED_APART
+        {
+            auditor.outcome(self.counter).sample(at_us.saturating_sub(due_us));
         }
     }
 
     fn from(&self, tally: &Tally) -> i64 {
-        match self.counting {
-            Counting::Values { from } => from.unwrap_or_else(|| tally.stood_at()),
-            Counting::Frames { .. } => 0,
+        match self.count {
+            Count::Values { from, .. } => from.unwrap_or_else(|| tally.stood_at()),
+            Count::Frames(_) => 0,
         }
     }
 
-    /// The bumps among the first `owed` whose frame should come and has not.
-    fn missing_frames(&self, tally: &Tally, owed: usize) -> impl Iterator<Item = usize> {
-        (self.next..owed)
-            .filter(|index| tally.bumps.get(*index).is_some_and(|it| self.is_owed_a_frame_for(it)))
-    }
-
     fn should_be(&self, tally: &Tally, owed: usize) -> i64 {
-        match self.counting {
-            Counting::Values { .. } => {
-                self.from(tally).saturating_add(tally.sent_among(owed) as i64)
-            }
-            Counting::Frames { .. } => {
-                self.reached + self.missing_frames(tally, owed).count() as i64
-            }
+        match &self.count {
+            Count::Values { .. } => self.from(tally).saturating_add(tally.sent_among(owed) as i64),
+            Count::Frames(frames) => frames.should_be(tally, owed),
         }
     }
 
     fn is_behind_among(&self, tally: &Tally, owed: usize) -> bool {
-        match self.counting {
-            Counting::Values { .. } => {
+        match &self.count {
+            Count::Values { .. } => {
                 self.latest.unwrap_or(self.from(tally)) < self.should_be(tally, owed)
             }
-            Counting::Frames { .. } => self.missing_frames(tally, owed).next().is_some(),
+            Count::Frames(frames) => frames.is_behind(tally, owed),
         }
     }
 
@@ -269,11 +271,12 @@ impl Watcher {
     /// Judges the final count. Bumps from `in_flight_from_us` on had no time to arrive, and None
     /// means that nobody knows how many bumps there were. `at` is shown in an example.
     pub fn finish(
-        self,
+        mut self,
         auditor: &mut Auditor,
         in_flight_from_us: Option<u64>,
         at: impl FnOnce() -> Option<String>,
     ) {
+        self.time_frames(auditor, FrameCount::end_doubt);
         let tally = &auditor.audit.tallies[self.counter];
         let miscount = in_flight_from_us.and_then(|from_us| {
             let owed = tally.attempts_by(from_us).min(self.owed.unwrap_or(usize::MAX));
@@ -311,8 +314,12 @@ mod tests {
 
     impl Counted {
         fn new() -> Self {
+            Self::with_drain(0)
+        }
+
+        fn with_drain(drain_us: u64) -> Self {
             let settings =
-                Settings { machines: 1, threads: 1, latencies: 1, ..Settings::default() };
+                Settings { machines: 1, threads: 1, latencies: 1, drain_us, ..Settings::default() };
             let mut auditor = Auditor::new(Audit::new(settings), 0);
             auditor.counter("votes");
             Self(auditor)
@@ -329,6 +336,10 @@ mod tests {
         /// Returns the samples that it gives, longest first.
         fn see(&mut self, watcher: &mut Watcher, value: Option<i64>, at_us: u64) -> Vec<u64> {
             watcher.see(&mut self.0, value, at_us);
+            self.samples()
+        }
+
+        fn samples(&mut self) -> Vec<u64> {
             let samples = self.0.latencies.get(0);
             let mut all = Vec::from_iter(
                 samples.histogram().iter_recorded().map(|it| it.value_iterated_to()),
@@ -404,11 +415,33 @@ mod tests {
             let mut watcher = counted.watch(FRAMES, 0);
             counted.bump(WATCHER, &[10]);
             if echoes {
-                assert!(counted.see(&mut watcher, None, 12).is_empty());
+                watcher.see(&mut counted.0, None, 12);
             }
             counted.bump(0, &[20]);
-            assert_eq!(counted.see(&mut watcher, None, 23), [3]);
+            watcher.see(&mut counted.0, None, 23);
             assert_eq!(counted.end(watcher), None);
+            assert_eq!(counted.samples(), if echoes { vec![3, 2] } else { vec![3] });
         }
+    }
+
+    /// Each frame takes 35 µs. Returns the fault at the end, and the distinct samples.
+    fn count_slow_frames(
+        start_us: u64,
+        users: [u32; 8],
+        frames: usize,
+    ) -> (Option<Fault>, Vec<u64>) {
+        let mut counted = Counted::with_drain(100);
+        (1..).zip(users).for_each(|(nth, user)| counted.bump(user, &[10 * nth]));
+        let mut watcher = counted.watch(FRAMES, start_us);
+        (1..=8).take(frames).for_each(|nth| watcher.see(&mut counted.0, None, 10 * nth + 35));
+        (counted.end(watcher).map(|it| it.0), counted.samples())
+    }
+
+    #[test]
+    fn frames_for_earlier_or_own_bumps_do_not_make_a_slow_server_look_fast() {
+        assert_eq!(count_slow_frames(35, [0; 8], 8), (None, vec![35]));
+        let half_own = [WATCHER, 0, WATCHER, 0, WATCHER, 0, WATCHER, 0];
+        assert_eq!(count_slow_frames(0, half_own, 8), (None, vec![35]));
+        assert_eq!(count_slow_frames(0, half_own, 6).0, Some(Fault::Behind));
     }
 }

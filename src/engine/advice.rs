@@ -9,6 +9,8 @@ use crate::result::Fault;
 
 const DECLARE_HISTORY: &str = "give `listen` the option `history: on_join`, or `history` with a pattern that fits such frames";
 
+const FETCH_HISTORY: &str = "If a client must ask for what it missed, fetch that after the return with `audit: history`, and with `on` if the user has several devices.";
+
 pub struct Advice<'a> {
     pub shared: &'a Shared,
     pub findings: &'a Findings,
@@ -61,13 +63,17 @@ impl Advice<'_> {
             format!(
                 "The device `{name}` of user {user} got nothing, while another of its devices did. If each connection must join by itself, repeat the steps that join with `on: {name}`."
             )
+        } else if clues.was_silent_after_return && !clues.came_late && !was_still_coming {
+            format!(
+                "A listener got nothing after it came back. If the steps that it repeated do not join the room again, give the group `reconnect` with `steps` that do. {FETCH_HISTORY}"
+            )
         } else if clues.came_late || was_still_coming {
             format!(
                 "Messages were still coming when the wait for them ended, so these may only be late. Raise `drain` above {drain} to wait longer."
             )
         } else if clues.was_missed_while_away {
             format!(
-                "Some were sent while a listener was away. If a client must ask for those, fetch them after the return with `audit: history`. If they come in frames that `match` or `at` leaves out, {DECLARE_HISTORY}."
+                "Some were sent while a listener was away. {FETCH_HISTORY} If they come in frames that `match` or `at` leaves out, {DECLARE_HISTORY}."
             )
         } else if !has_any_come && clues.was_unmatched {
             "Stamps came, but never where `match` and `at` look. Compare those with the frames that `chatstorm debug` shows.".into()

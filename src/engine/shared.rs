@@ -13,7 +13,9 @@ use super::part::Part;
 use super::remote::{self, Mailbox, Remote};
 use super::trace::Tracer;
 use crate::audit::{Audit, Settings, Stamp};
+use crate::frame::Decode;
 use crate::scenario::Plan;
+use crate::scenario::step::{Step, any_step};
 
 /// When schedules start in a run across machines: every machine's threads are up by then.
 const AGREED_START_US: u64 = 50_000;
@@ -27,6 +29,8 @@ pub struct Shared {
     /// Which of the run's users this machine runs.
     pub part: Part,
     pub audit: Arc<Audit>,
+    /// Each `decode` that any `listen` has.
+    pub decodings: Vec<Decode>,
     pub barriers: Vec<Barrier>,
     pub tracer: Option<Tracer>,
     started_us: OnceLock<u64>,
@@ -69,6 +73,11 @@ impl Shared {
         for group in &plan.groups {
             group.barriers.iter().for_each(|barrier| meeting[*barrier] += part.users_of(group));
         }
+        let is_used = |decode: &Decode| {
+            let uses =
+                |step: &Step| step.action.listen().is_some_and(|it| it.decode == Some(*decode));
+            plan.groups.iter().any(|group| any_step(&group.steps, &uses))
+        };
         let settings = Settings {
             identity,
             origin: part.index,
@@ -84,6 +93,7 @@ impl Shared {
         };
         Self {
             audit: Audit::new(settings),
+            decodings: Decode::named().map(|(_, decode)| decode).filter(is_used).collect(),
             barriers: meeting
                 .into_iter()
                 .map(|users| Barrier::new(users, is_distributed))
@@ -143,11 +153,11 @@ impl Shared {
         matches!(self.ending(), Some((Ending::Broken, _)))
     }
 
-    /// Messages due from this time on may still have been on their way when the run was cut short.
+    /// Messages due from this time on had no fair chance to arrive when the run was cut short.
     pub fn in_flight_from_us(&self) -> u64 {
         match self.ending() {
             None | Some((Ending::Complete | Ending::Silence, _)) => u64::MAX,
-            Some((_, at_us)) => at_us.saturating_sub(self.plan.drain_us),
+            Some((_, at_us)) => self.audit.overdue_before_us(at_us),
         }
     }
 }

@@ -70,6 +70,15 @@ pub enum Action {
 }
 
 impl Action {
+    /// How the action listens, if it does so itself.
+    pub fn listen(&self) -> Option<&Listen> {
+        match self {
+            Self::Listen(listen) => Some(listen),
+            Self::Subscribe(subscribe) => Some(&subscribe.listen),
+            _ => None,
+        }
+    }
+
     /// The lists of steps nested in this action.
     pub fn inner(&self) -> Vec<&Steps> {
         match self {

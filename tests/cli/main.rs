@@ -28,6 +28,7 @@ mod probes;
 mod process;
 mod protocols;
 mod reconnect;
+mod returning;
 mod scrape;
 mod secrets;
 mod shapes;

@@ -203,3 +203,41 @@ fn what_cannot_be_checked_is_refused_with_a_mend() {
         assert!(said.contains(mend), "{said}");
     }
 }
+
+#[test]
+fn a_device_that_has_left_gets_leaks_although_another_still_listens() {
+    let scenario = "groups:
+      talker: { users: 1, steps: [connect: /, barrier: go, wait: 1500ms, SAY, SAY] }
+      member:
+        users: 1
+        steps: [{ connect: /, as: laptop }, { connect: /, as: phone }, { listen: a, on: laptop }, { listen: a, on: phone }, { unlisten: a, on: laptop }, barrier: go]";
+    let delivery = run(scenario, LEAKS, 1).delivery;
+    assert_eq!((delivery.delivered, delivery.misdelivered), (2, 2));
+}
+
+#[test]
+fn what_a_user_sends_by_two_connections_has_no_common_order() {
+    let scenario = "groups:
+      talker: { users: 1, steps: [{ connect: /slow, as: slow }, { connect: /, as: fast }, barrier: go, { SAY, on: slow }, { SAY, on: fast }] }
+      member: { users: 1, steps: [connect: /, JOIN, listen: a, barrier: go] }";
+    let script =
+        "chat.deliver = (to, it, from) => sleep(from.name ? 200 : 0).then(() => to.json(it))";
+    assert_eq!(run(scenario, script, 0).delivery.delivered, 2);
+}
+
+#[test]
+fn encoded_messages_are_judged_for_repeats_and_leaks_as_plain_ones_are() {
+    let scenario = "groups:
+      talker: { users: 1, steps: [connect: /, barrier: go, SAY, SAY] }
+      member: { users: 1, steps: [connect: /, JOIN, { listen: a, decode: base64 }, barrier: go] }
+      outsiders: { users: 3, steps: [connect: /, barrier: go] }";
+    let sends = |all| {
+        format!("chat.deliver = (to, it) => {{ const text = btoa(it.text); to.json({all}) }}")
+    };
+    run(scenario, &sends("{ text, preview: text }"), 0);
+    assert_eq!(run(scenario, &sends("[{ text }, { text }]"), 1).delivery.duplicated, 2);
+    assert_eq!(
+        run(scenario, &format!("{LEAKS};{}", sends("{ text }")), 1).delivery.misdelivered,
+        6
+    );
+}

@@ -8,6 +8,10 @@ use crate::scenario::step::{Action, Http, Slot};
 pub struct Attempt {
     /// Why the last step failed.
     pub last_failure: Option<Failure>,
+    /// The steps leave no channel, so they must not undo the user's leaving one elsewhere.
+    pub only_restores: bool,
+    /// The steps are the group's own, which may join channels that the user has left since.
+    pub skips_channels_left: bool,
     /// The connections that do not need to be reopened.
     untouched: Vec<Slot>,
     /// Whether the last step that talks to the server was skipped.

@@ -3,7 +3,7 @@
 
 use super::joining::Run;
 use super::{Flow, Outcome, Role};
-use crate::audit::{Rules, Scope, Stream};
+use crate::audit::{Rules, Scope, Standing, Stream};
 use crate::engine::ending::MAX_DRAINS;
 use crate::engine::user::Filter;
 use crate::scenario::step::{Action, History, Listen, Slot};
@@ -68,13 +68,11 @@ impl Flow {
             replays_history: matches!(listen.history, Some(History::OnJoin)),
             has_only_history: self.user.group.has_only_history,
         };
-        self.user.listen(
-            &self.channels(&listen.channels, topic)?,
-            listen.on,
-            filter,
-            rules,
-            self.joining.asking,
-        );
+        let mut channels = self.channels(&listen.channels, topic)?;
+        if self.rare.as_ref().is_some_and(|rare| rare.attempt.only_restores) {
+            channels.retain(|it| self.user.standing(it, listen.on) != Some(Standing::Leaving));
+        }
+        self.user.listen(&channels, listen.on, filter, rules, self.joining.asking);
         Ok(())
     }
 
@@ -89,6 +87,7 @@ impl Flow {
     }
 
     pub(super) async fn disconnect(&mut self, on: Option<Slot>) {
+        self.until_online(on).await;
         let is_held = |slot: &Slot| Some(*slot) != on && self.user.holds(*slot);
         let others: Vec<Slot> =
             (0..self.user.group.connections).map(|it| it as Slot).filter(is_held).collect();
@@ -157,6 +156,8 @@ impl Flow {
             }
             let progress_us =
                 if is_behind { progress_us.max(user.last_count_us()) } else { progress_us };
+            // A user that is offline or not reading has had no chance to get anything.
+            let progress_us = progress_us.max(user.absent_until_us().min(now_us));
             let is_in_vain = user.has_lost(on)
                 || now_us >= progress_us + drain_us
                 || now_us >= started_us + drain_us * MAX_DRAINS;

@@ -18,6 +18,7 @@ mod probe;
 mod program;
 mod recovery;
 mod redirect;
+mod rejoin;
 mod scope;
 mod sending;
 mod sends;
@@ -248,7 +249,11 @@ impl Flow {
         if let Some(probe_word) = &self.locals.probe_word {
             probe_word.look_in(frame, at_us);
         }
-        self.resume(at_us);
+        if was_held_up {
+            self.resume_after_own_wait(at_us);
+        } else {
+            self.resume(at_us);
+        }
         Ok(())
     }
 
@@ -258,8 +263,13 @@ impl Flow {
     }
 
     async fn run(&mut self, steps: &[Step]) -> Outcome {
-        for step in steps {
-            self.step(step).await?;
+        for (place, step) in steps.iter().enumerate() {
+            if self.role != Role::Recovery || !self.joins_channels_left(steps, place) {
+                self.step(step).await?;
+                if step.listens {
+                    self.remember_join(steps, place);
+                }
+            }
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::sending::Sending;
 use super::{Flow, Halt, Outcome, Role};
-use crate::audit::{Auditor, CounterId, Interruption};
+use crate::audit::{Auditor, CounterId};
 use crate::engine::user::FrameQuery;
 use crate::result::Mark;
 use crate::scenario::step::{Action, Step};
@@ -93,15 +93,7 @@ impl Flow {
             }
             Action::PauseReading { length, on } => {
                 let length_us = self.draw_us(length)?;
-                let since_us = self.user.interrupt(*on, Interruption::Paused);
-                let until_us = since_us + length_us;
-                self.user.absence().chosen_us.set((since_us, until_us));
-                self.user
-                    .connections(*on)
-                    .iter()
-                    .for_each(|connection| connection.pause_reading(until_us));
-                self.wait_until(until_us).await;
-                self.user.resume(*on, Interruption::Paused);
+                Box::pin(self.pause_reading(length_us, *on)).await?
             }
             Action::Listen(listen) => self.listen(listen, None)?,
             Action::Watch(watch) => {

@@ -1,4 +1,4 @@
-//! Coming back: after a drop, and from `offline`.
+//! Being away and coming back: after a drop, from `offline`, and from `pause_reading`.
 
 use std::pin::pin;
 use std::rc::Rc;
@@ -101,12 +101,29 @@ impl Flow {
         if !user.is_partly_offline() {
             absence.chosen_us.set((since_us, self.now_us()));
         }
+        user.thread.shared.audit.end_absence(since_us, self.now_us());
         absence.changed.notify_waiters();
         if !is_back {
             return Err(Halt::Flow);
         }
         user.resume(on, Interruption::Offline);
         self.resume(flow.due_us);
+        Ok(())
+    }
+
+    pub(super) async fn pause_reading(&mut self, length_us: u64, on: Option<Slot>) -> Outcome {
+        let user = self.user.clone();
+        if self.role == Role::Background && user.thread.shared.is_draining() {
+            return Err(Halt::Flow);
+        }
+        let _busy = user.thread.activity.hold_run();
+        let since_us = user.interrupt(on, Interruption::Paused);
+        let until_us = since_us + length_us;
+        user.absence().chosen_us.set((since_us, until_us));
+        user.connections(on).iter().for_each(|connection| connection.pause_reading(until_us));
+        self.wait_until(until_us).await;
+        user.thread.shared.audit.end_absence(since_us, until_us);
+        user.resume(on, Interruption::Paused);
         Ok(())
     }
 
@@ -127,8 +144,8 @@ impl Flow {
                 );
                 self.wait_until(self.now_us() + pause_us).await;
             }
-            self.rare.iter_mut().for_each(|rare| rare.attempt.restart());
-            let outcome = self.run(steps).await;
+            self.rare().attempt.restart();
+            let outcome = self.restore(steps, !reconnect.ends.is_empty()).await;
             let to_restore = absence.to_restore.borrow().clone();
             let is_back = outcome.is_ok()
                 && to_restore

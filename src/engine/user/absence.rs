@@ -3,10 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
+use minijinja::Value;
 use tokio::sync::Notify;
 
 use super::User;
-use crate::scenario::step::Slot;
+use crate::scenario::step::{Slot, Steps};
 
 /// One `offline` step that has not ended.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,8 +17,20 @@ pub struct OfflinePeriod {
     pub is_returning: bool,
 }
 
+/// How the user joined channels, inside steps that coming back does not repeat.
+#[derive(Clone)]
+pub struct Join {
+    pub channels: Vec<String>,
+    pub on: Option<Slot>,
+    pub steps: Steps,
+    /// The `round` and the `item` that those steps saw.
+    pub round: Option<u64>,
+    pub item: Option<Value>,
+}
+
 #[derive(Default)]
 pub struct Absence {
+    pub joins: RefCell<Vec<Join>>,
     pub offline_periods: RefCell<Vec<OfflinePeriod>>,
     /// The connections that the user is bringing back.
     pub to_restore: RefCell<Vec<Slot>>,
@@ -56,10 +69,18 @@ impl User {
         })
     }
 
+    fn chosen_us(&self) -> (u64, u64) {
+        self.extras_if_any().map_or((0, 0), |it| it.absence.chosen_us.get())
+    }
+
+    /// The end of the last `offline` or `pause_reading`, which may be yet to come.
+    pub fn absent_until_us(&self) -> u64 {
+        self.chosen_us().1
+    }
+
     /// Whether the user was offline or had paused reading at any point of that time.
     pub fn was_absent(&self, during_us: Range<u64>) -> bool {
-        let (from_us, until_us) =
-            self.extras_if_any().map_or((0, 0), |it| it.absence.chosen_us.get());
+        let (from_us, until_us) = self.chosen_us();
         from_us < during_us.end && during_us.start < until_us
     }
 

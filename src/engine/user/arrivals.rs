@@ -31,6 +31,12 @@ impl Route {
     }
 }
 
+/// The frame decoded as a whole, or else each encoded payload in it.
+fn payloads(decode: Decode, frame: &Frame) -> Vec<Vec<u8>> {
+    let unwrapper = Unwrapper::new(decode);
+    unwrapper.whole(frame.bytes).map_or_else(|| unwrapper.parts(frame.bytes), |whole| vec![whole])
+}
+
 pub struct Listening {
     pub member: Member,
     pub(super) filters: Filters,
@@ -58,7 +64,10 @@ impl User {
                     false,
                 );
             }
-            [] if !listening.filters.decodes() => self.look_for_encoding(frame, recorder),
+            [] if !listening.filters.decodes() => {
+                self.look_for_encoded_leaks(&mut listening.member, frame, route, recorder);
+                self.look_for_encoding(frame, recorder)
+            }
             stamps => self.audit_in_full(listening, frame, route, stamps, recorder),
         }
     }
@@ -147,6 +156,27 @@ impl User {
         }
     }
 
+    /// A user that decodes nothing itself may still be sent what others listen for with `decode`.
+    fn look_for_encoded_leaks(
+        &self,
+        member: &mut Member,
+        frame: &Frame,
+        route: Route,
+        recorder: &mut Recorder,
+    ) {
+        let shared = &self.thread.shared;
+        let mut stamps = SmallVec::<[Stamp; 2]>::new();
+        for payload in shared.decodings.iter().flat_map(|decode| payloads(*decode, frame)) {
+            shared.audit.stamper.find(&payload, |stamp| stamps.push(stamp));
+        }
+        stamps.dedup();
+        for stamp in stamps {
+            if member.filter(stamp.stream, route.from).is_none() {
+                self.arrive(member, &mut recorder.audit, frame, route, (stamp, None), false);
+            }
+        }
+    }
+
     /// Until the first readable stamp, checks whether some `decode` would reveal one, so that the
     /// report can suggest it.
     fn look_for_encoding(&self, frame: &Frame, recorder: &mut Recorder) {
@@ -157,10 +187,7 @@ impl User {
         if frame.bytes.len() <= MAX_CLUE_BYTES && Decode::may_be_in(frame.bytes) {
             recorder.decodings_left -= 1;
             let holds_stamp = |(_, decode): &(&str, Decode)| {
-                let unwrapper = Unwrapper::new(*decode);
-                let mut payloads =
-                    unwrapper.whole(frame.bytes).into_iter().chain(unwrapper.parts(frame.bytes));
-                payloads.any(|payload| self.thread.shared.audit.stamper.is_in(&payload))
+                payloads(*decode, frame).iter().any(|it| self.thread.shared.audit.stamper.is_in(it))
             };
             let found = Decode::named().find(holds_stamp);
             recorder.audit.clues().encoding = found.map(|(name, _)| name.to_string());

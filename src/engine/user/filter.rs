@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::audit::Batch;
 use crate::failure::Failure;
-use crate::frame::parts::Shape;
+use crate::frame::parts::{self, Shape};
 use crate::frame::{Decode, Frame, JsonPath, Pattern, Unwrapper, json};
 
 /// The id of no filter: every stamp counts, wherever it is in the frame.
@@ -107,6 +107,28 @@ impl Filters {
     }
 }
 
+/// Adds the stamps of every encoded payload in the frame, each with the shape of its place.
+fn add_payloads(frame: &Frame, unwrapper: &Unwrapper, shape: Shape, batch: &mut Batch) {
+    // Nothing says that payloads within one text are items of a list, so each has its own shape.
+    let mut add = |shape: Shape, payloads: Vec<Vec<u8>>| {
+        for (index, payload) in payloads.iter().enumerate() {
+            batch.add_frame(&Frame::bare(payload), shape.then(index));
+        }
+        !payloads.is_empty()
+    };
+    let (may_hold_one, mut has_any) = (|text: &str| Decode::may_be_in(text.as_bytes()), false);
+    for line in json::lines(frame.json().unwrap_or_default()) {
+        parts::values(line, shape, &may_hold_one, &mut |shape, value| {
+            let whole = unwrapper.whole(value.as_bytes());
+            has_any |=
+                add(shape, whole.map_or_else(|| unwrapper.parts(value.as_bytes()), |it| vec![it]));
+        });
+    }
+    if !has_any {
+        add(shape, unwrapper.parts(frame.bytes));
+    }
+}
+
 impl Filter {
     fn search(
         &self,
@@ -134,12 +156,9 @@ impl Filter {
     ) {
         let Some(path) = &self.at else {
             batch.add_frame(frame, shape);
-            // Nothing says whether two payloads are items of a list, so each has a shape of its own.
-            for (index, payload) in
-                unwrapper.iter().flat_map(|it| it.parts(frame.bytes)).enumerate()
-            {
-                batch.add_frame(&Frame::bare(&payload), shape.then(("payload", index)));
-            }
+            unwrapper
+                .into_iter()
+                .for_each(|it| add_payloads(frame, it, shape.then("payload"), batch));
             return;
         };
         path.each(frame.json().unwrap_or_default(), |value| {

@@ -3,7 +3,7 @@
 use super::arrivals::Listening;
 use super::filter::Filters;
 use super::{Filter, User};
-use crate::audit::{Asking, Auditor, Interruption, Member, Rules, Scope};
+use crate::audit::{Asking, Auditor, Interruption, Member, Rules, Scope, Standing};
 use crate::scenario::step::Slot;
 
 impl Listening {
@@ -69,6 +69,9 @@ impl User {
         }
         self.audit(|member, auditor, now_us| {
             member.interrupt(auditor, on.map_or(Scope::All, Scope::ServedBy), by, now_us);
+            if by != Interruption::Dropped {
+                self.thread.shared.audit.begin_absence(now_us);
+            }
             now_us
         })
     }
@@ -80,6 +83,10 @@ impl User {
         self.audit(|member, auditor, now_us| {
             member.resume(auditor, on.map_or(Scope::All, Scope::ServedBy), from, now_us)
         });
+    }
+
+    pub fn standing(&self, channel: &str, on: Option<Slot>) -> Option<Standing> {
+        self.audit(|member, auditor, _| member.standing(auditor, (channel, on)))
     }
 
     /// Judges the arrivals that were waiting for news from other machines.

@@ -23,7 +23,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use smallvec::SmallVec;
 
 use self::absence::Absence;
-pub use self::absence::OfflinePeriod;
+pub use self::absence::{Join, OfflinePeriod};
 use self::arrivals::Listening;
 pub use self::arrivals::Route;
 pub use self::filter::Filter;
