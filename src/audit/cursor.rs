@@ -128,7 +128,7 @@ impl Cursor {
     /// Whether stamps were sent after the device last came back, and none of them has come.
     pub fn has_had_none_since_return(&self) -> bool {
         let returned = self.marks().reconnected;
-        (1..self.next).contains(&returned)
+        returned < self.next
             && self.gaps().last().is_some_and(|gap| gap.start <= returned && gap.end == self.next)
     }
 

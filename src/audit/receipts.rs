@@ -130,6 +130,8 @@ struct Rare {
     offline_since_us: Option<u64>,
     /// Stamps that were due earlier had a whole drain to come live before the device was away.
     away_from_us: u64,
+    /// Whether the device has ever come back from a drop or from being offline.
+    has_returned: bool,
     /// How many stamps the device has sent since it left.
     sent_meanwhile: u64,
 }
@@ -246,6 +248,7 @@ impl Receipts {
             Boundary::Leave => self.state = State::Leaving,
             Boundary::Resume(from, at_us) => {
                 self.interruptions &= !(from as u8);
+                self.rare().has_returned |= from != Interruption::Paused;
                 if let Some(outage) = user.outage.as_mut().filter(|_| from != Interruption::Dropped)
                 {
                     outage.excuse_until(at_us);
@@ -281,7 +284,8 @@ impl Receipts {
         let is_missing = |(_, it): (_, &Cursor)| it.is_missing_any_below(it.marks().reconnected);
         auditor.clues().was_missed_while_away |= self.cursors().any(is_missing);
         auditor.clues().was_silent_after_return |=
-            self.cursors().any(|(_, it)| it.has_had_none_since_return());
+            self.rare.as_ref().is_some_and(|it| it.has_returned)
+                && self.cursors().any(|(_, it)| it.has_had_none_since_return());
         self.state = State::Left;
     }
 

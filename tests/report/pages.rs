@@ -34,11 +34,13 @@ fn open_in_chromium(size: Size) {
 }
 
 #[test]
+#[ignore = "it needs Chromium; .ci/test runs it"]
 fn chromium_opens_each_page_of_one_variant() {
     [5, 3600].into_iter().for_each(|seconds| open_in_chromium(Size { variants: 1, seconds }));
 }
 
 #[test]
+#[ignore = "it needs Chromium; .ci/test runs it"]
 fn chromium_opens_each_page_of_six_variants() {
     [5, 3600].into_iter().for_each(|seconds| open_in_chromium(Size { variants: 6, seconds }));
 }
