@@ -89,6 +89,18 @@ fn react_answers_every_frame_and_background_shares_values_without_holding_the_ru
 }
 
 #[test]
+fn react_sees_a_greeting_that_comes_with_the_handshake() {
+    let server = recorder(
+        "sockets.on('headers', (_, request) => request.socket.cork());
+        on.connect = (to, request) => { to.send('hello'); request.socket.uncork() }",
+    );
+    let scenario =
+        "groups: { a: { users: 50, steps: [connect: /, { react: hello, steps: [send: hi] }] } }";
+    Chatstorm::run(scenario, &server).passes();
+    assert_eq!(sorted(server.get("/")), ["hi"; 50]);
+}
+
+#[test]
 fn users_share_values_at_a_barrier_in_order_of_id() {
     let server = recorder("");
     let scenario = r#"

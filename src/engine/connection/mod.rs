@@ -120,7 +120,9 @@ impl Connection {
             std::mem::replace(&mut io.state.arrived_us, self.event_loop().clock.now_us());
         let outcome =
             act(&mut *io.protocol, &mut ProtocolLink { state: &mut io.state, connection: self });
-        io.state.arrived_us = arrived_us;
+        // The call may have made the connection ready. A greeting that was already on its way must
+        // not seem to be older than that, or the steps after `connect` would not see it.
+        io.state.arrived_us = arrived_us.max(io.state.ready_us);
         outcome
     }
 
