@@ -2,10 +2,10 @@
 
 use std::hint::black_box;
 
-use chatstorm::audit::{Arrival, Audit, Auditor, Member, Rules, Settings, Source, Stamp, Stamper};
-use chatstorm::failure::Failure;
-use chatstorm::frame::{Frame, Pattern};
-use chatstorm::transport::websocket::Decoder;
+use chatstorm_audit::{Arrival, Audit, Auditor, Member, Rules, Settings, Source, Stamp, Stamper};
+use chatstorm_core::failure::Failure;
+use chatstorm_frame::{Frame, Pattern};
+use chatstorm_transport::websocket::Decoder;
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use serde_json::json;
 

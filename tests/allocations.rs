@@ -6,9 +6,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use chatstorm::engine::{Engine, Setup};
 use chatstorm::result::Run;
-use chatstorm::scenario::{Choices, Scenario};
+use chatstorm_engine::{Engine, Setup};
+use chatstorm_scenario::{Choices, Scenario};
 use support::Server;
 
 static CALLS: AtomicU64 = AtomicU64::new(0);

@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 
 use super::load::{LoadArgs, drive};
-use crate::format;
-use crate::run::{self, Range, check_services};
-use crate::scenario::Choices;
+use chatstorm_core::format;
+use chatstorm_run::{self as run, Range, check_services};
+use chatstorm_scenario::Choices;
 
 #[derive(clap::Args)]
 #[command(

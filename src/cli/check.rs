@@ -4,9 +4,9 @@ use anyhow::Result;
 
 use super::say;
 use super::selection::Selection;
-use crate::format;
-use crate::report::visible;
-use crate::run::check_services;
+use chatstorm_core::format;
+use chatstorm_report::visible;
+use chatstorm_run::check_services;
 
 #[derive(clap::Args)]
 pub struct Args {

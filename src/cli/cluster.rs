@@ -9,11 +9,11 @@ use url::Url;
 
 use super::kubernetes::KubernetesArgs;
 use super::tell;
-use crate::cluster::{self, Broker, Coordinator, Launcher, MAX_WORKERS, kubernetes};
-use crate::run::{Cluster, is_local};
-use crate::scenario::Suite;
-use crate::scenario::plan::Target;
-use crate::secrets::MASK;
+use chatstorm_cluster::{self as cluster, Broker, Coordinator, Launcher, MAX_WORKERS, kubernetes};
+use chatstorm_run::{Cluster, is_local};
+use chatstorm_scenario::Suite;
+use chatstorm_scenario::plan::Target;
+use chatstorm_secrets::MASK;
 
 /// The number of workers in a manifest, if `--workers` is not given.
 const DEFAULT_WORKERS: u32 = 2;

@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow, bail};
 
 use super::criteria::{Criteria, against_stored, catalogs, load_side};
 use super::load::{LoadArgs, conclude, drive};
-use crate::run;
-use crate::scenario::Choices;
-use crate::transport::parse_url;
-use crate::verdict::{self, Catalog, Method};
+use chatstorm_run as run;
+use chatstorm_scenario::Choices;
+use chatstorm_transport::parse_url;
+use chatstorm_verdict::{self as verdict, Catalog, Method};
 
 const MOST_PAIRS: u32 = 24;
 

@@ -6,9 +6,9 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 
 use super::report::load;
-use crate::result::{Comparison, Inputs, Results};
-use crate::scenario::Suite;
-use crate::verdict::{self, Catalog, Figure, Method};
+use chatstorm_core::result::{Comparison, Inputs, Results};
+use chatstorm_scenario::Suite;
+use chatstorm_verdict::{self as verdict, Catalog, Figure, Method};
 
 /// What counts as worse.
 #[derive(clap::Args)]

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::destination::Destination;
 use super::tell;
-use crate::report::visible;
-use crate::scenario::import;
+use chatstorm_report::visible;
+use chatstorm_scenario::import;
 
 #[derive(clap::Args)]
 pub struct Args {

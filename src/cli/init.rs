@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::destination::Destination;
-use crate::scenario::Scenario;
+use chatstorm_scenario::Scenario;
 
 #[derive(clap::Args)]
 pub struct Args {

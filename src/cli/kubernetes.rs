@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use crate::cluster::kubernetes::{PodPatch, Settings};
+use chatstorm_cluster::kubernetes::{PodPatch, Settings};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Kubernetes")]

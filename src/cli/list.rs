@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::say;
-use crate::scenario::bundled;
+use chatstorm_scenario::bundled;
 
 pub fn main() -> Result<u8> {
     let width = bundled().map(|scenario| scenario.label().len()).max().unwrap_or(0);

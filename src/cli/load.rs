@@ -13,10 +13,10 @@ use super::progress::Display;
 use super::selection::Selection;
 use super::signals::Signals;
 use super::{say, tell};
-use crate::report;
-use crate::result::{Results, Verdict};
-use crate::run::{self, Exporter, Interrupt, Options, Output};
-use crate::scenario::Suite;
+use chatstorm_core::result::{Results, Verdict};
+use chatstorm_report as report;
+use chatstorm_run::{self as run, Exporter, Interrupt, Options, Output};
+use chatstorm_scenario::Suite;
 
 const MAX_THREADS: i64 = 1024;
 pub const FAILED: u8 = 1;
@@ -167,7 +167,7 @@ async fn export(address: SocketAddr) -> Result<Exporter> {
 /// Writes the files, prints the summary, and returns the exit code.
 pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
     let results = &mut results.clone();
-    crate::secrets::mask_results(results);
+    chatstorm_secrets::mask_results(results);
     let written = output.write_all(results);
     let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
     say(&report::terminal(results, colour));

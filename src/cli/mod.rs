@@ -77,7 +77,7 @@ enum Command {
 }
 
 /// Runs the whole command line, in a program that adds Goose scenarios of its own.
-pub fn main_with(test: crate::goose::Test) -> ExitCode {
+pub fn main_with(test: chatstorm_goose::Test) -> ExitCode {
     test.register();
     main()
 }
@@ -115,8 +115,9 @@ fn arguments(parser: &mut clap::Command) -> clap::ArgMatches {
     parser.try_get_matches_from_mut(std::env::args_os()).unwrap_or_else(|error| {
         let (plain, given) = (error.to_string(), std::env::args_os());
         let given = Vec::from_iter(given.map(|it| it.to_string_lossy().into_owned()));
-        let typed = given.iter().flat_map(|it| crate::secrets::typed_credentials(it));
-        let masked = typed.fold(plain.clone(), |text, it| text.replace(it, crate::secrets::MASK));
+        let typed = given.iter().flat_map(|it| chatstorm_secrets::typed_credentials(it));
+        let masked =
+            typed.fold(plain.clone(), |text, it| text.replace(it, chatstorm_secrets::MASK));
         if masked == plain || !error.use_stderr() {
             error.exit();
         }
@@ -134,12 +135,12 @@ fn say(line: &str) {
 /// Prints lines on stderr. They may quote a user's file, so secrets are masked and control
 /// characters are replaced.
 fn tell(lines: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", printable(&crate::secrets::mask_printed(lines)));
+    let _ = writeln!(std::io::stderr(), "{}", printable(&chatstorm_secrets::mask_printed(lines)));
 }
 
 fn printable(text: &str) -> String {
     text.replace(
-        |letter: char| crate::format::is_hidden(letter) && !matches!(letter, '\n' | '\t'),
+        |letter: char| chatstorm_core::format::is_hidden(letter) && !matches!(letter, '\n' | '\t'),
         "\u{fffd}",
     )
 }

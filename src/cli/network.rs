@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Error, Result};
 
-use crate::transport::{Network, Pem, Tls, Trust};
+use chatstorm_transport::{Network, Pem, Tls, Trust};
 
 #[derive(clap::Args)]
 pub struct NetworkArgs {

@@ -5,11 +5,11 @@ use std::io::IsTerminal;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::tell;
-use crate::engine::Progress;
-use crate::format::{count, duration};
-use crate::report::{trial_line, visible};
-use crate::result::{Run, Trial};
-use crate::run::{Exporter, Observer};
+use chatstorm_core::format::{count, duration};
+use chatstorm_core::result::{Run, Trial};
+use chatstorm_engine::Progress;
+use chatstorm_report::{trial_line, visible};
+use chatstorm_run::{Exporter, Observer};
 
 const PLAIN_EVERY_US: u64 = 5_000_000;
 

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::say;
-use crate::report;
-use crate::result::Results;
-use crate::run::Output;
+use chatstorm_core::result::Results;
+use chatstorm_report as report;
+use chatstorm_run::Output;
 
 #[derive(clap::Args)]
 pub struct Args {

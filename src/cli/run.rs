@@ -6,9 +6,10 @@ use anyhow::{Context, Result, bail};
 
 use super::criteria::{Criteria, against_stored, catalogs, load_side};
 use super::load::{LoadArgs, drive};
-use crate::result::Results;
-use crate::scenario::Suite;
-use crate::{run, verdict};
+use chatstorm_core::result::Results;
+use chatstorm_run as run;
+use chatstorm_scenario::Suite;
+use chatstorm_verdict as verdict;
 
 /// The fewest rounds for `--baseline`. Fewer would say too little about how much rounds vary.
 const LEAST_COMPARED_ROUNDS: u32 = 3;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::say;
-use crate::scenario::schema;
+use chatstorm_scenario::schema;
 
 pub fn main() -> Result<u8> {
     say(&serde_json::to_string_pretty(&schema())?);

@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, bail};
 
 use super::key_and_value;
 use super::network::NetworkArgs;
-use crate::scenario::{Choices, Scenario, Suite};
-use crate::transport::parse_url;
+use chatstorm_scenario::{Choices, Scenario, Suite};
+use chatstorm_transport::parse_url;
 
 #[derive(clap::Args)]
 pub struct Selection {
@@ -75,7 +75,11 @@ impl Selection {
         let pair = |(key, value): &(String, String)| {
             format!(
                 "{key}={}",
-                if crate::secrets::is_secret_name(key) { crate::secrets::MASK } else { value }
+                if chatstorm_secrets::is_secret_name(key) {
+                    chatstorm_secrets::MASK
+                } else {
+                    value
+                }
             )
         };
         let flags = self.target.iter().map(|url| ("--target", url.clone()));

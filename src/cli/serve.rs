@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::{key_and_value, say, signals};
-use crate::engine::limits;
-use crate::reference;
+use chatstorm_engine::limits;
+use chatstorm_reference as reference;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,7 +31,7 @@ pub fn main(args: Args) -> Result<u8> {
             else => std::future::pending().await,
         }
     };
-    let settings = [crate::handover::settings_from_parent()?, args.set].concat();
+    let settings = [chatstorm_support::handover::settings_from_parent()?, args.set].concat();
     reference::serve(&args.service, args.port, settings, say, shutdown)?;
     Ok(0)
 }

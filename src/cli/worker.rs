@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::cluster::BrokerArgs;
 use super::load::{INVALID, until_signalled};
 use super::{network, signals, tell};
-use crate::cluster::{self, Broker, WorkerOptions};
+use chatstorm_cluster::{self as cluster, Broker, WorkerOptions};
 
 const INDEX_VARIABLES: [&str; 3] = ["CHATSTORM_INDEX", "JOB_COMPLETION_INDEX", "SLURM_PROCID"];
 

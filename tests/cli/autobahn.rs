@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use chatstorm::engine::{Engine, Setup};
-use chatstorm::failure::Failure;
-use chatstorm::protocol::{Link, Packet, Protocol, ProtocolSpec, Request, Sent, Ticket};
-use chatstorm::scenario::{Choices, Scenario};
+use chatstorm_core::failure::Failure;
+use chatstorm_engine::{Engine, Setup};
+use chatstorm_protocol::{Link, Packet, Protocol, ProtocolSpec, Request, Sent, Ticket};
+use chatstorm_scenario::{Choices, Scenario};
 use serde_json::Value;
 
 use crate::support::Broker;

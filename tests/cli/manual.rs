@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use chatstorm::protocol::PROTOCOLS;
+use chatstorm_protocol::PROTOCOLS;
 use regex::Regex;
 
 use crate::support::Chatstorm;

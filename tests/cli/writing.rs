@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use chatstorm::scenario::{Choices, Scenario, bundled};
+use chatstorm_scenario::{Choices, Scenario, bundled};
 use serde_json::json;
 
 use crate::support::{Chatstorm, Server, node};

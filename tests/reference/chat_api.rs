@@ -1,6 +1,6 @@
 //! Rooms, posts, polls, likes and badges, as a client sees them.
 
-use chatstorm::reference::check;
+use chatstorm_reference::check;
 use serde_json::{Value, json};
 
 use crate::service::{Service, Socket};

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use chatstorm::reference::chat::db::{self, Db};
-use chatstorm::reference::chat::redis_link::{Address, Link};
-use chatstorm::reference::chat::room_list::{DESIGNS, Design, Listing, Parts, RoomList, Status};
+use chatstorm_reference::chat::db::{self, Db};
+use chatstorm_reference::chat::redis_link::{Address, Link};
+use chatstorm_reference::chat::room_list::{DESIGNS, Design, Listing, Parts, RoomList, Status};
 use futures_util::future::try_join_all;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};

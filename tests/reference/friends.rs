@@ -106,7 +106,7 @@ async fn mariadb_gives_the_same_answers() {
 
     let too_many = [("mariadb", &*mariadb.url), ("shards", "128")];
     let too_many = too_many.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-    let start = || chatstorm::reference::serve("friends", 0, too_many, |_| {}, async {});
+    let start = || chatstorm_reference::serve("friends", 0, too_many, |_| {}, async {});
     let error = std::thread::spawn(start).join().unwrap().unwrap_err();
     assert!(error.to_string().contains("max_connections to 384"), "{error}");
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use chatstorm::reference::child::{OwnedChild, free_ports};
+use chatstorm_reference::child::{OwnedChild, free_ports};
 use tempfile::TempDir;
 
 pub struct Part {

@@ -158,8 +158,7 @@ fn settings_that_cannot_work_are_refused() {
         ("friends", "users", "50", "above `friends`"),
     ];
     for (service, key, value, mend) in refused {
-        let error =
-            chatstorm::reference::check(service, &[(key.into(), value.into())]).unwrap_err();
+        let error = chatstorm_reference::check(service, &[(key.into(), value.into())]).unwrap_err();
         assert!(error.to_string().contains(mend), "{error}");
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use chatstorm::reference::child::{OwnedChild, free_ports};
+use chatstorm_reference::child::{OwnedChild, free_ports};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tempfile::TempDir;

@@ -5,14 +5,14 @@ use std::sync::Mutex;
 use hyper::HeaderMap;
 use indexmap::IndexSet;
 
-use crate::engine::{Event, Trace};
-use crate::format;
-use crate::protocol::{Payload, Request};
-use crate::report::visible;
-use crate::scenario::Plan;
-use crate::scenario::plan::Secrets;
-use crate::scenario::template::to_json;
-use crate::secrets::{MASK, is_secret_name};
+use chatstorm_core::format;
+use chatstorm_engine::{Event, Trace};
+use chatstorm_protocol::{Payload, Request};
+use chatstorm_report::visible;
+use chatstorm_scenario::Plan;
+use chatstorm_scenario::plan::Secrets;
+use chatstorm_scenario::template::to_json;
+use chatstorm_secrets::{MASK, is_secret_name};
 
 const MAX_CHARS: usize = 1000;
 const ROUTINE: [&str; 5] =

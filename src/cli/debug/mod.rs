@@ -11,12 +11,12 @@ use self::lines::Lines;
 use super::load::{FAILED, SIGNALLED, until_signalled};
 use super::selection::Selection;
 use super::{say, tell};
-use crate::engine::{Progress, Tracer};
-use crate::format::{count, duration};
-use crate::report::visible;
-use crate::result::Run;
-use crate::run::{self, Observer, Options};
-use crate::scenario::{Plan, Suite, shorten};
+use chatstorm_core::format::{count, duration};
+use chatstorm_core::result::Run;
+use chatstorm_engine::{Progress, Tracer};
+use chatstorm_report::visible;
+use chatstorm_run::{self as run, Observer, Options};
+use chatstorm_scenario::{Plan, Suite, shorten};
 
 #[derive(clap::Args)]
 pub struct Args {

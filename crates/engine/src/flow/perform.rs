@@ -1,0 +1,141 @@
+//! From a step to the code that does it.
+
+use std::borrow::Cow;
+
+use super::sending::Sending;
+use super::{Flow, Halt, Outcome, Role};
+use crate::user::FrameQuery;
+use chatstorm_audit::{Auditor, CounterId};
+use chatstorm_core::result::Mark;
+use chatstorm_scenario::step::{Action, Step};
+use chatstorm_scenario::template::Setting;
+
+impl Flow {
+    /// Does one step. Steps with large futures are boxed, so that a waiting user holds little
+    /// memory.
+    pub(super) async fn perform(&mut self, step: &Step) -> Outcome {
+        // What a background flow sent now could only keep the drain going, or be cut off as lost.
+        if self.role == Role::Background
+            && (step.stamps || step.bump.is_some())
+            && self.thread().shared.is_draining()
+        {
+            return Err(Halt::Flow);
+        }
+        if self.role == Role::Recovery
+            && self.rare.get_or_insert_default().attempt.skips(&self.user, &step.action)
+        {
+            self.trace_step(step, true);
+            return Ok(());
+        }
+        self.trace_step(step, false);
+        self.follow_run(&step.action);
+        if step.stamps || step.bump.is_some() {
+            let counter = step.bump.as_ref().map(|name| self.counter(name)).transpose()?;
+            *self.sending.get_mut() = Sending::new(step, counter);
+        }
+        if !matches!(
+            step.action,
+            Action::Connect(_)
+                | Action::Http(_)
+                | Action::Set(_)
+                | Action::Timed { .. }
+                | Action::Listen(_)
+        ) {
+            self.connect_permit = None;
+        }
+        match &step.action {
+            Action::Connect(connect) => {
+                self.until_online(Some(connect.slot)).await;
+                Box::pin(self.connect(step, connect)).await?
+            }
+            Action::Send(send) => Box::pin(self.send(step, send)).await?,
+            Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
+            Action::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
+            Action::Expect(expect) => {
+                // The server was working on this answer during our wait, so that wait delayed nothing.
+                if self.outgoing_us.1 < self.excused_at_us {
+                    self.excused_us = 0;
+                }
+                Box::pin(self.expect(expect)).await?
+            }
+            Action::Http(http) if self.user.group.goes_offline => {
+                Box::pin(self.http_while_online(step, http)).await?
+            }
+            Action::Http(http) => Box::pin(self.http(step, http)).await?,
+            Action::Every(every) => Box::pin(self.every(every)).await?,
+            Action::Repeat(repeat) => Box::pin(self.repeat(repeat)).await?,
+            Action::ForEach { list, steps, counts_rounds } => {
+                Box::pin(self.for_each(list, steps, *counts_rounds)).await?
+            }
+            Action::Pick(branches) => Box::pin(self.pick(branches)).await?,
+            Action::Probe(probe) => Box::pin(self.probe(step, probe)).await?,
+            Action::Disconnect(on) => Box::pin(self.disconnect(*on)).await,
+            Action::Unlisten { channels, on } => {
+                let channels = channels.get(self)?;
+                Box::pin(self.unlisten(&channels, *on)).await
+            }
+            Action::Offline { length, on } => {
+                let length_us = self.draw_us(length)?;
+                Box::pin(self.offline(step, length_us, *on)).await?
+            }
+            Action::Exec { command, timeout_us } => {
+                Box::pin(self.exec(command, *timeout_us)).await?
+            }
+            Action::Timed { latency, steps } => Box::pin(self.timed(*latency, steps)).await?,
+            Action::Wait(range) => self.wait(self.draw_us(range)?).await,
+            Action::Barrier { index, share } => {
+                let share = share.as_ref().map(|share| share.value(self)).transpose()?;
+                let barrier = &self.user.thread.shared.barriers[*index];
+                barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
+                let released_us = barrier.wait().await.at_us;
+                self.excused_us = 0;
+                self.wait_until(released_us).await;
+            }
+            Action::PauseReading { length, on } => {
+                let length_us = self.draw_us(length)?;
+                Box::pin(self.pause_reading(length_us, *on)).await?
+            }
+            Action::Listen(listen) => self.listen(listen, None)?,
+            Action::Watch(watch) => {
+                let pattern =
+                    watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
+                self.user.watch(
+                    watch,
+                    self.counter(&watch.counter)?,
+                    pattern,
+                    watch.from.as_ref().map(|from| from.get(self)).transpose()?,
+                );
+            }
+            Action::React(react) => {
+                let query = FrameQuery {
+                    pattern: react.pattern.get(self)?,
+                    on: react.on,
+                    since_us: self.due_us,
+                };
+                self.start_reacting(react, query);
+            }
+            Action::Background(steps) => self.start_background(steps),
+            Action::Mark(text) => {
+                let mark = Mark { at_us: self.now_us(), text: self.user.mask(&text.text(self)?) };
+                self.thread().recorder.borrow_mut().marks.push(mark);
+            }
+            Action::Set(values) => {
+                for (slot, value) in values {
+                    self.user.set(*slot, value.value(self)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn counter(&self, name: &Setting<String>) -> Outcome<CounterId> {
+        let name = match name.fixed() {
+            Some(name) => Cow::Borrowed(name),
+            None => Cow::Owned(name.get(self)?),
+        };
+        let counter = self.thread().recorder.borrow_mut().audit.counter(&name);
+        let too_many =
+            || format!("a run has at most {} counters; name fewer", Auditor::MAX_COUNTERS);
+        Ok(counter.ok_or_else(too_many)?)
+    }
+}

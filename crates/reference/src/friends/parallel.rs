@@ -1,0 +1,25 @@
+//! The `parallel` design: one query for each shard, with as many at once as the pool allows.
+
+use futures_util::future::join_all;
+use tokio::sync::Semaphore;
+
+use super::fixture::{Profile, UserId};
+use super::shards::Shards;
+
+/// Limits the queries in flight across all requests. A query keeps its permit while it waits, as it
+/// would keep a thread in a thread pool.
+pub(crate) struct Pool(Semaphore);
+
+impl Pool {
+    pub(crate) fn new(size: usize) -> Self {
+        Self(Semaphore::new(size))
+    }
+
+    pub(crate) async fn fetch(&self, shards: &Shards, friends: &[UserId]) -> Vec<Profile> {
+        let queries = shards.group(friends).into_iter().map(|(shard, friends)| async move {
+            let _place = self.0.acquire().await;
+            shards.query(shard, &friends).await
+        });
+        join_all(queries).await.concat()
+    }
+}

@@ -1,0 +1,259 @@
+//! Compiles lists of steps: identifies each step by its keyword, and reads the options that all
+//! steps share.
+
+use super::{Compiler, refuse_stamps};
+use crate::error::Checked;
+use crate::fields::{Fields, same_key};
+use crate::step::{Action, Step, Steps};
+use crate::template::{Input, Template, is_true};
+use crate::yaml::{Node, Shape};
+
+/// One step as it was written.
+#[derive(Clone, Copy)]
+pub(crate) struct Written<'a> {
+    pub keyword: &'static str,
+    /// What follows the keyword.
+    pub value: &'a Node,
+    pub fields: Fields<'a>,
+}
+
+type Compile = for<'a, 'b, 'c> fn(&'a mut Compiler<'b>, Written<'c>) -> Checked<Action>;
+
+const HTTP: &[&str] = &[
+    "json",
+    "form",
+    "body",
+    "file",
+    "random_bytes",
+    "headers",
+    "status",
+    "check",
+    "timeout",
+    "name",
+    "save",
+    "audit",
+    "redirects",
+    "on",
+    "bump",
+];
+
+/// Each step's keyword, its options, and how it is compiled.
+const STEPS: &[(&str, &[&str], Compile)] = &[
+    (
+        "connect",
+        &[
+            "headers",
+            "subprotocols",
+            "auth",
+            "namespace",
+            "as",
+            "name",
+            "timeout",
+            "max_frame",
+            "may_close",
+            "deflate",
+            "heartbeat",
+            "ready",
+            "version",
+            "polling",
+            "skip_negotiation",
+            "bump",
+        ],
+        |c, step| c.connect(step),
+    ),
+    ("send", &["binary", "on", "timeout", "bump"], |c, step| c.send(step)),
+    (
+        "emit",
+        &["data", "args", "binary", "ack", "name", "timeout", "check", "save", "on", "bump"],
+        |c, step| c.emit(step),
+    ),
+    (
+        "publish",
+        &[
+            "data", "event", "binary", "qos", "ack", "name", "timeout", "check", "save", "on",
+            "bump",
+        ],
+        |c, step| c.publish(step),
+    ),
+    (
+        "subscribe",
+        &[
+            "channel", "data", "qos", "ready", "match", "at", "decode", "name", "timeout", "check",
+            "save", "on", "history", "own", "intact", "order", "bump",
+        ],
+        |c, step| c.subscribe(step),
+    ),
+    ("unsubscribe", &["channel", "data", "on"], |c, step| c.unsubscribe(step)),
+    ("expect", &["timeout", "optional", "save", "name", "on"], |c, step| c.expect(step)),
+    ("get", HTTP, |c, step| c.http(step)),
+    ("post", HTTP, |c, step| c.http(step)),
+    ("put", HTTP, |c, step| c.http(step)),
+    ("patch", HTTP, |c, step| c.http(step)),
+    ("delete", HTTP, |c, step| c.http(step)),
+    ("listen", &["match", "at", "decode", "on", "history", "own", "intact", "order"], |c, step| {
+        c.listen(step)
+    }),
+    ("unlisten", &["on"], |c, step| c.unlisten(step)),
+    ("watch", &["at", "match", "from", "own", "on"], |c, step| c.watch(step)),
+    ("react", &["save", "steps", "on"], |c, step| c.react(step)),
+    ("disconnect", &[], |c, step| c.disconnect(step)),
+    ("pause_reading", &["on"], |c, step| c.pause_reading(step)),
+    ("offline", &["on"], |c, step| c.offline(step)),
+    ("barrier", &["share"], |c, step| c.barrier(step)),
+    ("wait", &[], |c, step| c.wait(step)),
+    ("every", &["times", "for", "steps", "together"], |c, step| c.every(step)),
+    ("repeat", &["steps", "until", "for"], |c, step| c.repeat(step)),
+    ("for_each", &["steps"], |c, step| c.for_each(step)),
+    ("pick", &[], |c, step| c.pick(step)),
+    ("timed", &["steps"], |c, step| c.timed(step)),
+    ("background", &[], |c, step| c.background(step)),
+    ("probe", &["write", "read", "at", "interval", "timeout"], |c, step| c.probe(step)),
+    ("set", &[], |c, step| c.set(step)),
+    ("mark", &[], |c, step| c.mark(step)),
+    ("exec", &["timeout"], |c, step| c.exec(step)),
+];
+
+/// Each step's keyword and its options.
+pub(crate) fn step_keys() -> impl Iterator<Item = (&'static str, &'static [&'static str])> {
+    STEPS.iter().map(|(keyword, options, ..)| (*keyword, *options))
+}
+
+impl Compiler<'_> {
+    pub(super) fn steps(&mut self, node: &Node) -> Checked<Steps> {
+        let nodes = node.list("`- connect: /`, one step to a line")?;
+        if nodes.is_empty() {
+            return Err(node.error("there are no steps", "add one, such as `- connect: /`"));
+        }
+        self.group.depth += 1;
+        let mut steps = Vec::new();
+        for node in nodes {
+            if self.group.depth == 1 {
+                self.group.top_step = steps.len() as u32;
+            }
+            steps.extend(self.step(node)?);
+        }
+        self.group.depth -= 1;
+        Ok(steps.into())
+    }
+
+    /// Returns None if the step's `if` is known to be false before the run.
+    fn step(&mut self, node: &Node) -> Checked<Option<Step>> {
+        let nothing = Node { at: node.at, shape: Shape::Scalar { text: "".into(), quoted: false } };
+        let (written, compile) = identify(node, &nothing)?;
+        let condition = written.fields.get("if").map(|node| self.condition(node)).transpose()?;
+        let settled = condition.as_ref().and_then(Template::as_constant).map(is_true);
+        if settled == Some(false) {
+            self.check_only(written, compile)?;
+            return Ok(None);
+        }
+        let condition = condition.filter(|_| settled.is_none());
+        if condition.is_some() && written.keyword == "barrier" {
+            return Err(node.error(
+                "with `if`, nobody can know how many users meet here",
+                "put these users in a group of their own",
+            ));
+        }
+        let kinds_before = self.names.kinds.len();
+        let action = compile(self, written)?;
+        let sends = matches!(action, Action::Send(_) | Action::Http(_) | Action::Connect(_));
+        Ok(Some(Step {
+            place: self.place(written),
+            stamps: sends && self.names.kinds.len() > kinds_before,
+            bump: written.fields.get("bump").map(|node| self.bumped(node)).transpose()?,
+            listens: matches!(action, Action::Listen(_) | Action::Subscribe(_))
+                || action.inner().iter().any(|steps| steps.iter().any(|step| step.listens)),
+            condition,
+            action,
+        }))
+    }
+
+    /// Compiles a step that will never run, to report its mistakes and declare its names. Its other
+    /// effects on the plan are undone.
+    fn check_only(&mut self, written: Written, compile: Compile) -> Checked<()> {
+        let (kinds, wants) = (self.names.kinds.len(), self.group.wants.len());
+        let (counters, probes) = (self.counters.len(), self.probes.len());
+        let (runs_programs, gathers) = (self.runs_programs, self.group.gathers);
+        let (reacts, goes_offline) = (self.reacts, self.group.goes_offline);
+        let was_ruled_out = std::mem::replace(&mut self.group.ruled_out, true);
+        if written.keyword != "barrier" {
+            compile(self, written)?;
+        }
+        self.group.ruled_out = was_ruled_out;
+        self.names.kinds.truncate(kinds);
+        self.group.wants.truncate(wants);
+        self.counters.truncate(counters);
+        self.probes.truncate(probes);
+        (self.runs_programs, self.group.gathers) = (runs_programs, gathers);
+        (self.reacts, self.group.goes_offline) = (reacts, goes_offline);
+        Ok(())
+    }
+
+    pub(super) fn place(&self, step: Written) -> crate::step::Place {
+        format!("{}: {} (line {})", self.group.name, step.keyword, step.fields.at.line).into()
+    }
+
+    pub(super) fn condition(&mut self, node: &Node) -> Checked<Template> {
+        let condition = self.names.condition(node)?;
+        refuse_stamps(&condition, node)?;
+        Ok(condition)
+    }
+
+    /// Runs `inside` with one more name available to templates.
+    pub(super) fn with_name<T>(
+        &mut self,
+        name: &str,
+        input: Input,
+        inside: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let before = self.names.define(name, input);
+        let compiled = inside(self);
+        self.names.restore(name, before);
+        compiled
+    }
+
+    /// Compiles steps that may run at any later time.
+    pub(super) fn detached<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.group.detached, true);
+        let compiled = inside(self);
+        self.group.detached = before;
+        compiled
+    }
+}
+
+fn identify<'a>(node: &'a Node, nothing: &'a Node) -> Checked<(Written<'a>, Compile)> {
+    let find = |key: &str| STEPS.iter().find(|(keyword, ..)| same_key(key, keyword));
+    let unknown =
+        |key: &str| node.at.unknown("step", key, STEPS.iter().map(|(keyword, ..)| *keyword));
+    if let Some(word) = node.scalar() {
+        return match find(word.split([':', ' ']).next().unwrap_or(word)) {
+            Some((keyword @ "disconnect", _, compile)) if same_key(word, keyword) => {
+                Ok((Written { keyword, value: nothing, fields: Fields::none(node.at) }, *compile))
+            }
+            Some((keyword, ..)) => Err(node.error(
+                format!("`{keyword}` needs a value"),
+                format!("write `{keyword}: …`, with a space after the colon"),
+            )),
+            None => Err(unknown(word)),
+        };
+    }
+    let entries = node.map("`- connect: /`")?;
+    let mut found = entries.iter().filter_map(|entry| Some((find(&entry.key)?, entry)));
+    let Some(((keyword, options, compile), entry)) = found.next() else {
+        let is_option =
+            |key: &str| key == "if" || STEPS.iter().any(|(_, options, _)| options.contains(&key));
+        let keys = || entries.iter().map(|entry| &*entry.key);
+        return Err(match (keys().find(|key| !is_option(key)), keys().next()) {
+            (None, Some(option)) => node.error(
+                format!("`{option}` is an option, not a step"),
+                "remove its `- `, so that it belongs to the step above",
+            ),
+            (key, _) => unknown(key.unwrap_or_default()),
+        });
+    };
+    if let Some((_, second)) = found.next() {
+        let cause = format!("`{keyword}` and `{}` are two steps", second.key);
+        return Err(second.at.error(cause, "start each step with `- `"));
+    }
+    let known: Vec<&str> = [*keyword, "if"].into_iter().chain(options.iter().copied()).collect();
+    Ok((Written { keyword, value: &entry.value, fields: Fields::of(node, &known)? }, *compile))
+}
