@@ -1,13 +1,13 @@
-//! When this machine's users chose to be away. What they are owed is not overdue until they have had
-//! a whole drain to catch up.
+//! Records when this machine's users were away on purpose, by `offline` or `pause_reading`. A
+//! message must not count as overdue until such a user has been back for a whole drain.
 
 use std::collections::{BTreeMap, VecDeque};
 
 #[derive(Default)]
 pub(crate) struct Absences {
-    /// How many of the absences that still matter began at each time.
+    /// For each start time, how many absences began then. Forgotten absences are not counted.
     starts: BTreeMap<u64, u32>,
-    /// The end and the start of those that are over, in order of their end.
+    /// The absences that are over, as (end, start), in order of their end.
     ended: VecDeque<(u64, u64)>,
 }
 
@@ -20,7 +20,8 @@ impl Absences {
         self.ended.push_back((at_us, began_us));
     }
 
-    /// The start of the earliest absence that had not ended by then. It forgets those that had.
+    /// Returns the start of the earliest absence that had not ended by `at_us`. Absences that had
+    /// ended by then are forgotten.
     pub(crate) fn earliest_after(&mut self, at_us: u64) -> Option<u64> {
         while let Some((_, began_us)) = self.ended.pop_front_if(|it| it.0 <= at_us) {
             let count = self.starts.entry(began_us).or_insert(1);

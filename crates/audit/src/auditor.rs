@@ -1,4 +1,5 @@
-//! One thread's part of the audit, which its members and watchers record into.
+//! One thread's part of the audit. The thread's members and watchers record their deliveries,
+//! faults and latencies here, and the thread takes them out as a journal with each slice.
 
 use std::sync::Arc;
 
@@ -13,13 +14,14 @@ use super::shared::Audit;
 use super::stamp::{Stamp, StampId, Stream};
 use chatstorm_core::result::{Delivery, Fault, Latencies, Precision};
 
-/// How many stamps of each journal keep their frame, in case they turn out to be examples.
+/// How many frames are kept for each journal, in case one is later needed as the example of a
+/// fault.
 const FRAMES_PER_JOURNAL: u32 = 16;
 
 pub struct Auditor {
     pub(super) audit: Arc<Audit>,
     pub latencies: Latencies,
-    /// When any stamp or counter last came.
+    /// When a stamp or a counter's value last arrived, whether or not it was owed.
     pub last_arrival_us: u64,
     /// When something that was owed last came.
     pub last_progress_us: u64,
@@ -28,9 +30,10 @@ pub struct Auditor {
     /// The users that have something to judge once more news has come.
     pub(super) waiting: FxHashSet<u32>,
     pub(super) counters: FxHashMap<Box<str>, CounterId>,
-    /// All that any machine sent before this time is known.
+    /// This thread knows of every stamp that any machine sent before this time.
     pub(super) known_us: u64,
-    /// A sample that ended before this belongs to a warmup that is over, and is left out.
+    /// Samples that ended before this time are dropped. Once the warmup is over, this is its end,
+    /// so that warmup samples which waited for news are not counted as part of the run.
     timed_from_us: u64,
     channels: FxHashMap<Box<str>, LocalStream>,
     /// The faults, each with its kind of stamp, for which this thread has given an example.
@@ -71,7 +74,7 @@ impl Auditor {
         self.waiting.drain().collect()
     }
 
-    /// The time up to which it knows all that was sent.
+    /// The time up to which this thread knows of every stamp that any machine sent.
     pub fn known_us(&self, now_us: u64) -> u64 {
         self.known_us.min(now_us)
     }
@@ -91,12 +94,14 @@ impl Auditor {
         &mut self.journal.clues
     }
 
-    /// The server or the network ended a connection, and may have lost what was on its way.
+    /// Records that the server or the network ended a connection. The last stamps sent on it may
+    /// never have reached the server.
     pub fn connection_dropped(&mut self, connection: u64) {
         self.journal.ended_connections.push((connection, None));
     }
 
-    /// A user cut its own connection, so the server is not blamed for what was only just sent.
+    /// Records that a user cut its own connection. The server is not blamed for the stamps that
+    /// were sent just before the cut.
     pub fn connection_cut(&mut self, connection: u64, now_us: u64) {
         self.journal.ended_connections.push((connection, Some(now_us)));
     }
@@ -136,12 +141,14 @@ impl Auditor {
         }
     }
 
-    /// Somebody saw the stamp, so the server did take it.
+    /// Records that a user saw the stamp, which proves that the server accepted it.
     pub(super) fn sight(&mut self, id: StampId) {
         self.journal.sightings.entry(id).or_default();
     }
 
-    /// `timed_from_us` is None where the receiver itself held the message up.
+    /// Records a delivery, and its latency from `timed_from_us`. That is None, and no latency is
+    /// recorded, if the message was late because the receiver was offline or had paused its
+    /// reading.
     #[inline]
     pub(super) fn deliver(
         &mut self,
@@ -181,7 +188,8 @@ impl Auditor {
         }
     }
 
-    /// The frame, unless too many have been kept lately.
+    /// Returns the frame to keep for an example, or None if this journal already has its share of
+    /// frames.
     pub(super) fn keep_frame(
         &mut self,
         frame: impl FnOnce() -> Option<Box<str>>,

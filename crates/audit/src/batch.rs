@@ -1,4 +1,4 @@
-//! The copies of stamps in one frame, and which arrivals they amount to.
+//! Decides how many arrivals the stamps in one frame count as, and in what order.
 //!
 //! Two copies of a stamp are two arrivals if they are items of one list, and one if they are in
 //! different fields, as a text and its preview are. Items of one list arrive in the list's order.
@@ -17,7 +17,8 @@ use chatstorm_frame::{Frame, json};
 struct Copy {
     stamp: Stamp,
     shape: Shape,
-    /// The part of the frame that it is in, counted in the frame's order.
+    /// The index of the part of the frame that holds this copy. Parts are numbered in the order in
+    /// which they appear.
     part: u32,
     /// The digest of that part.
     text: Option<u32>,
@@ -30,7 +31,8 @@ pub struct Batch<'a> {
     stamper: &'a Stamper,
     copies: SmallVec<[Copy; 2]>,
     parts: u32,
-    /// Whether some parts were chosen by a JSONPath, which does not say what their shapes are.
+    /// Whether some parts were selected by a JSONPath. A selection does not say where in the frame
+    /// its value was, so those parts' shapes cannot tell a list's items from different fields.
     has_selections: bool,
 }
 
@@ -54,7 +56,7 @@ impl<'a> Batch<'a> {
         self.stamper.is_in(bytes)
     }
 
-    /// Adds bytes whose stamps are all in one place.
+    /// Adds the stamps in `bytes` as one part of the frame, such as one JSON string.
     pub fn add_part(&mut self, bytes: &[u8], shape: Shape, checks_text: bool) {
         let (part, text) = (self.parts, checks_text.then(|| digest(bytes)));
         self.stamper.find(bytes, |stamp| self.copies.push(Copy { stamp, shape, part, text }));
@@ -109,7 +111,8 @@ impl<'a> Batch<'a> {
         self.copies.retain(|copy| counts(&copy.stamp));
     }
 
-    /// History is a set: it has no order and no repeats.
+    /// Returns the arrivals in the order in which to judge them. History may have any order and any
+    /// repeats, so its stamps are sorted and each is returned once.
     pub fn into_arrivals(mut self, frame: &Frame, is_history: bool) -> Arrivals {
         if is_history {
             self.copies.sort_by_key(|it| (it.stamp.number, identity(&it.stamp)));
@@ -124,7 +127,8 @@ impl<'a> Batch<'a> {
         self.copies.iter().map(|it| (it.stamp, it.text)).collect()
     }
 
-    /// A stamp counts in the list that has it most often, or else in the longest.
+    /// If a stamp is in several lists, keeps only its copies in one: the list that has it most
+    /// often, or on a tie the longest list.
     fn keep_one_list_for_each_stamp(&mut self) {
         // The stamps of one part have no order of their own.
         self.copies
@@ -145,7 +149,8 @@ impl<'a> Batch<'a> {
         self.copies.retain(|it| chosen[&identity(&it.stamp)] == it.shape);
     }
 
-    /// A JSONPath may select a text and its preview, which the frame as a whole shows to be one.
+    /// Allows each stamp only as many copies as a search of the whole frame gives it. A JSONPath
+    /// may select both a text and its preview, and those must not count as a duplicate.
     fn keep_repeats_of(&mut self, frame: &Frame) {
         let mut whole = Self::new(self.stamper);
         whole.add_frame(frame, Shape::default());
@@ -160,7 +165,8 @@ impl<'a> Batch<'a> {
         });
     }
 
-    /// Keeps each list's own order, and otherwise goes by when the stamps were sent.
+    /// Merges the lists into one sequence. Each list keeps its own order, and stamps of different
+    /// lists are ordered by when they were due.
     fn merge_lists(&mut self) {
         let mut latest = FxHashMap::<Shape, (u64, u32)>::default();
         let mut keyed = Vec::from_iter(self.copies.iter().map(|copy| {

@@ -1,4 +1,5 @@
-//! How a thread names counters, bumps them, and records the values that its users see.
+//! The [`Auditor`]'s methods for counters: looking one up by name, recording its bumps, and noting
+//! the value that it had before the first bump.
 
 use super::auditor::Auditor;
 use super::counter::{CounterId, CounterOutcome};
@@ -8,7 +9,8 @@ impl Auditor {
     /// The most counters that a run may name.
     pub const MAX_COUNTERS: usize = 100_000;
 
-    /// None if there would be too many.
+    /// Returns the id of the counter with this name, and creates the counter if it is new. Returns
+    /// None if that would exceed [`Self::MAX_COUNTERS`].
     pub fn counter(&mut self, name: &str) -> Option<CounterId> {
         if let Some(known) = self.counters.get(name) {
             return Some(*known);
@@ -17,7 +19,8 @@ impl Auditor {
         Some(*self.counters.entry(name.into()).or_insert(self.audit.tallies.open(name)))
     }
 
-    /// Call it before the bump leaves. Returns what [`Self::withdraw`] needs.
+    /// Records a bump. Call it before the bump is sent. Returns the index to pass to
+    /// [`Self::withdraw`] if the step fails.
     pub fn bump(&mut self, counter: CounterId, user: u32, due_us: u64, now_us: u64) -> usize {
         // Across machines, a tally gets every machine's bumps from the news, in order of time.
         match self.audit.outbox() {
@@ -26,7 +29,7 @@ impl Auditor {
         }
     }
 
-    /// The step of that bump failed.
+    /// Records that the step which sent this bump failed.
     pub fn withdraw(&mut self, counter: CounterId, bump: usize, now_us: u64) {
         match self.audit.outbox() {
             Some(mut outbox) => {
@@ -36,7 +39,8 @@ impl Auditor {
         }
     }
 
-    /// A value from before the first bump says where the counter stood.
+    /// Notes a value that a watcher saw. If no bump had been sent by then, it may be the counter's
+    /// starting value.
     #[inline]
     pub(super) fn note_value(&mut self, counter: CounterId, value: i64, at_us: u64) {
         let tally = &self.audit.tallies[counter];

@@ -11,7 +11,7 @@ use super::stamp::{STREAM_BITS, Stream};
 
 const ONE_STAMP: u64 = 1 << 32;
 
-/// A stream, and where this machine keeps its numbers.
+/// A stream, with the index of its [`Numbering`] on this machine.
 #[derive(Clone, Copy)]
 pub(crate) struct LocalStream {
     pub stream: Stream,
@@ -19,7 +19,7 @@ pub(crate) struct LocalStream {
 }
 
 impl LocalStream {
-    /// From a channel's first stream to that of another kind of stamp.
+    /// Given a channel's first stream, returns the same channel's stream for this kind of stamp.
     pub(crate) fn of_kind(self, kind: usize) -> Self {
         Self { stream: self.stream + kind as u64, index: self.index + kind as u32 }
     }
@@ -27,8 +27,8 @@ impl LocalStream {
 
 #[derive(Default)]
 struct Numbering {
-    /// The next number in the upper half and the listeners in the lower. They share one word so
-    /// that a stamp and a listener always agree on which came first.
+    /// The upper 32 bits are the next stamp's number, and the lower 32 are the count of listeners.
+    /// They share one atomic word so that a send and a join always agree on which came first.
     state: AtomicU64,
     failed: AtomicU32,
 }
@@ -40,7 +40,7 @@ pub(crate) struct Channels {
     /// In a run across machines, a channel's id is a hash of its name, so that all agree without
     /// asking. A single machine numbers its channels instead, which can never collide.
     is_known_by_hash: bool,
-    /// By that hash.
+    /// The channels' names, keyed by the hash of each.
     names: Mutex<IndexMap<u64, Box<str>>>,
     numberings: boxcar::Vec<Numbering>,
 }
@@ -60,7 +60,8 @@ impl Channels {
         self.names.lock().expect("never poisoned")
     }
 
-    /// The channel's first stream. It takes a lock, so callers remember the answer.
+    /// Returns the channel's first stream, and creates the channel if it is new. This takes a lock,
+    /// so callers cache the result.
     pub(crate) fn open(&self, name: &str) -> LocalStream {
         let hash = digest(&SHA256, name.as_bytes());
         let mut hash = u64::from_le_bytes(*hash.as_ref().first_chunk().expect("32 bytes"));

@@ -40,13 +40,14 @@ pub enum Circumstance {
 pub struct Clues {
     /// Some stamp was readable in some frame.
     pub was_readable: bool,
-    /// The `decode` under which a frame held a stamp, while none was readable.
+    /// The `decode` option that would have revealed a stamp. It is looked for only while no stamp
+    /// has been readable.
     pub encoding: Option<String>,
     /// A frame held the start of a stamp, and not the whole.
     pub was_damaged: bool,
     /// A stamp that was owed came only where `match` or `at` did not look.
     pub was_unmatched: bool,
-    /// A stamp came by a connection that its user does not listen on there.
+    /// A stamp reached a listening user, but on a connection that does not listen on that channel.
     pub came_by_another_connection: bool,
     /// A stamp came after its listener had given up waiting for it.
     pub came_late: bool,

@@ -1,7 +1,9 @@
-//! Which stamps the server may never have taken. Those are owed to nobody.
+//! Finds the stamps that the server may never have accepted. Those are owed to nobody, so they are
+//! not counted as lost.
 //!
-//! A stamp is unconfirmed if no machine saw it, and either its step failed, or it had no
-//! acknowledgement and nothing after it was seen from a connection that then dropped.
+//! A stamp is unconfirmed if no machine saw it, and one of two things happened. Either its step
+//! failed. Or it was sent with no acknowledgement on a connection that then dropped, and nobody saw
+//! any later stamp from that connection.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -27,14 +29,16 @@ pub(crate) struct Unseen {
 pub(crate) struct Confirmation {
     /// The stamps seen by this machine, or by another machine that has said so.
     seen: RangeSet<StampId>,
-    /// The stamps of each open connection that nothing acknowledges, with when they left.
+    /// For each open connection, the stamps sent on it with no acknowledgement, and when each was
+    /// sent.
     unacknowledged: FxHashMap<u64, VecDeque<(StampId, Stamp, u64)>>,
     held: usize,
     tidy_at: usize,
-    /// Lists of stamps in which seeing one confirms all before it: what a connection had sent when
-    /// it went, or the stamp of one failed step.
+    /// Lists of stamps that may be unconfirmed. Each holds the last stamps sent on a connection
+    /// that has ended, or the one stamp of a failed step. If any stamp of a list is seen, the
+    /// server must also have had those before it.
     tails: Vec<VecDeque<Unseen>>,
-    /// Stamps that the machines which sent them call unconfirmed.
+    /// Other machines' stamps that those machines have reported as unconfirmed.
     remote: RangeSet<StampId>,
 }
 
@@ -62,7 +66,8 @@ impl Confirmation {
         self.tails.push([unseen].into());
     }
 
-    /// `cut_us` is when its own user cut it, if it did.
+    /// Records that a connection has ended. `cut_us` is when the user cut it, or None if it
+    /// dropped.
     pub(crate) fn connection_ended(&mut self, connection: u64, cut_us: Option<u64>) {
         let Some(stamps) = self.unacknowledged.remove(&connection) else { return };
         self.held -= stamps.len();
@@ -72,7 +77,8 @@ impl Confirmation {
         self.tails.push(tail.map(|(id, stamp, _)| Unseen { id, stamp, is_excused }).collect());
     }
 
-    /// `is_final` replaces all that the origin has said before.
+    /// Adds stamps that another machine reports as unconfirmed. If `is_final`, they replace all
+    /// that it has reported before.
     pub(crate) fn add_remote(&mut self, origin: u32, ids: Vec<Range<StampId>>, is_final: bool) {
         if is_final {
             let first_of = |origin| StampId { origin, stream: 0, number: 0 };
@@ -81,7 +87,7 @@ impl Confirmation {
         self.remote.extend(ids);
     }
 
-    /// This machine's own unconfirmed stamps, by what has been seen so far. In order, each once.
+    /// Returns this machine's stamps that are still unconfirmed, sorted by id and without repeats.
     pub(crate) fn review(&mut self) -> Vec<Unseen> {
         self.tails.retain_mut(|tail| {
             let last_seen = tail.iter().rposition(|it| self.seen.contains(&it.id));
@@ -94,13 +100,14 @@ impl Confirmation {
         own
     }
 
-    /// `own` is what [`Self::review`] gave.
+    /// Whether a stamp of any machine is unconfirmed. `own` is the result of [`Self::review`].
     pub(crate) fn is_unconfirmed(&self, own: &[Unseen], id: &StampId) -> bool {
         own.binary_search_by_key(id, |it| it.id).is_ok()
             || self.remote.contains(id) && !self.seen.contains(id)
     }
 
-    /// Forgets the stamps of open connections that have been confirmed, and old ones past a limit.
+    /// Bounds memory by forgetting the open connections' stamps that have been confirmed. If there
+    /// are too many, it forgets old unconfirmed ones too.
     pub(crate) fn tidy(&mut self, now_us: u64) {
         if self.held < self.tidy_at {
             return;

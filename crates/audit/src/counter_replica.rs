@@ -1,4 +1,6 @@
-//! Fills this machine's tallies from every machine's news, its own included, in order of time.
+//! In a run across machines, copies every machine's bumps from the news into this machine's
+//! tallies, in order of time. This machine's own bumps take the same route, so that they are
+//! ordered with the others.
 
 use rustc_hash::FxHashMap;
 
@@ -8,9 +10,10 @@ use super::shared::Audit;
 pub(crate) struct Replica {
     /// For each origin, this machine's id of each counter that the origin has named.
     ids: Vec<Vec<usize>>,
-    /// Each with its origin. They enter the tallies once no earlier one can come.
+    /// Events that are not in the tallies yet, each with its origin. An event waits here until no
+    /// machine can report an earlier one.
     events: Vec<(u32, CounterEvent)>,
-    /// By origin and counter, where each of the origin's bumps stands in the tally.
+    /// For each origin and counter, the index in the tally of each of that origin's bumps.
     bumps: FxHashMap<(u32, usize), Vec<usize>>,
     /// For each counter, the origin of its first bump.
     first_to_bump: FxHashMap<usize, u32>,
@@ -22,7 +25,8 @@ impl Replica {
         Self { ids: vec![Vec::new(); machines], events, bumps, first_to_bump }
     }
 
-    /// The origin's earlier news told all before `told_us`.
+    /// Queues the counter events of one origin's news. `told_us` is the time up to which that
+    /// origin's earlier news was complete, so no new bump is placed before it.
     pub(crate) fn add(
         &mut self,
         audit: &Audit,
@@ -36,7 +40,8 @@ impl Replica {
         for event in events {
             let at_us = audit.our_time(origin, event.at_us);
             let (at_us, change) = match event.change {
-                // A value waits by the clocks' margin, so that any bump that it shows comes first.
+                // A value is delayed by the clocks' uncertainty, so that any bump which it includes
+                // is entered before it.
                 CounterChange::Seen { value, .. } => {
                     (at_us + audit.clock_margin_us(), CounterChange::Seen { value, at_us })
                 }
@@ -50,7 +55,8 @@ impl Replica {
         }
     }
 
-    /// Every machine has told all that happened before `told_us`.
+    /// Moves the events before `told_us` into the tallies. Every machine's news must be complete up
+    /// to that time.
     pub(crate) fn enter_before(&mut self, audit: &Audit, told_us: u64) {
         self.events.sort_by_key(|(_, event)| event.at_us);
         let ready = self.events.partition_point(|(_, event)| event.at_us < told_us);
@@ -64,7 +70,8 @@ impl Replica {
                 }
                 CounterChange::Withdrawn { bump } => tally.withdraw(bumps[bump]),
                 CounterChange::Seen { value, at_us: seen_us } => {
-                    // Only a value that surely came before the first bump is where the counter stood.
+                    // A value counts as the starting value only if it was certainly seen before the
+                    // first bump. If one machine did both, the clocks' uncertainty does not apply.
                     let is_one_clock = self.first_to_bump.get(&counter) == Some(&origin);
                     if tally.is_unbumped_at(if is_one_clock { seen_us } else { at_us }) {
                         tally.stood_at_least_at(value);

@@ -1,5 +1,5 @@
-//! Which of one origin's stamps on one stream a device has had. It costs memory by gaps, not by
-//! messages.
+//! Records which stamps a device has received, from one origin on one stream. Only the next number
+//! and the gaps are stored, so memory does not grow with the number of messages.
 
 use std::ops::Range;
 
@@ -14,7 +14,7 @@ pub(crate) struct Cursor {
     from: u32,
     /// From `from` up to here, every number has come or is in a gap.
     next: u32,
-    /// Absent while all comes live and in order.
+    /// None as long as every stamp arrives live and in order.
     irregular: Option<Box<Irregular>>,
 }
 
@@ -24,14 +24,16 @@ struct Irregular {
     gaps: RangeSet<u32>,
     /// Numbers that history has delivered, and that may still come live once.
     from_history: RangeSet<u32>,
-    /// For each sender's device, the highest number that came before the one that it follows.
+    /// For each sender and its device, the highest number that arrived ahead of that device's
+    /// previous stamp. Any lower number from that device is then out of order.
     overtaking: FxHashMap<(u32, u8), u32>,
     /// What `overtaking` held when the device's latest absence began.
     overtaking_before_absence: FxHashMap<(u32, u8), u32>,
     marks: Marks,
 }
 
-/// The origin's next number when the device last came back.
+/// The origin's next number at the moment when the device last came back, for each way of being
+/// away. Stamps with lower numbers were sent before that return.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Marks {
     /// From a drop, or from being offline.
@@ -47,7 +49,7 @@ impl Cursor {
         Self { from: number, next: number, irregular: None }
     }
 
-    /// Begins a new membership, and stays owed what the last one is still waiting for.
+    /// Begins a new membership at `number`. The gaps of the previous membership are still owed.
     pub(crate) fn continue_at(&mut self, number: u32) {
         (self.from, self.next) = (number, number);
     }
@@ -64,7 +66,7 @@ impl Cursor {
         is_next
     }
 
-    /// All numbers below this one are owed.
+    /// Advances to `number`, and records the numbers that it skips as owed.
     pub(crate) fn owe_until(&mut self, number: u32) {
         if self.next < number {
             self.irregular.get_or_insert_default().gaps.insert(self.next..number);
@@ -72,7 +74,8 @@ impl Cursor {
         }
     }
 
-    /// The device is not owed this number, as it sent the stamp itself.
+    /// Advances past `number` without leaving a gap for it, as when the device sent that stamp
+    /// itself.
     pub(crate) fn pass_over(&mut self, number: u32) {
         self.owe_until(number);
         self.next = number + 1;
@@ -94,13 +97,14 @@ impl Cursor {
         self.gaps().next().is_some_and(|gap| gap.start < number)
     }
 
-    /// A member is owed every number that it has not reached yet.
+    /// Whether this number is owed and has not arrived: it is in a gap, or the device is still a
+    /// member and the cursor has not reached it.
     pub(crate) fn is_missing(&self, number: u32, is_member: bool) -> bool {
         is_member && number >= self.next
             || self.irregular.as_ref().is_some_and(|it| it.gaps.contains(&number))
     }
 
-    /// Whether it was sent during the latest membership, as far as that has been reached.
+    /// Whether this number belongs to the latest membership, and the cursor has already passed it.
     pub(crate) fn spans(&self, number: u32) -> bool {
         (self.from..self.next).contains(&number)
     }
@@ -132,7 +136,7 @@ impl Cursor {
             && self.gaps().last().is_some_and(|gap| gap.start <= returned && gap.end == self.next)
     }
 
-    /// Takes a missing stamp that history holds.
+    /// Records that a missing stamp arrived in history.
     pub(crate) fn take_from_history(&mut self, number: u32) {
         self.take(number);
         self.irregular.get_or_insert_default().from_history.insert(number..number + 1);
@@ -144,7 +148,8 @@ impl Cursor {
         irregular.map(|it| it.from_history.remove(number..number + 1)).is_some()
     }
 
-    /// Takes a missing stamp that came live. Returns whether a later one of its sender came first.
+    /// Records that a missing stamp arrived live. Returns whether it is out of order, which means
+    /// that a later stamp of the same sender arrived first.
     pub(crate) fn take_live(&mut self, stamp: &Stamp) -> bool {
         self.take(stamp.number);
         let previous = stamp.number.saturating_sub(stamp.back.into());
@@ -155,8 +160,9 @@ impl Cursor {
         let sender = (stamp.sender, stamp.device);
         let is_late = overtaking.get(&sender).is_some_and(|highest| *highest > stamp.number);
 
-        // A stamp is late only if a later one of its sender came first, and the earliest of those
-        // came before the one that it follows. So only such stamps need to be remembered.
+        // If any later stamps of a sender arrive before one of its stamps, at least one of them
+        // arrives while its own predecessor is still missing. So remembering only such stamps is
+        // enough to detect every reordering.
         let overtakes =
             is_previous_unknown || gaps.contains(&previous) || from_history.contains(&previous);
         if has_earlier_gap && overtakes {

@@ -1,5 +1,6 @@
-//! The stamps that the run follows to their last receiver, on whichever machine that is. On one
-//! machine those are all of them, and across machines a sample.
+//! Follows stamps until their last receiver has them, on whichever machine that is. This gives
+//! `delivery_first`, `delivery_last`, and the lists of slowest and lost messages. A run on one
+//! machine follows every stamp, and a run across machines follows a sample.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -32,7 +33,7 @@ pub(crate) enum Fact {
 pub(crate) struct Origin {
     pub stamp: Stamp,
     pub sent_us: u64,
-    /// How many stamps its latencies stand for.
+    /// How many times its latencies count. This is above 1 if only a sample of stamps is followed.
     pub weight: u32,
     pub frame: Option<Box<str>>,
 }
@@ -80,8 +81,8 @@ impl Open {
 #[derive(Default)]
 pub(crate) struct Followed {
     open: FxHashMap<StampId, Open>,
-    /// Stamps whose audience is not complete yet, oldest first, each with the time after which it
-    /// will be.
+    /// Stamps whose audience some machine may not have reported yet, oldest first. Each has the
+    /// time that every machine's reports must reach for its audience to be complete.
     gathering: VecDeque<(u64, StampId)>,
     missed_by: FxHashMap<StampId, Vec<u32>>,
     /// Slowest first.
@@ -94,13 +95,14 @@ pub(crate) struct Followed {
 }
 
 impl Followed {
-    /// Stamps that last arrive within the warmup are not among the slowest.
+    /// A stamp whose last delivery falls within the warmup is never listed among the slowest.
     pub(crate) fn new(warmup_us: u64) -> Self {
         Self { warmup_us, ..Self::default() }
     }
 
-    /// Every machine will have told the audience of the new stamps once it knows all that was sent
-    /// by `known_by_us`. `complete` is called with each stamp that has now reached everyone.
+    /// Adds the facts of one machine's report. The audience of a new stamp among them is complete
+    /// once every machine's reports reach `known_by_us`. `complete` is called with each stamp that
+    /// has now reached everyone.
     pub(crate) fn add(
         &mut self,
         facts: Vec<(StampId, Fact)>,
@@ -139,12 +141,14 @@ impl Followed {
         }
     }
 
-    /// Every machine has told the audience of all that was sent before `known_us`.
+    /// Call it once every machine has reported the audience of all stamps sent before `known_us`.
+    /// `complete` is called with each stamp that is now known to have reached everyone.
     pub(crate) fn advance(&mut self, known_us: u64, mut complete: impl FnMut(&Origin, Sighting)) {
         while let Some((_, id)) = self.gathering.pop_front_if(|(by_us, _)| *by_us <= known_us) {
             let Some(open) = self.open.get_mut(&id) else { continue };
             open.is_audience_known = true;
-            // One with no origin is a late delivery of a stamp that is no longer followed.
+            // An entry with no origin comes from a late delivery of a stamp that is no longer
+            // followed, so it is dropped.
             if open.missing() == 0 || open.origin.is_none() {
                 self.close(id, &mut complete);
             }

@@ -1,15 +1,17 @@
 //! Matches frames to bumps, for a watcher that counts frames.
 //!
-//! Such frames all look alike, so the first is taken to stand for the first bump that is owed one.
-//! That is wrong if frames also come for bumps from just before the watcher began, or for the user's
-//! own. Only a surplus of frames shows this, and only later. So while there is doubt, the times of
-//! the frames are kept, and they are matched when the doubt ends.
+//! Such frames all look alike, so they are matched in order: the first frame to the first bump for
+//! which the watcher is owed one, and so on. That is wrong if the server also sends frames for
+//! bumps from just before the watcher began, or for the user's own bumps. The only sign of this is
+//! that more frames arrive than were owed, which shows only later. So while such extra frames are
+//! possible, the matching is *in doubt*: the frames' times are kept, and they are matched when the
+//! doubt ends.
 
 use smallvec::SmallVec;
 
 use super::counter::{Bump, Tally};
 
-/// After this many frames with no surplus, the plain matching is trusted.
+/// The doubt ends after this many frames, so that the kept times take bounded memory.
 const MOST_IN_DOUBT: usize = 1024;
 
 /// Bumps, by index, each with the time at which its frame came.
@@ -20,9 +22,9 @@ struct Position {
     /// The index of the next bump to be matched.
     next: usize,
     matched: u64,
-    /// Frames that found no bump.
+    /// How many frames arrived when no bump was waiting for one.
     surplus: u64,
-    /// How many frames may come that belong to none of the bumps that the watcher is owed.
+    /// How much of a surplus can be explained by bumps for which the watcher is owed no frame.
     spare: u64,
     /// The user's own bumps that were passed over, since no frame was expected for them.
     own_passed: u64,
@@ -40,7 +42,8 @@ pub(crate) struct FrameCount {
     is_trusted: bool,
     /// The position when doubt began, and the time of each frame since.
     in_doubt: Option<(Position, Vec<u64>)>,
-    /// A watcher that has left does not wait for its own frames, so it can prove nothing about them.
+    /// Whether the watcher has left. After that, a surplus is not taken as proof that the server
+    /// sends frames for the user's own bumps.
     pub has_left: bool,
 }
 
@@ -58,8 +61,9 @@ impl FrameCount {
         }
     }
 
-    /// The frames of bumps before `first` went only to those who watched then. `in_flight` is how
-    /// many of those bumps are recent enough for their frames to come still.
+    /// Starts counting at the bump with index `first`, because frames for earlier bumps are owed
+    /// only to those who watched then. `in_flight` is how many of the earlier bumps are so recent
+    /// that their frames may still arrive.
     pub(crate) fn begin_at(&mut self, first: usize, in_flight: usize) {
         self.at.spare += first.saturating_sub(self.at.next) as u64;
         self.at.next = self.at.next.max(first);
@@ -79,7 +83,8 @@ impl FrameCount {
         } else {
             matches.extend(bump.map(|bump| (bump, at_us)));
         }
-        // Nothing else explains the surplus, so the server does send users their own.
+        // Nothing else explains the surplus, so the server must send users a frame for their own
+        // bumps too.
         let Position { surplus, spare, own_passed, .. } = self.at;
         if own_passed > 0 && surplus > spare && !self.has_left {
             self.own = true;
@@ -99,7 +104,8 @@ impl FrameCount {
         matches
     }
 
-    /// Matches the frames that were kept. Any surplus is taken to have come first.
+    /// Ends the doubt, and matches the frames that were kept. If frames for earlier bumps were in
+    /// flight when counting began, any surplus is assumed to be those, and so to have come first.
     pub(crate) fn end_doubt(&mut self, tally: &Tally) -> Matches {
         let Some(kept) = self.in_doubt.take() else { return Matches::new() };
         let (counted, surplus) = (self.at, self.at.surplus - kept.0.surplus);

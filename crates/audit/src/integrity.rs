@@ -1,6 +1,7 @@
 //! `intact`: whether the text around a stamp arrived as it was sent.
 //!
-//! The sender and each listener make a digest of it. They are compared here, once both are known.
+//! The sender and each listener compute a digest of that text. The digests are compared here, once
+//! both are known.
 
 use std::collections::VecDeque;
 
@@ -17,7 +18,7 @@ pub fn digest(text: &[u8]) -> u32 {
     crc.sum()
 }
 
-/// How many devices got one stamp in the same text.
+/// How many devices received one stamp with the same text around it.
 pub(crate) struct ReceivedText {
     pub devices: u64,
     pub example: Example,
@@ -26,9 +27,9 @@ pub(crate) struct ReceivedText {
 #[derive(Default)]
 pub(crate) struct Integrity {
     sent: FxHashMap<StampId, u32>,
-    /// When each of those was entered, oldest first.
+    /// When each digest in `sent` was added, oldest first.
     entered: VecDeque<(u64, StampId)>,
-    /// Texts whose sender has not been heard yet, each with when it was entered.
+    /// Received texts whose sender's digest is not known yet, each with when it was added.
     waiting: Vec<((StampId, u32), ReceivedText, u64)>,
     /// How many deliveries could not be compared, as the text that was sent is not known.
     pub unchecked: u64,
@@ -54,7 +55,8 @@ impl Integrity {
         self.waiting.extend(texts.into_iter().map(|(key, text)| (key, text, now_us)));
     }
 
-    /// Returns the texts that were altered. Those entered before `given_up_us` wait no longer.
+    /// Compares the waiting texts with what was sent, and returns those that were altered. A text
+    /// added before `given_up_us` whose sender's digest is still unknown counts as unchecked.
     pub(crate) fn compare(&mut self, given_up_us: u64) -> Vec<ReceivedText> {
         let mut altered = Vec::new();
         for ((id, digest), text, entered_us) in std::mem::take(&mut self.waiting) {

@@ -10,7 +10,7 @@ use super::stamp::{Stamp, StampId};
 use super::total_order::Successions;
 use chatstorm_core::result::Delivery;
 
-/// A number of this machine's devices that are newly owed a stamp.
+/// Says that `audience` more of this machine's devices are owed a stamp.
 #[derive(Clone, Copy)]
 pub(super) struct Owed {
     pub id: StampId,
@@ -20,15 +20,15 @@ pub(super) struct Owed {
     pub is_followed: bool,
 }
 
-/// One of this machine's stamps has left.
+/// Says that this machine has sent a stamp.
 pub(super) struct Sent {
     pub stamp: Stamp,
     pub sent_us: u64,
-    /// How many stamps it stands for among those that are followed, or 0.
+    /// How many times its first and last receiver's latencies count, or 0 if it is not followed.
     pub weight: u32,
     /// The connection that it left on, if nothing acknowledges it.
     pub unacknowledged_on: Option<u64>,
-    /// For an example, should it be lost.
+    /// The frame as it was sent, to show as an example if the stamp is lost.
     pub frame: Option<Box<str>>,
 }
 
@@ -73,19 +73,21 @@ impl Sighting {
 #[derive(Default)]
 pub struct Journal {
     pub(super) thread: usize,
-    /// The journal holds the audience of every stamp that was sent before this time.
+    /// Every stamp sent before this time has its audience in this journal or an earlier one.
     pub(super) known_us: u64,
-    /// For each kind, what its listeners can count by themselves.
+    /// For each kind, the counts that a listener can make alone. `lost` and `unconfirmed` need the
+    /// whole machine's journals, and are counted later.
     pub(super) counts: Vec<Delivery>,
     pub(super) sent: Vec<Sent>,
     pub(super) owed: Vec<Owed>,
     /// Every stamp that anybody saw, delivered or not.
     pub(super) sightings: FxHashMap<StampId, Sighting>,
-    /// Stamps whose step failed, each with whether its user's own going offline was the cause.
+    /// Stamps whose step failed, each with whether it failed because its user went offline.
     pub(super) failed: Vec<(Stamp, bool)>,
-    /// Connections that have gone, each with when its user cut it, if it did.
+    /// Connections that have ended, each with when its user cut it, or None if it dropped.
     pub(super) ended_connections: Vec<(u64, Option<u64>)>,
-    /// Some stamps, each with a user that ended without it.
+    /// Stamps that never arrived, each with a user that missed it. Only a few are listed, for
+    /// examples.
     pub(super) missed: Vec<(StampId, u32)>,
     pub(super) sent_texts: Vec<(StampId, u32)>,
     /// By stamp and digest.

@@ -1,5 +1,8 @@
-//! Arrivals at a user that is not listening on their channel. They are leaks unless the user had
-//! already asked to join, which is known only when it reaches `listen`.
+//! Holds back faults that a later `listen` may excuse.
+//!
+//! A stamp that reaches a user who is not listening on its channel is a leak, unless the user had
+//! already asked to join. A scenario does not mark the step that joins, so that is known only when
+//! the user reaches `listen`.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +14,7 @@ use chatstorm_core::result::Fault;
 /// How many of one user's cases keep their frame for an example.
 const MOST_FRAMES: usize = 4;
 
-/// When a run of steps began that may end in `listen`.
+/// Identifies a run of steps that may turn out to be a request to join, by the time when it began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Asking(pub(super) u64);
 
@@ -56,7 +59,8 @@ impl Unexcused {
         }
     }
 
-    /// The user now listens on the stream, which it has been asking for since `asking`.
+    /// Drops the stream's held faults that arrived since `asking` began, because the user now
+    /// listens there and that run of steps was its request to join.
     pub(crate) fn excuse(&mut self, stream: Stream, asking: Option<Asking>) {
         let Some(all) = self.by_stream.get_mut(&stream) else { return };
         all.retain(|cases| cases.during < asking.unwrap_or(Asking::EVER));
@@ -65,8 +69,8 @@ impl Unexcused {
         }
     }
 
-    /// A run of steps is over. What came during it is a fault now, unless the user has an
-    /// `earlier` one that may still end in `listen`.
+    /// Call it when the run of steps `ended` can no longer lead to `listen`. The faults held during
+    /// it are counted now, unless an `earlier` run of steps may still excuse them.
     pub(crate) fn end_run(
         &mut self,
         auditor: &mut Auditor,
@@ -93,7 +97,7 @@ impl Unexcused {
         }
     }
 
-    /// The user will never listen again.
+    /// Counts every held fault. Call it when the user will never listen again.
     pub(crate) fn count_all(self, auditor: &mut Auditor) {
         self.by_stream.into_values().flatten().for_each(|cases| cases.count(auditor));
     }

@@ -11,9 +11,12 @@
 //! | [`MachineAudit`] | machine | adds journals up, finds what is lost, and trades [`News`] |
 //! | [`RunAudit`] | run | adds the machines' [`Report`]s up to the [`Findings`] |
 //!
-//! The machine that sends a stamp is its *origin*, and each origin numbers its own. A listener
-//! learns at once which of its own machine's numbers it is owed, and from the news which of any
-//! other's. A run on one machine has one origin, so nothing in it ever waits for news.
+//! The machine that sends a stamp is its *origin*, and each origin numbers its own stamps. When a
+//! listener joins, it learns at once which of its own machine's stamps it is owed. For other
+//! machines' stamps, it learns that from the news. A run on one machine has one origin, so nothing
+//! in it ever waits for news.
+//!
+//! A stamp's *audience* is the number of devices that are owed it.
 
 mod absences;
 mod auditor;
@@ -69,7 +72,8 @@ pub const MAX_KINDS: usize = 16;
 /// One of a user's connections.
 pub type Device = u8;
 
-/// Past this many open stamps, a table stops keeping those older than [`WINDOW_US`] one by one.
+/// Bounds memory. Once a table holds this many stamps, it no longer keeps an entry for each stamp
+/// that is older than [`WINDOW_US`].
 const MAX_OPEN: usize = 1 << 16;
 const WINDOW_US: u64 = 120_000_000;
 

@@ -26,7 +26,7 @@ const REVIEW_US: u64 = 500_000;
 /// How long another machine may take to say that one of its stamps is unconfirmed.
 const NEWS_DELAY_US: u64 = REVIEW_US + 200_000;
 
-/// From one machine to the run.
+/// What one machine tells the audit of the whole run.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
     /// For each kind, from the start of the run. `expected` is left to the run.
@@ -36,7 +36,7 @@ pub struct Report {
     pub(super) unchecked_texts: u64,
     /// Whether any delivery is still to come, even of a stamp that may turn out unconfirmed.
     pub(super) is_owed: bool,
-    /// The audience has been reported of every stamp sent before this time.
+    /// This machine has reported its audience for every stamp sent before this time.
     pub(super) known_us: u64,
     /// The latest time at which a stamp among `facts` may have been sent.
     pub(super) at_us: u64,
@@ -55,7 +55,7 @@ pub struct MachineAudit {
     confirmation: Confirmation,
     integrity: Integrity,
     news_queue: NewsQueue,
-    /// The next report, as far as it has been written.
+    /// The next report, which grows as journals are added.
     report: Report,
     /// For each thread, the time up to which its journals hold the audience of every stamp.
     known_us: Vec<u64>,
@@ -66,7 +66,8 @@ pub struct MachineAudit {
     asked: RangeSet<StampId>,
     /// The stamps that other machines have asked about. The next news answers.
     questions: Vec<Range<StampId>>,
-    /// Machines that may have numbered stamps that they never sent.
+    /// The machines that were lost. Their stamps never count as lost, because a machine may have
+    /// died between numbering a stamp and sending it.
     lost_machines: Vec<u32>,
     channels_told: usize,
     counters_told: usize,
@@ -172,7 +173,8 @@ impl MachineAudit {
             let unconfirmed = unconfirmed.min_by_key(|it| it.stamp.due_us);
             let unconfirmed =
                 unconfirmed.map(|it| example(Fault::Unconfirmed, it.stamp, Circumstance::Plain));
-            // The run's sample may hold none of the lost stamps.
+            // Across machines, the sample of followed stamps may include no lost one. So each
+            // machine gives an example of its own.
             let lost = self
                 .missing(&own)
                 .filter(|it| is_of_kind(&it.id) && it.sent_us < in_flight_from_us);
@@ -277,16 +279,18 @@ impl MachineAudit {
         self.news_queue.add(news, self.news.drift)
     }
 
-    /// The run is stopping, without the `lost` machines. Call it before the threads hear of that,
-    /// so that they judge all that waits for news by what has come.
+    /// Call it when the run is stopping, before the threads are told. It gives them all the news
+    /// that has come, so that they can judge the events that were waiting for more. `lost` lists
+    /// the machines that were lost.
     pub fn stop(&mut self, lost: &[u32]) {
         lost.iter().for_each(|machine| self.news_queue.lose(*machine));
         self.lost_machines = lost.to_vec();
         self.news_queue.pass_on(true);
     }
 
-    /// Once its threads have ended, the machines settle which stamps nobody saw. While this returns
-    /// true, send [`Self::news`], and read the others' until [`Self::are_all_in_step`].
+    /// Moves to the next of the closing phases, in which the machines agree on which stamps nobody
+    /// saw. Call it once this machine's threads have ended. Each time that it returns true, send
+    /// [`Self::news`], and read the other machines' news until [`Self::are_all_in_step`].
     pub fn begin_closing_step(&mut self) -> bool {
         self.news.phase = match self.news.phase {
             Phase::Running => Phase::Asking,

@@ -20,11 +20,13 @@ use chatstorm_core::result::Fault;
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     All,
-    /// Those on these streams that a connection serves, or with None, those of every device.
+    /// The subscriptions on these streams that get this connection's frames. With None, all
+    /// subscriptions on these streams.
     Streams(&'a [Stream], Option<Device>),
-    /// Those that this connection serves.
+    /// The subscriptions that get this connection's frames.
     ServedBy(Device),
-    /// Those that only `closing` serves, while the `others` stay open.
+    /// The subscriptions that get the frames of `closing`, and of none of the `others`, which stay
+    /// open.
     OnlyServedBy {
         closing: Device,
         others: &'a [Device],
@@ -54,7 +56,8 @@ pub struct Member {
     user: UserState,
 }
 
-/// Which of one stream's subscriptions gets what comes by a connection, or in a reply.
+/// Of a user's subscriptions to one stream, returns the index of the one that gets a stamp from the
+/// connection `from`. That is None for a reply that names no device.
 #[inline]
 fn serving(devices: &[Subscription], from: Option<Device>) -> Option<usize> {
     if let [only] = devices {
@@ -125,7 +128,8 @@ impl Member {
         Asking(now_us)
     }
 
-    /// That run of steps will not end in `listen`, or in no further one.
+    /// Call it when that run of steps can lead to no further `listen`. The faults that were held
+    /// back for it are then counted.
     pub fn end_asking(&mut self, auditor: &mut Auditor, asking: Asking) {
         let place = self.user.asking.iter().position(|it| *it == asking);
         place.into_iter().for_each(|place| _ = self.user.asking.swap_remove(place));
@@ -139,8 +143,10 @@ impl Member {
         }
     }
 
-    /// From now on the device is owed what others send on the channel. `filter` is given the
-    /// filter that the device listens there with, if it does, and returns the one to go on with.
+    /// Starts a membership: from now on the device is owed what others send on the channel.
+    ///
+    /// `filter` returns the id of the filter to use. If the device already listens on the channel,
+    /// it is given the id of the current one.
     pub fn listen(
         &mut self,
         auditor: &mut Auditor,
@@ -199,7 +205,8 @@ impl Member {
         leaving.map(|it| (!it.is_waiting_for_news()).then(|| it.receipts.missing())).sum()
     }
 
-    /// What the devices that are leaving have not had by now is lost.
+    /// Ends the wait of the devices that are leaving. Whatever they have not received by now is
+    /// lost.
     pub fn stop_waiting(&mut self, auditor: &mut Auditor, scope: Scope) {
         self.change(
             scope,
@@ -256,7 +263,8 @@ impl Member {
         self.change(scope, |it| it.is(from), |it, user| it.resume(auditor, user, from, now_us));
     }
 
-    /// Where the device stands on a channel, or None if it has never listened there.
+    /// Whether the device is listening on a channel, is leaving it or has left it. None if it has
+    /// never listened there.
     pub fn standing(
         &self,
         auditor: &mut Auditor,
@@ -292,13 +300,14 @@ impl Member {
         self.subscriptions.iter().any(|it| it.receipts.backfills() > 0)
     }
 
-    /// Call it for each user that [`Auditor::read_news`] names.
+    /// Judges the events that were waiting for news. Call it for each user that
+    /// [`Auditor::read_news`] returns.
     pub fn catch_up(&mut self, auditor: &mut Auditor) {
         self.subscriptions.iter_mut().for_each(|it| it.catch_up(auditor, &mut self.user));
     }
 
-    /// Numbers a stamp that is to leave by the connection `via`. Pass it to [`Self::sent`] with no
-    /// wait between.
+    /// Numbers a stamp that is about to be sent on the connection `via`. Pass the result to
+    /// [`Self::sent`] without awaiting anything in between.
     pub fn stamp(
         &mut self,
         auditor: &mut Auditor,
@@ -319,7 +328,8 @@ impl Member {
         let places = self.on(stream);
         let devices = &mut self.subscriptions[places];
         let listening = devices.iter().filter(|it| it.is_listening).count() as u32;
-        // What leaves by a connection that does not listen here counts as sent by the first device.
+        // A stamp sent on a connection that does not listen on this channel counts as sent by the
+        // user's first listening device.
         let sender =
             serving(devices, via).or_else(|| devices.iter().position(|it| it.is_listening));
         let (mut audience, mut tag) = (listeners, 0);
@@ -332,7 +342,8 @@ impl Member {
         }
         let rare = self.user.rare();
         rare.own_accepted += i64::from(listening);
-        // Nothing orders what leaves by different connections, so each has a sequence of its own.
+        // Messages sent on different connections may reach the server in any order, so each
+        // connection has its own sequence.
         let device = via.map_or(0, |via| 1 + via % (Stamp::DEVICES - 1));
         let sending = rare.sending.entry((stream, device)).or_default();
         let previous = sending.latest.replace(number);
@@ -387,14 +398,16 @@ impl Member {
         self.user.outage.iter_mut().for_each(|outage| outage.stop_sending(now_us));
     }
 
-    /// The filter of the device that would get this stream from there, if the user has any.
+    /// The id of the filter to use for this stream's stamps when they arrive on the connection
+    /// `from`. None if the user has no subscription to the stream.
     #[inline]
     pub fn filter(&self, stream: Stream, from: Option<Device>) -> Option<u16> {
         let devices = &self.subscriptions[self.on(stream)];
         devices.get(serving(devices, from).unwrap_or(0)).map(|it| it.filter)
     }
 
-    /// The hot path. The arrivals of a batch must be given in the batch's order.
+    /// Judges one arrival. This runs for every delivery, so it must be fast. The arrivals of a
+    /// batch must be given in the batch's order.
     #[inline]
     pub fn receive(&mut self, auditor: &mut Auditor, arrival: &Arrival) {
         let stamp = &arrival.stamp;
@@ -439,7 +452,8 @@ impl Member {
             auditor.clues().came_by_another_connection |= !is_own;
             return;
         }
-        // Many servers remember a user's rooms, and go on with them when it connects again.
+        // Many servers remember a user's rooms, and resume sending their messages when it connects
+        // again. So after a `disconnect`, any later `listen` excuses the arrival.
         let has_disconnected =
             receivers.iter().filter_map(Subscription::departure).any(|it| it.is_by_disconnect);
         let during =
@@ -498,7 +512,8 @@ impl Member {
             }
         }
         self.time_catch_ups(auditor);
-        // A user that is still asking to join might have gone on to listen, so it has no leaks yet.
+        // If the run ended while the user was asking to join, it might have gone on to listen. So
+        // its held faults are not counted.
         if let Some(rare) = self.user.rare.as_mut().filter(|_| self.user.asking.is_empty()) {
             std::mem::take(&mut rare.unexcused).count_all(auditor);
         }

@@ -1,4 +1,4 @@
-//! What the machines of a run tell each other.
+//! The news: what each machine tells all machines about the stamps and bumps that it has sent.
 
 use std::ops::Range;
 
@@ -18,7 +18,7 @@ pub struct Drift {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct News {
     pub(super) origin: u32,
-    /// All that happened before this time has now been told.
+    /// This news and the sender's earlier news cover everything that it did before this time.
     pub(super) until_us: u64,
     pub(super) drift: Drift,
     pub(super) ranges: Vec<SentRange>,
@@ -52,11 +52,13 @@ pub(super) enum Phase {
 pub(super) struct SentRange {
     pub stream: Stream,
     pub first_number: u32,
-    /// For each stamp, how long after the one before it was sent. The first counts from 0.
+    /// For each stamp, the time since the previous one was sent. For the first, the time since the
+    /// run began.
     pub gaps_us: Vec<u64>,
     /// The numbers that are followed to their last receiver.
     pub followed: Vec<u32>,
-    /// How many stamps of the stream, in this range or not, have had their step fail.
+    /// How many of the stream's stamps have had their step fail since the last news. They may be
+    /// from an earlier range.
     pub failed: u32,
 }
 
@@ -73,7 +75,7 @@ pub(super) enum CounterChange {
         user: u32,
         due_us: u64,
     },
-    /// The step of a bump failed. `bump` is its place among those of its machine.
+    /// The step of a bump failed. `bump` is its index among its machine's bumps of that counter.
     Withdrawn {
         bump: usize,
     },

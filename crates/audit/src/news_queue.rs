@@ -8,8 +8,8 @@ use super::news::{Drift, News, Phase, RemoteSend, Update};
 use super::shared::Audit;
 use super::stamp::{StampId, Stream};
 
-/// News comes ten times a second from each machine. Threads get an update once every machine's news
-/// reaches this much further.
+/// Threads get an update only when the news of all machines has advanced by at least this much.
+/// Otherwise each machine's news, ten times a second, would cause an update of its own.
 const LEAST_STEP_US: u64 = 50_000;
 
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ struct Peer {
 pub(crate) struct NewsQueue {
     audit: Arc<Audit>,
     peers: Vec<Peer>,
-    /// Each send waits here until no earlier one can come.
+    /// Other machines' sends. Each waits here until no machine can report an earlier one.
     sends: Vec<RemoteSend>,
     failed: Vec<(Stream, u32)>,
     counters: Replica,
@@ -77,7 +77,8 @@ impl NewsQueue {
             let mut sent_us = 0;
             for (number, gap_us) in (range.first_number..).zip(&range.gaps_us) {
                 sent_us += gap_us;
-                // The earliest time, so that a listener is owed only what surely came after it.
+                // Use the earliest time at which it may have been sent, so that a listener is owed
+                // only the stamps that were certainly sent after it joined.
                 let at_us = audit.our_time(origin, sent_us).saturating_sub(margin_us);
                 peer.last_send_us = peer.last_send_us.max(at_us);
                 self.sends.push(RemoteSend {
@@ -99,12 +100,13 @@ impl NewsQueue {
         until_us
     }
 
-    /// Every machine has told all that happened before this time.
+    /// The time up to which the news of every machine is complete, apart from lost machines.
     fn told_us(&self) -> u64 {
         self.live().map(|peer| peer.until_us).min().unwrap_or(0)
     }
 
-    /// Gives the threads what every machine has told, or if it `is_last`, all that has come.
+    /// Gives the threads the sends up to the time for which every machine's news is complete. If
+    /// `is_last`, it gives them all the sends that are waiting.
     pub(crate) fn pass_on(&mut self, is_last: bool) {
         let told_us = self.told_us();
         self.counters.enter_before(&self.audit, told_us);

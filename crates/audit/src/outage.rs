@@ -1,4 +1,5 @@
-//! One user's longest wait: as a listener while owed something, or as a sender while refused.
+//! Measures one user's `outage` latency: its longest wait, either for a delivery while it was owed
+//! one, or for a send to succeed after one had failed.
 
 #[derive(Default)]
 pub(crate) struct Outage {
@@ -22,13 +23,15 @@ impl Outage {
         (self.last_delivery_us, self.sent_then) = (at_us.max(self.last_delivery_us), None);
     }
 
-    /// A regular check, which notices waits for messages that never come.
+    /// Call it regularly. If others have sent more stamps and none has been delivered, the user is
+    /// waiting. Deliveries alone would not show a wait for messages that never come.
     pub(crate) fn look(&mut self, sent_by_others: i64, now_us: u64) {
         let is_owed = sent_by_others > *self.sent_then.get_or_insert(sent_by_others);
         self.owed_since_us = self.owed_since_us.or(Some(now_us)).filter(|_| is_owed);
     }
 
-    /// The user's channels have changed, so the counts of earlier checks no longer compare.
+    /// Call it when the user's channels change, because `sent_by_others` then covers different
+    /// streams and cannot be compared with its earlier values.
     pub(crate) fn start_over(&mut self, now_us: u64) {
         if let Some(since_us) = self.owed_since_us {
             self.waited(since_us, now_us);
@@ -36,7 +39,7 @@ impl Outage {
         self.sent_then = None;
     }
 
-    /// The user chose to be away until now, which is no outage.
+    /// Discards the current wait, because the user was away on purpose until `at_us`.
     pub(crate) fn excuse_until(&mut self, at_us: u64) {
         (self.last_delivery_us, self.sent_then, self.owed_since_us) = (at_us, None, None);
     }
@@ -57,7 +60,7 @@ impl Outage {
         }
     }
 
-    /// None for a user that neither sent nor was owed anything.
+    /// Returns the longest wait, or None for a user that neither sent nor was owed anything.
     pub(crate) fn finish(mut self, at_us: u64) -> Option<u64> {
         self.stop_sending(at_us);
         if let Some(since_us) = self.owed_since_us {

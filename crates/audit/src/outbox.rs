@@ -1,4 +1,5 @@
-//! What this machine has done and not yet told the others.
+//! Collects this machine's stamps and bumps for its next news. It also chooses the sample of stamps
+//! that the run follows to their last receiver.
 
 use indexmap::IndexMap;
 use rand::rngs::SmallRng;
@@ -8,8 +9,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::news::{CounterChange, CounterEvent, News, SentRange};
 use super::stamp::{StampId, Stream};
 
-/// How many stamps of each second are sure to be followed to their last receiver, over all
-/// machines. Half of the next twice as many are followed, a quarter of those after that, and so on.
+/// In each second, this many stamps are all followed to their last receiver, counted over all
+/// machines. Of the next 1,024, one in two is followed; of the next 2,048, one in four; and so on.
 const FOLLOWED_PER_SECOND: u32 = 512;
 
 #[derive(Clone, Copy)]
@@ -25,7 +26,7 @@ pub(crate) struct Outbox {
     digests: Vec<(StampId, u32)>,
     counter_events: Vec<CounterEvent>,
     counters: FxHashMap<usize, CounterSoFar>,
-    /// The latest time that the outbox has been given or has put in the news.
+    /// The latest time that the outbox has recorded, or has put in the news.
     latest_us: u64,
     quota: u32,
     /// The present second, and how many stamps it has had.
@@ -47,8 +48,10 @@ impl Outbox {
         }
     }
 
-    /// A thread reads the clock before it gets the lock. What it is about to send has not left
-    /// yet, so moving its time up to the latest one keeps it true, and keeps the news in order.
+    /// Returns `now_us`, or the latest time so far if that is later, which keeps the news in order.
+    ///
+    /// Threads read the clock before they get the lock, so their times may arrive out of order. The
+    /// later time is still true, because the thread has not sent its message yet.
     fn in_order(&mut self, now_us: u64) -> u64 {
         self.latest_us = self.latest_us.max(now_us);
         self.latest_us
@@ -60,8 +63,8 @@ impl Outbox {
             .or_insert_with(|| (SentRange { stream, ..SentRange::default() }, 0))
     }
 
-    /// A stream's stamps must be given in order. Returns how many stamps this one stands for
-    /// among those that are followed, which is 0 if it is not one of them.
+    /// Records a stamp. A stream's stamps must be given in order. Returns the stamp's weight: n if
+    /// it is followed as one in n, and 0 if it is not followed.
     pub(crate) fn sent(&mut self, stream: Stream, number: u32, now_us: u64) -> u32 {
         let now_us = self.in_order(now_us);
         if self.second.0 != now_us / 1_000_000 {
@@ -98,7 +101,7 @@ impl Outbox {
         self.counter_events.push(CounterEvent { counter, at_us, change });
     }
 
-    /// Returns the bump's place among this machine's.
+    /// Records a bump, and returns its index among this machine's bumps of that counter.
     pub(crate) fn bump(&mut self, counter: usize, user: u32, due_us: u64, now_us: u64) -> usize {
         self.counter_event(counter, CounterChange::Bump { user, due_us }, now_us);
         self.counter(counter).bumps += 1;

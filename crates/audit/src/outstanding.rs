@@ -11,7 +11,8 @@ use super::{MAX_OPEN, WINDOW_US};
 
 #[derive(Default)]
 struct Open {
-    /// Below zero while a stamp has come, and its audience is not known yet.
+    /// How many deliveries are still owed. It is negative if the stamp arrived before its audience
+    /// was known.
     missing: i64,
     /// When it was sent, and whether the run follows it. None until its audience is known.
     sent: Option<(u64, bool)>,
@@ -30,15 +31,16 @@ pub(crate) struct Missing {
 pub(crate) struct Outstanding {
     open: FxHashMap<StampId, Open>,
     tidy_at: usize,
-    /// Stamps that have been missing for too long to keep one by one.
+    /// Stamps that have been missing for so long that they no longer have an entry in `open`.
     retired: RangeSet<StampId>,
-    /// For each origin and stream: the earliest retired stamp, with the missing deliveries of them
-    /// all.
+    /// For each origin and stream, the earliest retired stamp. Its `pairs` is the total of missing
+    /// deliveries over all of that stream's retired stamps.
     retired_pairs: FxHashMap<(u32, Stream), Missing>,
 }
 
 impl Outstanding {
-    /// What the run must know of the stamps that it follows goes to `facts`.
+    /// Records that more devices are owed a stamp. If the run follows the stamp, this is also added
+    /// to `facts` for the next report.
     pub(crate) fn owe(&mut self, owed: Owed, facts: &mut Vec<(StampId, Fact)>) {
         let Owed { id, audience, sent_us, is_followed } = owed;
         facts.extend((is_followed && audience > 0).then_some((id, Fact::Audience(audience))));
@@ -85,7 +87,8 @@ impl Outstanding {
         self.open.get(id).and_then(|open| open.sent).is_some_and(|(_, is_followed)| is_followed)
     }
 
-    /// Retired stamps come as one for each origin and stream.
+    /// Every stamp that still has missing deliveries. Retired stamps are summed into one item for
+    /// each origin and stream.
     pub(crate) fn missing(&self) -> impl Iterator<Item = Missing> {
         let open = self.open.iter().filter_map(|(id, open)| {
             Some(Missing { id: *id, pairs: open.missing.try_into().ok()?, sent_us: open.sent?.0 })
@@ -93,7 +96,8 @@ impl Outstanding {
         open.chain(self.retired_pairs.values().copied()).filter(|missing| missing.pairs > 0)
     }
 
-    /// Retires old stamps, except those that may be owed to nobody.
+    /// Retires old stamps once there are many, to bound memory. Unconfirmed stamps keep their
+    /// entry, because they may turn out to be owed to nobody.
     pub(crate) fn tidy(&mut self, now_us: u64, is_unconfirmed: impl Fn(&StampId) -> bool) {
         if self.open.len() < self.tidy_at.max(MAX_OPEN) {
             return;

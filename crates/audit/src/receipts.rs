@@ -1,4 +1,5 @@
-//! The judge of one device on one stream: which stamps must come, which may, and which have.
+//! Judges the arrivals at one device on one stream. It knows which stamps must come, which may, and
+//! which have come, and so whether an arrival is a delivery or a fault.
 //!
 //! Events reach this module in order, with every origin's numbers known. Waiting for those numbers
 //! is the job of the [`Subscription`](super::subscription::Subscription).
@@ -33,14 +34,15 @@ pub struct Rules {
     pub order: Order,
     /// The device is owed what it sends itself.
     pub own: bool,
-    /// All that was sent before the device came back is history when it comes.
+    /// Set by `history: on_join`: any stamp that was sent before the device came back counts as
+    /// history, even if it arrives as an ordinary frame.
     pub replays_history: bool,
     /// History is the only way by which messages reach the device.
     pub has_only_history: bool,
 }
 
 impl Rules {
-    /// Listening again where the device already listens adds the options that it gives.
+    /// Combines the rules of a second `listen` on the same channel with those already in force.
     pub(super) fn and(self, later: Self) -> Self {
         Self {
             order: if later.order == Order::default() { self.order } else { later.order },
@@ -95,7 +97,8 @@ impl Arrival<'_> {
     }
 }
 
-/// A change of membership. It divides each origin's numbers into those before and those after.
+/// A moment at which the device joins, leaves or comes back. It divides each origin's stamps into
+/// those sent before it and those sent after.
 #[derive(Clone, Copy)]
 pub(crate) enum Boundary {
     /// `after_disconnect` says that the last membership ended with no `unlisten`.
@@ -122,13 +125,15 @@ enum State {
 struct Rare {
     /// The cursors for other machines' stamps, sorted by origin.
     remote: Vec<(u32, Cursor)>,
-    /// Stamps that history delivered although they should have come live. They still may.
+    /// Stamps that history delivered although they should have come live. They count as
+    /// `backfilled` unless their live copy still arrives.
     backfills: FxHashMap<StampId, Stamp>,
     /// The last stamp that came live, where the order must be total.
     previous: Option<StampId>,
     /// When the device last went offline.
     offline_since_us: Option<u64>,
-    /// Stamps that were due earlier had a whole drain to come live before the device was away.
+    /// One drain before the device's latest absence began. Stamps due before this had enough time
+    /// to arrive live.
     away_from_us: u64,
     /// Whether the device has ever come back from a drop or from being offline.
     has_returned: bool,
@@ -153,7 +158,8 @@ impl Receipts {
         self.rare.get_or_insert_default()
     }
 
-    /// An origin that has no cursor yet had sent nothing when the membership began.
+    /// Returns the cursor for an origin. A new one starts at 0, because an origin with no cursor
+    /// had sent nothing when the membership began.
     fn cursor(&mut self, auditor: &Auditor, origin: u32) -> &mut Cursor {
         if origin == auditor.audit.settings.origin {
             return &mut self.local;
@@ -201,7 +207,8 @@ impl Receipts {
         self.interruptions & interruption as u8 != 0
     }
 
-    /// `next` has the next number of this machine, and of every other that has sent any.
+    /// Applies a join, a leave or a return. `next` gives each origin's next number at that moment,
+    /// for this machine and for every other that had sent a stamp.
     pub(crate) fn cross(
         &mut self,
         auditor: &mut Auditor,
@@ -312,7 +319,8 @@ impl Receipts {
         }
     }
 
-    /// Delivers the stamp if it is the next one of this machine, and nothing else is to be judged.
+    /// The fast path. If the stamp is the next one from this machine and needs no other check, this
+    /// records its delivery and returns true.
     #[inline]
     pub(crate) fn deliver_if_next(
         &mut self,
@@ -350,7 +358,8 @@ impl Receipts {
         }
     }
 
-    /// `may_repeat` is set for the device's own stamps, where it is not owed those.
+    /// Judges an arrival that the fast path did not take. `may_repeat` is set for the device's own
+    /// stamps when it is not owed them, so that they are not counted as duplicates.
     pub(crate) fn judge(
         &mut self,
         auditor: &mut Auditor,
@@ -448,8 +457,8 @@ impl Receipts {
             }
             auditor.note_text(id, receiver, arrival);
         } else if cursor.spans(id.number) {
-            // After the device has left, this may be history for a membership that it is asking for
-            // again.
+            // If the device has left and is asking to join again, the server may be replaying
+            // history. So the duplicate is held back until that is known.
             let during = user.asking_at(arrival.at_us).filter(|_| self.has_left());
             user.fault_unless_asking(
                 auditor,

@@ -1,7 +1,8 @@
-//! One thread's view of the stamps that other machines send.
+//! Works out which of other machines' stamps are owed to one thread's listeners.
 //!
-//! It replays their sends and its own listeners' joins and leaves in order of time. That gives
-//! each stamp its audience on this thread, and each join or leave its numbers at every origin.
+//! It replays the other machines' sends, and this thread's joins and leaves, in order of time. That
+//! shows how many listeners were there when each stamp was sent, and which number each origin had
+//! reached at each join or leave.
 
 use std::collections::VecDeque;
 
@@ -27,7 +28,7 @@ struct Question {
     ticket: Ticket,
     at_us: u64,
     stream: Stream,
-    /// 1 for a join, -1 for a leave.
+    /// The change in the count of listeners: 1 for a join, -1 for a leave, and 0 for a return.
     listeners: i32,
 }
 
@@ -40,7 +41,8 @@ pub(crate) struct RemoteStamps {
 }
 
 impl RemoteStamps {
-    /// Asks which numbers the other origins have reached now, and changes the stream's listeners.
+    /// Asks which numbers the other origins had reached at `at_us`, and adds `listeners` to the
+    /// stream's count from that time on. The answer comes later, from [`Self::take_answer`].
     pub(crate) fn ask(&mut self, stream: Stream, listeners: i32, at_us: u64) -> Ticket {
         self.tickets += 1;
         self.questions.push_back(Question { ticket: self.tickets, at_us, stream, listeners });

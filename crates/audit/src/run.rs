@@ -13,7 +13,8 @@ use super::shared::Audit;
 use super::total_order::Successions;
 use chatstorm_core::result::{Delivery, Fault, Traces};
 
-/// How much the clocks of two machines may differ, as far as waiting for their reports goes.
+/// Before a stamp's audience counts as complete, every machine's reports must reach this far past
+/// its sending, because the machines' clocks may differ.
 const CLOCK_ALLOWANCE_US: u64 = 200_000;
 
 /// What the audit has found, when the run is over.
@@ -160,7 +161,8 @@ impl RunAudit {
         let successions = std::mem::take(&mut self.successions);
         self.count_diverged(&successions);
         let (kinds, audit) = (self.counts(), &self.audit);
-        // A lost machine's stamps only look lost.
+        // If a machine was lost, list no lost messages: a stamp may look lost only because that
+        // machine never reported its deliveries.
         let until_us = if self.lost_machines.is_empty() { in_flight_from_us } else { 0 };
         let mut lost = self.followed.lost(until_us, |stamp| audit.kind(stamp.stream));
         lost.retain(|it| kinds[audit.kind(it.stamp.stream)].lost > 0);

@@ -1,4 +1,4 @@
-//! What the threads of one machine share.
+//! The audit's settings, and the state that all threads of one machine share.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicI64, AtomicU64};
@@ -16,16 +16,17 @@ use super::stamp::{Stamp, StampId, Stamper, Stream};
 pub struct Settings {
     /// Tells this run's stamps from those of any other.
     pub identity: u64,
-    /// This machine's place among `machines`. It runs the users whose id leaves that remainder.
+    /// This machine's index. It runs the users for which `id % machines` equals this.
     pub origin: u32,
     pub machines: u32,
     pub threads: usize,
-    /// How long something that is owed may take before it has had its chance.
+    /// How long a message that is owed may take to arrive before it counts as overdue.
     pub drain_us: u64,
     pub warmup_us: u64,
-    /// How many latencies the run has. The fields below are places among them.
+    /// How many latencies the run has. The fields below are indexes of those latencies.
     pub latencies: usize,
-    /// For each kind of stamp. Those of its first and its last receiver are the next two.
+    /// For each kind of stamp, the index of its `delivery` latency. The next two indexes are its
+    /// `delivery_first` and `delivery_last`.
     pub deliveries: Vec<usize>,
     pub echo: usize,
     pub catch_up: usize,
@@ -89,7 +90,8 @@ impl Audit {
         self.absences.lock().expect("never poisoned").end(began_us, at_us);
     }
 
-    /// What was sent before the returned time has had a whole drain to reach a user that was there.
+    /// Stamps sent before the returned time are overdue. That is one drain before now, or one drain
+    /// before the start of any absence that is still going on or ended less than a drain ago.
     pub fn overdue_before_us(&self, now_us: u64) -> u64 {
         let drain_us = self.settings.drain_us;
         let mut absences = self.absences.lock().expect("never poisoned");
@@ -112,7 +114,7 @@ impl Audit {
         StampId { origin, stream: stamp.stream, number: stamp.number }
     }
 
-    /// A time on another machine's clock, on ours.
+    /// Converts a time on another machine's clock to one on ours.
     #[inline]
     pub(super) fn our_time(&self, origin: u32, at_us: u64) -> u64 {
         match origin == self.settings.origin {

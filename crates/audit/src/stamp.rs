@@ -57,7 +57,7 @@ impl StampId {
 }
 
 impl std::hash::Hash for StampId {
-    /// One word, as this is hashed for every delivery.
+    /// Writes a single word to the hasher, because an id is hashed for every delivery.
     #[inline]
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         let place = u64::from(self.origin) << 32 | u64::from(self.number);
@@ -98,7 +98,8 @@ fn consonants(mut value: u64, length: usize) -> impl Iterator<Item = char> {
     })
 }
 
-/// Servers redact what looks like a card or a phone number, and shorten what looks like spam.
+/// Whether the text has no long run of digits or of one character. Servers redact what looks like a
+/// card or a phone number, and shorten what looks like spam.
 fn survives_filters(text: &[u8]) -> bool {
     text.split(|it| !it.is_ascii_digit()).all(|digits| digits.len() <= MOST_DIGITS_IN_A_ROW)
         && text.chunk_by(|a, b| a == b).all(|repeats| repeats.len() <= MOST_REPEATS_IN_A_ROW)
@@ -159,7 +160,8 @@ impl Stamper {
             | u64::from(stamp.device) << (32 + BACK_BITS);
         let (check, mut text) = (self.check(head, tail), String::with_capacity(STAMP_LENGTH));
         text.push_str(self.identity());
-        // One spelling in 13 has too long a run, so all eight do in about one stamp in a billion.
+        // About one spelling in 13 fails the check, so all eight fail for about one stamp in a
+        // billion.
         for spelling in 0..SPELLINGS {
             let seal = check | spelling << CHECK_BITS;
             let (head, tail) = self.scramble(head, tail, seal);

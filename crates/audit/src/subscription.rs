@@ -56,7 +56,7 @@ pub(crate) struct Subscription {
     index: u32,
     /// None stands for any connection that no other subscription names, and for replies.
     pub device: Option<Device>,
-    /// Tells it from the user's other subscriptions on the stream.
+    /// Distinguishes this subscription from the user's others on the same stream.
     pub tag: u8,
     pub is_listening: bool,
     /// The id of the user's filter that says where in a frame a stamp counts.
@@ -97,7 +97,8 @@ impl Subscription {
         self.is_listening || self.departure().is_some_and(|it| it.told_us.is_none())
     }
 
-    /// Whether a stamp that was due then was sent before the device had left.
+    /// Whether the device may still get a stamp that was due at `due_us`. It must not if that was
+    /// more than [`LEAVE_GRACE_US`] after the server was told that it had left.
     pub(crate) fn may_get(&self, due_us: u64) -> bool {
         let told_us = self.departure().and_then(|it| it.told_us);
         told_us.is_none_or(|told_us| due_us <= told_us + LEAVE_GRACE_US)
@@ -265,8 +266,9 @@ impl Subscription {
         auditor.remote.so_far(self.stream).0.iter().copied().chain([local]).collect()
     }
 
-    /// A count that grows by one for each stamp that the server accepts on the stream: when the
-    /// stamp arrives, or else when this machine hears of it.
+    /// A running count of the stream's stamps whose step has not failed, for noticing outages.
+    /// Another machine's stamp is counted when it arrives or when the news tells of it, whichever
+    /// is first.
     pub(crate) fn accepted(&self, auditor: &Auditor) -> i64 {
         let (channels, (heard, failed)) =
             (&auditor.audit.channels, auditor.remote.so_far(self.stream));

@@ -1,8 +1,9 @@
 //! `order: total`: whether all listeners saw the messages in one order.
 //!
-//! Each listener says which stamp came directly after which. There is one order that fits them
-//! all unless those successions form a circle. `diverged` counts the ones that must be given up
-//! to break every circle, where the order of the most listeners wins.
+//! Each listener records its *successions*: the pairs of stamps that it received one directly after
+//! the other. One order fits all listeners unless the successions form a cycle. `diverged` counts
+//! the successions that must be dropped to break every cycle, keeping the order that most listeners
+//! saw.
 
 use std::collections::BTreeSet;
 
@@ -40,7 +41,8 @@ impl Succession {
     }
 }
 
-/// By the earlier stamp and the later. The earlier is None for the first that a device saw.
+/// Keyed by (earlier stamp, later stamp). The earlier is None for the first stamp that a device
+/// saw.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Successions {
     all: FxHashMap<(Option<StampId>, StampId), Succession>,
@@ -51,9 +53,9 @@ pub(crate) struct Successions {
 #[derive(Default)]
 struct Node {
     due_us: u64,
-    /// How many devices saw a stamp directly before it that has no place in the order yet.
+    /// How many devices saw this stamp directly after one that has no place in the order yet.
     held_by: u64,
-    /// Whether it is the next stamp for some device.
+    /// Whether some device saw this stamp first, or directly after one that already has its place.
     is_next: bool,
     is_placed: bool,
     successors: Vec<(StampId, Succession)>,

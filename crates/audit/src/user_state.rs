@@ -12,7 +12,7 @@ use super::outage::Outage;
 use super::stamp::{Stamp, Stream};
 use chatstorm_core::result::Fault;
 
-/// How far out of order an echo may come and still be told from a repeated one.
+/// How many recent echoes are remembered, so that a late echo can be told from a repeated one.
 const RECENT_ECHOES: usize = 32;
 
 /// What a user has sent on one stream by one connection.
@@ -21,7 +21,8 @@ pub(crate) struct Sending {
     pub latest: Option<u32>,
     /// The tag of the subscription that counts as the sender.
     pub tag: u8,
-    /// Lower numbers give no echo: they came back already, or can only come as a replay.
+    /// Stamps with lower numbers give no `echo` sample: they have come back already, or can come
+    /// back only as a replay.
     echo_from: u32,
     /// The numbers from `echo_from` on that have come back, in order.
     echoed: VecDeque<u32>,
@@ -85,7 +86,8 @@ impl UserState {
         self.asking.iter().copied().filter(|asking| asking.0 <= at_us).max()
     }
 
-    /// Counts a fault, or holds it back if the run of steps `during` may yet excuse it.
+    /// Counts a fault. If it happened `during` a run of steps that may be a request to join, it is
+    /// held back instead, because a later `listen` would excuse it.
     pub(crate) fn fault_unless_asking(
         &mut self,
         auditor: &mut Auditor,

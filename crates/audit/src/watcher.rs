@@ -1,4 +1,5 @@
-//! One device's view of one counter.
+//! Judges what one device sees of one counter: how long each bump took to reach it, and whether its
+//! final count is right.
 
 use std::collections::VecDeque;
 
@@ -54,7 +55,8 @@ pub struct Watcher {
     has_left: bool,
     /// Events, each with its time, that wait until the news has told of every earlier bump.
     queue: VecDeque<(Event, u64)>,
-    /// Earlier bumps give no sample: it was not the server that kept them from the watcher.
+    /// The index of the first bump that gives a latency sample. Earlier ones were sent before the
+    /// watcher began or while it was away, so their delay is not the server's.
     first_timed: usize,
     /// How many bumps the watcher is owed in all. Set once it has left.
     owed: Option<usize>,
@@ -96,7 +98,7 @@ impl Watcher {
         self.counter
     }
 
-    /// A frame showed this value, or with None, a frame came that counts as one more.
+    /// Records a frame. `value` is the counter's value in it, or None if the watcher counts frames.
     #[inline]
     pub fn see(&mut self, auditor: &mut Auditor, value: Option<i64>, at_us: u64) {
         let latest = value.unwrap_or(self.latest.unwrap_or(0) + 1);
@@ -148,7 +150,8 @@ impl Watcher {
         }
     }
 
-    /// Call it for each user that [`Auditor::read_news`] names.
+    /// Judges the events that were waiting for news. Call it for each user that
+    /// [`Auditor::read_news`] returns.
     pub fn catch_up(&mut self, auditor: &mut Auditor) {
         while let Some((event, at_us)) = self.queue.pop_front_if(|it| it.1 <= auditor.known_us) {
             self.apply(auditor, event, at_us);
@@ -268,8 +271,9 @@ impl Watcher {
         self.is_behind_among(tally, self.owed.unwrap_or(tally.attempts()))
     }
 
-    /// Judges the final count. Bumps from `in_flight_from_us` on had no time to arrive, and None
-    /// means that nobody knows how many bumps there were. `at` is shown in an example.
+    /// Judges the final count. Bumps sent from `in_flight_from_us` on had no time to arrive, and
+    /// are not owed. If that is None, the number of bumps is unknown and the count is not judged.
+    /// `at` gives the JSONPath to show in an example.
     pub fn finish(
         mut self,
         auditor: &mut Auditor,
@@ -280,7 +284,7 @@ impl Watcher {
         let tally = &auditor.audit.tallies[self.counter];
         let miscount = in_flight_from_us.and_then(|from_us| {
             let owed = tally.attempts_by(from_us).min(self.owed.unwrap_or(usize::MAX));
-            // A bump whose step failed may have counted all the same.
+            // The server may have counted a bump even though its step failed.
             let most = self.from(tally).saturating_add(tally.attempts() as i64);
             let is_ahead = self.judged.is_some_and(|judged| judged > most);
             let is_behind = self.is_behind_among(tally, owed);

@@ -1,5 +1,5 @@
-//! The Redis server through which a coordinator and its workers talk, and the run id that names
-//! their channels on it.
+//! Connects to the Redis server through which a coordinator and its workers talk. It names the
+//! run's Redis channels after the run id, and stores the plan there for the workers to fetch.
 
 use std::time::Duration;
 
@@ -86,8 +86,8 @@ impl Broker {
         }
     }
 
-    /// Runs `ask` on a new connection in a blocking thread. Its second argument is the key of the
-    /// run's plan.
+    /// Runs `ask` on a new connection in a blocking thread. The second argument of `ask` is the
+    /// Redis key of the run's plan.
     async fn ask<T: Send + 'static>(
         &self,
         ask: impl FnOnce(&mut Connection, String) -> RedisResult<T> + Send + 'static,

@@ -23,7 +23,8 @@ pub(super) struct Inner {
     pub remote: Remote,
     pub group: Arc<Group>,
     pub index: u64,
-    /// Whether an action has failed in this transaction. Its error has then been counted already.
+    /// Whether an action has failed in this transaction. If so, the engine has counted its error,
+    /// and it must not be counted again.
     pub has_failed: AtomicBool,
 }
 

@@ -110,7 +110,8 @@ impl Tap {
         outcome
     }
 
-    /// `all` are the requests of its transaction.
+    /// Converts a request to a report for the engine. `all` holds every request of the same
+    /// transaction.
     fn report(&self, request: &GooseRequestMetric, all: &[GooseRequestMetric]) -> Report {
         let name = self.names.of(request);
         let failure = (!request.success).then(|| {

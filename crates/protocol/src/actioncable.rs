@@ -18,8 +18,8 @@ pub(crate) const SPEC: ProtocolSpec = ProtocolSpec {
 
 /// How often Rails pings.
 const HEARTBEAT_US: u64 = 3_000_000;
-/// Only a text this long can confirm an action. A shorter one could be in another user's message
-/// too.
+/// An action's text confirms that it has run only if it is at least this long. A shorter one could
+/// be in another user's message too.
 const MIN_CONFIRMING_BYTES: usize = 32;
 
 struct ActionCable {

@@ -56,7 +56,7 @@ pub struct ProtocolSpec {
     pub open: fn(&mut Opening) -> Result<Box<dyn Protocol>, Failure>,
 }
 
-/// One message of the transport. It may hold several packets of the protocol, or part of one.
+/// One message of the carrier. It may hold several of the protocol's frames, or part of one.
 #[derive(Clone, Copy, Debug)]
 pub enum Packet<'a> {
     Text(&'a str),
@@ -196,7 +196,7 @@ pub trait Protocol {
         None
     }
 
-    /// Called once the transport is open.
+    /// Called once the carrier is open.
     fn start(&mut self, _link: &mut dyn Link) {}
 
     fn receive(&mut self, packet: Packet, link: &mut dyn Link) -> Result<(), Failure>;
@@ -217,7 +217,7 @@ pub trait Protocol {
         Ok(())
     }
 
-    /// Called when the user is about to close the connection. Returns a time if the transport must
+    /// Called when the user is about to close the connection. Returns a time if the carrier must
     /// stay open until then. It is then called again at that time, or after [`Link::hang_up`].
     fn leave(&mut self, _link: &mut dyn Link) -> Option<u64> {
         None

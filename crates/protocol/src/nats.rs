@@ -57,7 +57,7 @@ fn key(verb: &str, subject: &str) -> u64 {
     id_of((verb, subject)) | 1 << 63
 }
 
-/// The number that ends a line, and what is before it.
+/// Splits a line into the number at its end and the text before that number.
 #[inline]
 fn last_number(line: &[u8]) -> Option<(usize, &[u8])> {
     let line = line.trim_ascii_end();

@@ -1,4 +1,5 @@
-//! What a `connect` step asks for, and what a protocol adds to that before there is a connection.
+//! The request that opens a connection. A `connect` step fills it in, and the protocol then adds
+//! its own path, query, headers and subprotocols.
 
 use std::any::Any;
 use std::rc::Rc;

@@ -1,4 +1,5 @@
-//! Reassembles protocol packets, which may be split across the transport's messages or share one.
+//! Reassembles a protocol's own packets, such as MQTT's. One may be split across several of the
+//! carrier's messages, and one message may hold several.
 
 use chatstorm_core::failure::Failure;
 

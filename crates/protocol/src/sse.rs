@@ -47,7 +47,7 @@ fn open(opening: &mut Opening) -> Result<Box<dyn Protocol>, Failure> {
     }))
 }
 
-/// A line's value, if it is of this field.
+/// Returns the line's value if the line sets this field, and otherwise None.
 #[inline]
 fn value<'a>(line: &'a [u8], field: &str) -> Option<&'a [u8]> {
     match line.strip_prefix(field.as_bytes())? {

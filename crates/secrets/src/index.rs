@@ -1,5 +1,6 @@
-//! An index for finding many values in the readings of some texts. It is keyed by seeds: sequences
-//! of four bytes.
+//! An index for finding many values in texts at once. It covers every *reading* of a text: the text
+//! itself, and its forms with escapes and encodings undone. Its keys are *seeds*: sequences of four
+//! bytes.
 
 use std::ops::Range;
 

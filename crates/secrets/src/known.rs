@@ -1,4 +1,5 @@
-//! The private values that a plan knows of before it runs.
+//! Holds the private values that a plan knows of before it runs, and masks them in texts and in the
+//! finished run.
 
 use std::sync::Arc;
 
@@ -41,7 +42,8 @@ impl Secrets {
         Masker { values: &values, source: Source::Server, public: &[] }.mask(text)
     }
 
-    /// Like [`Self::mask`], but of the data cells only those in a column named like a secret.
+    /// Like [`Self::mask`], except that a data cell is masked only if its column is named like a
+    /// secret.
     pub fn mask_credentials<'a>(
         &self,
         text: &str,
@@ -82,8 +84,9 @@ impl Secrets {
     }
 }
 
-/// What may be a credential in a target: its password, or else its user, and the parts of its
-/// query and path that are named like a secret or look like a token.
+/// Returns the parts of a target's URL that may be credentials: its password, or its user name if
+/// it has no password, and the parts of its query and path that are named like a secret or look
+/// like a token.
 pub fn in_url(url: &Url) -> Vec<String> {
     const SHORTEST_IN_PATH: usize = 20;
     let segments = url.path().split('/').filter(|segment| segment.len() >= SHORTEST_IN_PATH);

@@ -12,7 +12,7 @@ const IN_QUERIES: [&str; 2] = ["code", "sid"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Look {
-    /// A value that is given a secret's name, or that has a credential's own shape.
+    /// A value whose name looks like a secret's, or whose own form is that of a credential.
     Value,
     /// The contents of a list or a mapping that has a secret's name.
     Contents,
@@ -104,7 +104,7 @@ fn value_after(before: Option<u8>, text: &[u8], may_nest: bool) -> Option<(Range
     is_token.then(|| (word.range(), Look::Word))
 }
 
-/// Where the bracket that `text` starts with closes, or the text's length if it was cut before.
+/// The position at which the text's opening bracket is closed, or the text's length if it never is.
 fn closing_bracket(text: &[u8]) -> usize {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| regex(r#""(?:[^"\\]|\\.)*"?|'(?:[^'\\]|\\.)*'?|[\[\]{}()]"#));

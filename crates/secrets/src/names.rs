@@ -18,8 +18,8 @@ pub fn is_secret_name(name: &str) -> bool {
     SECRET.is_match(name.as_bytes())
 }
 
-/// Whether it is long enough for a token, and not made of words and small numbers as `room-12`,
-/// `v12.stomp` and `joinRoom` are.
+/// Whether the text is long enough to be a token, and is not just words and small numbers, as
+/// `room-12`, `v12.stomp` and `joinRoom` are.
 pub fn looks_random(text: &[u8]) -> bool {
     static WORD: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new("^(?:[a-z]{0,15}(?:[A-Z][a-z]{2,15})*[0-9]{0,3}|[0-9]{4,5})$").expect("valid")

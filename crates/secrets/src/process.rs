@@ -44,8 +44,8 @@ pub(super) fn set_saved(saved: &[String]) {
 }
 
 impl Known {
-    /// Skips a short value with an ordinary name, because a match is more likely just a word or a
-    /// number.
+    /// Visits the private values of the plans. A short value with an ordinary name is skipped,
+    /// because a match is more likely just a word or a number.
     fn each_setting(&self, each: &mut dyn FnMut(Private)) {
         let mut offer = |value: Private| {
             if value.text.len() >= if value.is_credential { SHORTEST } else { 2 * SHORTEST } {

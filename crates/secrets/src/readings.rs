@@ -14,7 +14,7 @@ const MAX_LAYERS: usize = 4;
 #[derive(Default)]
 pub(crate) struct Reading {
     pub bytes: Vec<u8>,
-    /// For each byte, the stretch of the original text that spells it.
+    /// For each byte of this reading, the range of the original text that it was decoded from.
     sources: Vec<(u32, u32)>,
 }
 

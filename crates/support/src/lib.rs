@@ -1,4 +1,5 @@
-//! Small helpers that know nothing of chat: child processes, and near misses of names.
+//! Small helpers that know nothing of chat: cleaning up child processes, passing them settings, and
+//! suggesting a name for a mistyped one.
 
 pub mod guard;
 pub mod handover;

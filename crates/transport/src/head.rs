@@ -92,7 +92,7 @@ impl Head {
         )
     }
 
-    /// The answer, if the last `new_bytes` made its head whole.
+    /// Returns the answer if the last `new_bytes` bytes completed its head.
     fn look(&self, new_bytes: usize) -> Result<Option<Answer>, Failure> {
         let Self { what, bytes } = self;
         let not_http = |_| refused(format!("the answer to {what} is not HTTP: {}", excerpt(bytes)));

@@ -1,5 +1,5 @@
-//! A TCP socket that starts under tokio. A chat connection then moves it to the engine's poller,
-//! which says when to read it.
+//! A TCP socket that is first driven by tokio. Once a chat connection is open, its socket is moved
+//! to the engine's poller, which then says when to read it.
 
 use std::io::{self, Write};
 use std::net::Shutdown;

@@ -7,5 +7,5 @@ pub(crate) use self::outcome::Bumps;
 pub use self::outcome::{CounterOutcome, Miscount};
 pub(crate) use self::tally::{Bump, Tallies, Tally};
 
-/// A counter's place among those that this machine knows.
+/// A counter's index among the counters that this machine knows.
 pub type CounterId = usize;

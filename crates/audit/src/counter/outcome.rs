@@ -1,4 +1,5 @@
-//! What has been found out about one counter, in a form that can be added up.
+//! The audit's findings about one counter. Threads and machines each produce a part, and the parts
+//! are added up.
 
 use std::collections::BTreeMap;
 
@@ -30,9 +31,9 @@ pub struct Miscount {
 #[derive(Default, Serialize, Deserialize)]
 pub struct CounterOutcome {
     pub name: String,
-    /// The latency that its watchers gave their samples to. None if nobody watched.
+    /// The id of the latency in which its watchers record their samples. None if nobody watched.
     pub latency: Option<usize>,
-    /// At most one of each fault.
+    /// Examples: at most one watcher that was behind, and one that was ahead.
     pub miscounts: Vec<Miscount>,
     pub(crate) bumps: Bumps,
     pub(crate) watchers: u64,
@@ -43,7 +44,8 @@ pub struct CounterOutcome {
 }
 
 impl CounterOutcome {
-    /// In a run with more counters than this, they only have the latency that they share.
+    /// In a run with more counters than this, no counter gets a latency of its own. Only the
+    /// latency that its family shares is kept.
     pub const MOST_TIMED_APART: usize = 100;
 
     pub(crate) fn new(name: &str) -> Self {

@@ -1,4 +1,5 @@
-//! Every bump of each counter, which all threads of a machine read without a lock.
+//! A tally is the list of all of one counter's bumps. All threads of a machine read it without a
+//! lock.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
@@ -44,13 +45,13 @@ impl Tally {
         Some(self.highest_before.load(SeqCst)).filter(|seen| *seen != NOTHING_SEEN).unwrap_or(0)
     }
 
-    /// Whether no bump is known that had been sent by then.
+    /// Whether `at_us` is earlier than every bump that is known so far.
     #[inline]
     pub(crate) fn is_unbumped_at(&self, at_us: u64) -> bool {
         at_us < self.first_sent_us.load(SeqCst)
     }
 
-    /// Returns its index, for [`Self::withdraw`].
+    /// Adds a bump, and returns its index for [`Self::withdraw`].
     pub(crate) fn bump(&self, user: u32, due_us: u64, sent_us: u64) -> usize {
         self.first_sent_us.fetch_min(sent_us, SeqCst);
         self.bumps.push(Bump { user, due_us, sent_us, withdrawn: AtomicBool::new(false) })
@@ -70,7 +71,8 @@ impl Tally {
         self.bumps.count()
     }
 
-    /// How many bumps had been sent by then. The answer is nearly always among the latest.
+    /// How many bumps had been sent by `at_us`. It searches from the end, because `at_us` is nearly
+    /// always recent.
     pub(crate) fn attempts_by(&self, at_us: u64) -> usize {
         let is_later = |index: &usize| self.bumps.get(*index).is_none_or(|it| it.sent_us > at_us);
         (0..self.attempts()).rev().find(|index| !is_later(index)).map_or(0, |last| last + 1)
@@ -108,7 +110,8 @@ impl Tallies {
         self.all.count()
     }
 
-    /// It takes a lock, so callers remember the answer.
+    /// Returns the id of the counter with this name, and creates its tally if it is new. This takes
+    /// a lock, so callers cache the result.
     pub(crate) fn open(&self, name: &str) -> usize {
         *self.ids.lock().expect("never poisoned").entry(name.to_owned()).or_insert_with(|| {
             self.all.push(Tally {
@@ -127,7 +130,8 @@ impl Tallies {
         (known..self.count()).map(|counter| self[counter].name.clone()).collect()
     }
 
-    /// The counters whose bumps differ from those in `told`, which it brings up to date.
+    /// Returns the counters whose bumps have changed since the last report. `told` holds what was
+    /// last reported, and is updated.
     pub(crate) fn changed_outcomes(&self, told: &mut Vec<Bumps>) -> Vec<CounterOutcome> {
         told.resize(self.count(), Bumps::default());
         let changed = told.iter_mut().enumerate().filter_map(|(counter, told)| {

@@ -1,4 +1,4 @@
-//! What a user does in a run, drawn from a seed.
+//! Generates a user's *life* from a seed: the random sequence of steps that it takes in a run.
 
 use std::collections::VecDeque;
 
@@ -35,7 +35,7 @@ pub(crate) enum Step {
 pub(crate) struct Habits {
     pub come_and_go: bool,
     pub lose_connections: bool,
-    /// Otherwise the server replays it when they join.
+    /// Whether users fetch history themselves. Otherwise the server replays it when they join.
     pub fetch_history: bool,
 }
 
@@ -115,7 +115,8 @@ impl Life<'_> {
         self.wait_up_to(2_000_000);
     }
 
-    /// The server remembers its rooms, and goes on with them before the user asks.
+    /// The server remembers the user's rooms, and resumes sending their messages before the user
+    /// asks to join again.
     fn disconnect_and_return(&mut self) {
         self.steps.extend([
             Step::Leave(None),

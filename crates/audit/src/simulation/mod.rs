@@ -1,4 +1,5 @@
-//! Whole runs with no sockets: seeded lives against a model server, on one to four machines.
+//! Tests the audit with simulated runs that use no sockets: randomly behaving users against a model
+//! server, on one to four machines.
 //!
 //! The model remembers every pair and knows the true time. A correct server must give no fault, and
 //! one that plants faults must give exactly as many. `SIMULATED_RUNS=10000` makes each test longer.
@@ -36,7 +37,8 @@ fn simulate(planted: Option<Fault>, usual_runs: u64) -> (u64, Delivery) {
         assert_eq!(found.published, truth.published, "seed {seed}");
         let is_about = |count: u64, exact: u64| count.abs_diff(exact) <= truth.within_grace;
         assert!(is_about(found.expected, truth.owed), "seed {seed}: {found:?} {truth:?}");
-        // Which of the stamps that it did not check were refused, the audit does not know.
+        // If the server refuses stamps, `unaudited` cannot be exact: the audit does not know which
+        // of the unaudited stamps were refused.
         let is_known = planted != Some(Fault::Unconfirmed);
         assert!(
             !is_known || is_about(found.unaudited, truth.unaudited),

@@ -4,7 +4,7 @@ use crate::Device;
 
 /// The longest that the network takes one way, and that the server holds a batch back.
 pub(crate) const ONE_WAY_US: u64 = 20_000;
-/// By then any request has been answered.
+/// Every request is answered within this time.
 pub(crate) const ROUND_TRIP_US: u64 = 3 * ONE_WAY_US;
 
 /// A user and one of its devices.
@@ -23,7 +23,7 @@ pub(crate) enum Request {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Push {
     Live(usize),
-    /// On joining. It looks like any other message.
+    /// Replayed by the server when the device joins. It looks like any other message.
     Replayed(usize),
     Fetched(usize),
 }
@@ -61,7 +61,7 @@ impl Server {
         self.links.iter().enumerate().flat_map(devices).collect()
     }
 
-    /// What was on its way to the device is gone. The server remembers its rooms.
+    /// Drops what was on its way to the device. The server still remembers the device's rooms.
     pub(crate) fn hang_up(&mut self, client: Client) {
         let link = self.link(client);
         (link.is_connected, link.queue) = (false, Vec::new());

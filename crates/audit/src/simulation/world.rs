@@ -1,4 +1,5 @@
-//! Plays users' lives against the server, plants faults on the way, and keeps the truth.
+//! Runs the users' steps against the model server, plants faults, and records the true counts that
+//! the audit's findings are compared with.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
@@ -81,7 +82,7 @@ pub(crate) struct World {
     truth: Truth,
     messages: Vec<Message>,
     memberships: HashMap<(Client, usize), Membership>,
-    /// For each device, from when all that is sent must come live.
+    /// For each device, the time from which every message that is sent must arrive live.
     online_from_us: HashMap<Client, u64>,
     flushing: HashSet<Client>,
     had: HashSet<(usize, Client)>,
@@ -92,7 +93,8 @@ pub(crate) struct World {
 impl World {
     pub(crate) fn new(seed: u64, fault: Option<Fault>) -> Self {
         let mut random = SmallRng::seed_from_u64(seed);
-        // The order of most listeners is only well defined while the listeners stay the same.
+        // Users neither leave nor drop in this case, because the order that most listeners saw is
+        // well defined only while the listeners stay the same.
         let is_calm = fault == Some(Fault::Diverged);
         let backfills = fault == Some(Fault::Backfilled);
         let habits = Habits {
@@ -110,7 +112,7 @@ impl World {
         let user = |devices: &Device| {
             let mut steps = life(*devices, habits, &mut random);
             if backfills {
-                // When the others have finished, so that history holds all that was withheld.
+                // Wait until the others have finished, so that history holds all that was withheld.
                 steps.push_back(Step::Wait(10_000_000));
                 steps.extend((0..*devices).map(|device| Step::FetchHistory(device, 0)));
             }
@@ -399,7 +401,8 @@ impl World {
             && !self.had.contains(&(index, client))
     }
 
-    /// Swaps at most one pair of neighbours: of one sender to reorder them, or of two to diverge.
+    /// Swaps at most one pair of neighbouring messages. Two from one sender plant `reordered`, and
+    /// two from different senders plant `diverged`.
     fn plant_swap(&mut self, client: Client, queue: &mut [Push]) {
         let swappable = queue.windows(2).position(|pair| {
             let [Push::Live(a), Push::Live(b)] = *pair else { return false };

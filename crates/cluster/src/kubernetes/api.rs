@@ -61,8 +61,9 @@ impl Namespace {
     }
 }
 
-/// The library has applied `HTTPS_PROXY` and `NO_PROXY`. Like kubectl, we also keep `HTTPS_PROXY` away
-/// from loopback and from plain HTTP, and take a proxy with no scheme to be `http`.
+/// Chooses the proxy. The library has already applied `HTTPS_PROXY` and `NO_PROXY`. Like kubectl,
+/// we also ignore `HTTPS_PROXY` for loopback and for plain HTTP, and assume `http` for a proxy with
+/// no scheme.
 fn proxy(config: &Config) -> Result<Option<Uri>> {
     let Some(proxy) = &config.proxy_url else { return Ok(None) };
     let is_it = |name| std::env::var(name).is_ok_and(|it| it.parse().ok().as_ref() == Some(proxy));

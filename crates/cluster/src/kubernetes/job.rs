@@ -25,7 +25,7 @@ use super::trouble::{Diagnosis, Snapshot, Watch};
 /// The Job's deadline is kept this far in the future, and is moved every `RENEWAL`.
 const LEASE: Duration = Duration::from_secs(600);
 const RENEWAL: Duration = Duration::from_secs(60);
-/// How long an ended Job stays, if nobody deletes it.
+/// How long Kubernetes keeps a Job that has ended, if we do not delete it first.
 const KEPT: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_secs(1);
 
@@ -99,7 +99,7 @@ impl Job {
         self.objects.name_of(Role::Worker)
     }
 
-    /// Resolves when a pod cannot start or has failed, with which one and why.
+    /// Resolves when a pod cannot start or has failed, with a message that says which pod and why.
     pub async fn trouble(&self) -> String {
         let mut trouble = self.trouble.subscribe();
         let found = trouble.wait_for(Option::is_some).await;
@@ -191,7 +191,7 @@ async fn watch_pods(namespace: Namespace, objects: Objects, found: watch::Sender
     let Settings { max_wait, tell, .. } = objects.settings;
     let mut watch = Watch::new(max_wait);
     loop {
-        // A busy API server is no reason to end a run.
+        // Errors are ignored, because a busy API server is no reason to end a run.
         let snapshot = look(&namespace, &objects).await.ok();
         match snapshot.and_then(|snapshot| watch.judge(&snapshot, Instant::now())) {
             Some(Diagnosis::Trouble(text)) => return drop(found.send_replace(Some(text))),

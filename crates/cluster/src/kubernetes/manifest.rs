@@ -51,7 +51,8 @@ pub fn manifest(
         env
     };
     let worker_job = objects.workers(workers, &redis_at(&objects.name_of(Role::Redis)));
-    // Not every network lets a pod reach itself through a Service.
+    // The coordinator reaches its Redis sidecar on loopback, because not every network lets a pod
+    // reach itself through a Service.
     let mut env = redis_at("127.0.0.1");
     env.extend(run.env_names.iter().map(|name| objects.secret_variable(name)));
 

@@ -14,7 +14,7 @@ pub use job::Job;
 pub use manifest::{CoordinatorPod, manifest};
 pub use patch::PodPatch;
 
-/// Where the pods go, and what they are made of.
+/// Where the pods run, and their image, resources and options.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// The kubeconfig's context. None means its current context.

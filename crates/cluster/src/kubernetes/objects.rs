@@ -1,4 +1,5 @@
-//! The Kubernetes objects that a submitted run and a printed one have in common.
+//! Builds the Kubernetes objects that are the same whether the run is submitted directly or printed
+//! as a manifest.
 
 use serde_json::{Value, json};
 

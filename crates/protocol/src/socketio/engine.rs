@@ -85,7 +85,7 @@ impl Engine {
     }
 }
 
-/// Engine.IO alone is the protocol of a socket that several namespaces share.
+/// When several namespaces share a socket, the socket itself runs only Engine.IO.
 impl Protocol for Engine {
     fn start(&mut self, link: &mut dyn Link) {
         if self.polling.is_some() {

@@ -148,7 +148,7 @@ impl Namespace {
     }
 }
 
-/// A namespace alone is the protocol of a connection that shares its socket. It then receives every
+/// A connection that shares its socket runs only the namespace layer. It then receives every
 /// message that Engine.IO passes on, including those of other namespaces.
 impl Protocol for Namespace {
     fn start(&mut self, link: &mut dyn Link) {

@@ -45,8 +45,9 @@ fn has_open_quote(row: &StringRecord, typed: &str) -> bool {
     long.any(|cell| !typed.contains(&format!("\"{}\"", cell.replace('"', "\"\""))))
 }
 
-/// A line that starts with `#` or `//` and a space, or that is nothing but such signs. `typed` is
-/// the row as it stands in the file, since a cell in quotes is never a comment.
+/// Whether a line is a comment: it starts with `#` or `//` and a space, or has nothing but those
+/// characters. `typed` is the row as it stands in the file, since a cell in quotes is never a
+/// comment.
 fn is_comment(typed: &str) -> bool {
     let line = typed.trim_start();
     let rest = line.trim_start_matches(['#', '/']);
@@ -54,7 +55,8 @@ fn is_comment(typed: &str) -> bool {
     is_marked && (rest.trim().is_empty() || rest.starts_with(' '))
 }
 
-/// Whether this column is of things whose names may well start with `#`.
+/// Whether this column's name suggests channels, tags or colours. Those often start with `#`, and
+/// must not be taken for comments.
 fn holds_channels(column: &str) -> bool {
     ["chan", "room", "topic", "tag", "colo"].iter().any(|it| column.to_lowercase().contains(it))
 }

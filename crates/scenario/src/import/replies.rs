@@ -39,8 +39,8 @@ pub(crate) struct Reply<'a> {
 }
 
 impl Reply<'_> {
-    /// Offers a value for saving. `found` gives its source for `save`, a text that any frame with
-    /// this value contains, and whether it is a number.
+    /// Offers a value for saving. `found` returns three things: the value's source as written under
+    /// `save`, a text that every frame with this value contains, and whether the value is a number.
     fn offer(
         &mut self,
         key: Key,

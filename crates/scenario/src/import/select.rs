@@ -62,9 +62,9 @@ fn why_not(entry: &Entry, url: &Url) -> Option<&'static str> {
     })
 }
 
-/// Decides which sites are the application's. That is the busiest site that served a page. If the
-/// pages came from sites that did nothing else, it is the first of those and the busiest site of
-/// all.
+/// Decides which sites are the application's. Normally that is the busiest of the sites that served
+/// a page. If those sites served nothing but pages, two are chosen: the site of the first page, and
+/// the busiest site of all.
 fn own_sites(kept: &[Kept]) -> Vec<String> {
     let mut work = IndexMap::<&str, usize>::new();
     for Kept { entry, url } in kept.iter().filter(|it| !is_page(it.entry)) {

@@ -32,8 +32,8 @@ pub(crate) struct Offer {
     pub saved_as: Option<String>,
 }
 
-/// Identifies a value. A long value stands alone, and a short one needs the noun that it is the id
-/// of.
+/// Identifies a value. A long value is identified by its text alone. A short one could be equal to
+/// another by chance, so its key also has the noun that it is the id of, such as `room`.
 #[derive(Hash)]
 pub(crate) struct Key<'a> {
     pub noun: &'a str,

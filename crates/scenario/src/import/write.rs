@@ -1,4 +1,5 @@
-//! The scenario as YAML that a person can edit, and that reads back as the values it was given.
+//! Writes the scenario as YAML that a person can edit. Every value is written so that it is read
+//! back unchanged.
 
 use serde_json::Value;
 

@@ -14,7 +14,7 @@ use super::replies::Reply;
 use super::timeline::{SocketId, Timeline, What};
 use super::values::Values;
 
-/// Shorter pauses add up until they are worth a step.
+/// A pause shorter than this gets no `wait` step of its own, and is added to the next pause.
 const SHORTEST_WAIT_MS: f64 = 20.0;
 /// A reply that takes this long is assumed to have been held back by the server, as in long
 /// polling.
