@@ -1,9 +1,12 @@
 //! Decodes an HTTP/1.1 body, chunked or not, from pieces of any size.
 //!
 //! An event stream is read by the same poller as a WebSocket, so that its arrivals get the kernel's
-//! timestamps. That needs a decoder that is handed bytes, and hyper's is private to its connections.
-//! This one has not been measured against hyper's. With it, a delivery cost 8.1 µs of CPU, and
-//! the protocol's usual client took 4.5 times that (the `sse` row of docs/speed.md).
+//! timestamps. That needs a decoder that is handed bytes, and hyper's is private to its
+//! connections.
+//!
+//! Reading a 64-byte chunk takes 2,560 instructions, against 4,860 through hyper 1.13's client, or
+//! 245 against 2,050 when chunks come in a burst. Those are callgrind's user-space counts for a
+//! long stream less a short one, in a release build with both reading through tokio on one thread.
 
 use chatstorm_core::failure::Failure;
 use chatstorm_core::result::ErrorKind;

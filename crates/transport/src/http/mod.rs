@@ -5,8 +5,9 @@
 //! address. And it does not say how long a connection was idle, which decides whether a request is
 //! sent again.
 //!
-//! The two pools have not been measured against each other. With this one a request cost 8.6 µs of
-//! CPU, and Goose, which uses hyper-util's, took 2.3 times that (the `http` row of docs/speed.md).
+//! It is also cheaper. A keep-alive GET of 64 bytes takes 19,400 instructions, against 26,900 with
+//! hyper-util 0.1.23's client; with the reply in four chunks, 29,300 against 38,200. Those are
+//! callgrind's user-space counts for 3,000 requests less 1,000, in a release build on one thread.
 
 mod body;
 mod multiplex;
