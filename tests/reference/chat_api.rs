@@ -1,5 +1,8 @@
 //! Rooms, posts, polls, likes and badges, as a client sees them.
 
+use std::collections::BTreeMap;
+
+use chatstorm_reference::chat::likes::array::id_of;
 use chatstorm_reference::check;
 use serde_json::{Value, json};
 
@@ -26,7 +29,8 @@ fn bad_settings_are_refused_with_their_mend() {
     for (service, key, value, mend) in [
         ("caht", "users", "1", "did you mean `chat`"),
         ("chat", "unred", "count", "did you mean `unread`"),
-        ("chat", "unread", "cached", "watermark, count, summary"),
+        ("chat", "unread", "guess", "watermark, count, summary, cache"),
+        ("chat", "db_round_trip", "1m", "at most 10s"),
         ("chat", "hall", "1001", "from 0 to 1000"),
         ("chat", "redis", "127.0.0.1", "redis://HOST:PORT"),
         ("chat", "mariadb", "mysql://127.0.0.1", "must name a database"),
@@ -89,6 +93,77 @@ async fn badges_follow_posts_deletes_and_reads() {
 }
 
 #[tokio::test]
+async fn the_cache_misses_posts_until_its_entry_expires() {
+    for (ttl, unread) in [("1h", json!({})), ("0s", json!({ "0": 1 }))] {
+        let chat = small_company(&format!("unread=cache unread_ttl={ttl}"));
+        say(&chat, 0, 0, "one").await;
+        chat.call(0, "POST /admin/restart", json!(null)).await;
+        chat.call(1, "PUT /rooms/0/membership", json!(null)).await;
+        assert_eq!(chat.call(1, "GET /badges", json!(null)).await["unread"], unread, "{ttl}");
+        assert_eq!(chat.status(9, "GET /badges", json!(null)).await, 404);
+    }
+}
+
+#[tokio::test]
+async fn every_design_starts_from_the_seeded_counts_which_never_change() {
+    for design in ["count", "watermark", "summary", "cache"] {
+        let sizes = "users=30 hall=0 rooms=12 rooms_per_user=6 messages=300 unread_share=0.6";
+        let chat = Service::start("chat", &format!("{sizes} unread={design} db_round_trip=1ms"));
+        let numbers = |list: &Value| serde_json::from_value::<Vec<u64>>(list.clone()).unwrap();
+        let (mut seeded, mut members) = (Vec::new(), BTreeMap::<u64, u32>::new());
+        for user in 0..30 {
+            let reply = chat.call(user, "GET /seeded", json!(null)).await;
+            numbers(&reply["rooms"])
+                .iter()
+                .for_each(|room| *members.entry(*room).or_default() += 1);
+            seeded.push(reply);
+        }
+        assert_eq!(chat.metric("chat_unread_queries_total").await, 0.0);
+        for (user, seeded) in (0..).zip(&seeded) {
+            let rooms = numbers(&seeded["rooms"]);
+            assert!(rooms.len() == 6 && rooms.iter().rev().is_sorted_by_key(|room| members[room]));
+            let mut owed = BTreeMap::from_iter(rooms.into_iter().zip(numbers(&seeded["unread"])));
+            owed.retain(|_, unread| *unread > 0);
+            let (rooms, counts): (Vec<u64>, Vec<u64>) = owed.iter().unzip();
+            let badges = json!({ "unread": owed, "rooms": rooms, "counts": counts });
+            assert_eq!(chat.call(user, "GET /badges", json!(null)).await, badges, "{design}");
+        }
+        for room in numbers(&seeded[0]["rooms"]) {
+            say(&chat, 0, room as u32, "read by its author").await;
+        }
+        assert_eq!(chat.call(0, "GET /badges", json!(null)).await["counts"], json!([]), "{design}");
+        assert_eq!(chat.call(0, "GET /seeded", json!(null)).await, seeded[0]);
+        assert_eq!(chat.status(30, "GET /seeded", json!(null)).await, 404);
+    }
+}
+
+#[tokio::test]
+async fn history_gives_as_many_of_the_latest_as_are_asked_for() {
+    let chat = small_company("messages=80");
+    let latest = say(&chat, 0, 0, "latest").await;
+    for (query, count) in [("", 50), ("?limit=3", 3), ("?limit=1000", 82)] {
+        let page = chat.call(1, &format!("GET /rooms/0/messages{query}"), json!(null)).await;
+        let messages = page["messages"].as_array().unwrap();
+        assert_eq!((messages.len(), &messages[0]["id"]), (count, &latest));
+    }
+    assert_eq!(chat.status(1, "GET /rooms/0/messages?limit=1001", json!(null)).await, 400);
+}
+
+#[tokio::test]
+async fn seeded_likes_are_bounded_and_the_room_is_not_told() {
+    let chat = small_company("likes=ids");
+    let mut member = greeted(&chat, 1).await;
+    let seed = async |user, count: u32| {
+        chat.status(user, "POST /messages/1/seed-likes", json!({ "count": count })).await
+    };
+    assert_eq!([seed(0, 40).await, seed(0, 999_961).await, seed(3, 1).await], [200, 400, 403]);
+    chat.call(0, "POST /messages/1/likes", json!(null)).await;
+    let ids: Vec<String> =
+        serde_json::from_value(member.next("likes").await["likes"].take()).unwrap();
+    assert_eq!(Vec::from_iter(ids.iter().map(String::len)), [24; 41]);
+}
+
+#[tokio::test]
 async fn both_poll_designs_end_on_the_exact_tally() {
     for design in ["each", "batched"] {
         let chat = small_company(&format!("polls={design} poll_batch=50ms"));
@@ -121,7 +196,7 @@ async fn every_like_design_gives_the_same_length() {
             for member in &mut members {
                 match member.next("likes").await["likes"].take() {
                     Value::Array(ids) => {
-                        assert_eq!((ids.len(), &ids[length - 1]), (length, &json!(2)))
+                        assert_eq!((ids.len(), &ids[length - 1]), (length, &json!(id_of(2))))
                     }
                     likes => assert_eq!((design, likes), ("length", json!({ "length": length }))),
                 }

@@ -52,6 +52,54 @@ async fn clients_resume_across_processes_and_redis_is_left_empty() {
 }
 
 #[tokio::test]
+async fn a_restart_cuts_every_connection_and_loses_nothing() {
+    let redis = parts::redis();
+    for nodes in ["nodes=1".into(), "nodes=3".into(), format!("nodes=3 redis={}", redis.url)] {
+        let chat = small_company(&nodes);
+        let cursor = chat.connect(1, "/ws").await.next("hello").await["cursor"].take();
+        let mut sockets = Vec::new();
+        for _ in 0..20 {
+            sockets.push(greeted(&chat, 1).await);
+        }
+        chat.call(0, "POST /admin/restart", json!(null)).await;
+        say(&chat, 0, 0, "while away").await;
+        for socket in &mut sockets {
+            assert!(socket.is_cut().await, "{nodes}");
+        }
+        let mut back = chat.connect(1, &format!("/ws?after={}", cursor.as_str().unwrap())).await;
+        back.next("hello").await;
+        assert_eq!(back.next("message").await["text"], "while away");
+    }
+}
+
+#[tokio::test]
+async fn a_join_or_a_leave_holds_on_every_node_from_its_reply_on() {
+    let redis = parts::redis();
+    let chat = small_company(&format!("nodes=3 redis={} db_round_trip=2ms", redis.url));
+    let mut devices = Vec::new();
+    for round in 0..12 {
+        for _ in 0..2 {
+            chat.call(3, "PUT /rooms/0/membership", json!(null)).await;
+        }
+        say(&chat, 0, 0, &format!("inside {round}")).await;
+        // This device connects while its user leaves.
+        let leave = chat.call(3, "DELETE /rooms/0/membership", json!(null));
+        devices.push(tokio::join!(greeted(&chat, 3), leave).0);
+        say(&chat, 0, 0, "outside").await;
+    }
+    let last = chat.call(3, "POST /rooms", json!({ "name": "The end" })).await["id"].take();
+    for (round, device) in devices.iter_mut().enumerate() {
+        let mut heard = Vec::new();
+        while let Some(frame) = device.try_next().await.filter(|frame| frame["room"] != last) {
+            heard.extend(frame["text"].as_str().map(str::to_owned));
+        }
+        // A node that lags may also deliver rounds from before the device connected.
+        let owed = Vec::from_iter((round + 1..12).map(|later| format!("inside {later}")));
+        assert!(heard.ends_with(&owed) && !heard.contains(&"outside".into()), "{heard:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_killed_node_drops_only_its_own_clients() {
     let redis = parts::redis();
     let chat = small_company(&format!("nodes=2 redis={}", redis.url));

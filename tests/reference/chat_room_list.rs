@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use chatstorm_reference::chat::db::{self, Db};
 use chatstorm_reference::chat::redis_link::{Address, Link};
 use chatstorm_reference::chat::room_list::{DESIGNS, Design, Listing, Parts, RoomList, Status};
+use chatstorm_reference::wire::Wire;
 use futures_util::future::try_join_all;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
@@ -52,7 +53,8 @@ async fn play(design: Design, parts: Parts, rooms: &[(Status, i64)], changes: &[
         model
             .push(Listing { id, name: "部屋".into(), status, last_post, preview: String::new() });
     }
-    let list = RoomList::new(design, Db::open(&path).unwrap(), parts, "test");
+    let list =
+        RoomList::new(design, Db::open(&path, db::POOL, Wire::default()).unwrap(), parts, "test");
     list.install().await.unwrap();
     for (id, change) in changes {
         let room = &mut model[*id as usize];

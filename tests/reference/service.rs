@@ -121,6 +121,12 @@ impl Socket {
         serde_json::from_slice(&frame?.ok()?.into_data()).ok()
     }
 
+    /// Whether the connection ends here with neither a frame nor a close handshake.
+    pub async fn is_cut(&mut self) -> bool {
+        let end = tokio::time::timeout(PATIENCE, self.0.next()).await.expect("something came");
+        matches!(end, Some(Err(_)))
+    }
+
     /// The next frame, which must be of this type.
     pub async fn next(&mut self, kind: &str) -> Value {
         let frame = self.try_next().await.expect("the connection is open");

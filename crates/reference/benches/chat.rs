@@ -9,6 +9,7 @@ use chatstorm_reference::chat::likes::{self, Envelope};
 use chatstorm_reference::chat::room_list::{self, Parts, RoomList};
 use chatstorm_reference::chat::unread;
 use chatstorm_reference::settings::Settings;
+use chatstorm_reference::wire::Wire;
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
 use prometheus_client::metrics::counter::Counter;
 use tempfile::TempDir;
@@ -31,7 +32,7 @@ fn company(sizes: &[(&str, u32)]) -> TempDir {
 fn like_serialisation(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("likes");
     for count in [100, 10_000, 76_812] {
-        let users: Vec<u32> = (0..count).map(|like| like * 7_919 % 18_000).collect();
+        let users: Vec<_> = (0..count).map(|like| likes::array::id_of(like % 18_000)).collect();
         for (name, design) in likes::DESIGNS {
             let broadcast = || {
                 let liked = Liked { room: 0, message: 1, count };
@@ -57,8 +58,8 @@ fn unread_counting(criterion: &mut Criterion) {
         let sizes = [("users", USERS), ("hall", 0), ("rooms", 2_000), ("messages", 100_000)];
         let folder = company(&[&sizes[..], &[("rooms_per_user", rooms)]].concat());
         let path = folder.path().join(db::FILE);
-        let db = Db::open(&path).unwrap();
-        for (name, design) in unread::DESIGNS {
+        let db = Db::open(&path, db::POOL, Wire::default()).unwrap();
+        for (name, design) in unread::DESIGNS.iter().filter(|(_, design)| !design.is_cached()) {
             design.install(&db::connect(&path).unwrap()).unwrap();
             let (mut users, queries) = ((0..USERS).cycle(), Counter::default());
             let mut badges = || {
@@ -77,7 +78,7 @@ fn room_paging(criterion: &mut Criterion) {
     for rooms in [1_000, 10_000, 100_000] {
         for (name, design) in room_list::DESIGNS {
             let folder = company(&[("rooms", rooms)]);
-            let db = Db::open(&folder.path().join(db::FILE)).unwrap();
+            let db = Db::open(&folder.path().join(db::FILE), db::POOL, Wire::default()).unwrap();
             let list = RoomList::new(*design, db, Parts::default(), "bench");
             runtime.block_on(list.install()).unwrap();
             for (page, offset) in [("first", 0), ("middle", rooms / 2)] {

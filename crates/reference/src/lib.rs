@@ -11,6 +11,7 @@ pub mod metrics;
 pub mod refusal;
 pub mod settings;
 pub mod sync;
+pub mod wire;
 
 use anyhow::{Result, anyhow};
 

@@ -8,7 +8,11 @@ use crate::refusal::Refusal;
 
 pub(crate) fn require_user(db: &Connection, user: UserId) -> Answer<()> {
     let found: Option<(u8,)> = db.first("SELECT 1 FROM users WHERE id = ?", [user])?;
-    found.map(drop).ok_or_else(|| Refusal::not_found(format!("no user {user}; raise `users`")))
+    found.map(drop).ok_or_else(|| no_user(user))
+}
+
+pub(crate) fn no_user(user: UserId) -> Refusal {
+    Refusal::not_found(format!("no user {user}; raise `users`"))
 }
 
 pub(crate) fn require_member(db: &Connection, user: UserId, room: RoomId) -> Answer<()> {

@@ -8,8 +8,9 @@ use url::Url;
 
 use super::fixture::Shape;
 use super::redis_link::Address;
-use super::{likes, polls, room_list, search, unread, uploads};
+use super::{db, likes, polls, room_list, search, unread, uploads};
 use crate::settings::Settings;
+use crate::wire;
 
 #[derive(Clone)]
 pub(crate) struct Config {
@@ -18,11 +19,14 @@ pub(crate) struct Config {
     pub poll_batch: Duration,
     pub likes: likes::Design,
     pub unread: &'static dyn unread::Design,
+    pub unread_ttl: Duration,
     pub room_list: room_list::Design,
     pub search: Option<search::Design>,
     pub search_refresh: Duration,
     pub uploads: uploads::Design,
     pub max_upload: u64,
+    pub db_round_trip: Duration,
+    pub db_pool: usize,
     pub nodes: usize,
     pub redis: Option<Address>,
     /// Whether the service starts its own Redis and Sentinels. If so, `redis` is then set to their
@@ -64,11 +68,14 @@ impl Config {
             poll_batch: settings.duration("poll_batch", Duration::from_secs(3))?,
             likes: settings.choice("likes", likes::DESIGNS)?,
             unread: settings.choice("unread", unread::DESIGNS)?,
+            unread_ttl: settings.duration("unread_ttl", Duration::from_secs(300))?,
             room_list: settings.choice("room_list", room_list::DESIGNS)?,
             search: settings.choice("search", search::DESIGNS)?,
             search_refresh: settings.duration("search_refresh", Duration::from_secs(1))?,
             uploads: settings.choice("uploads", uploads::DESIGNS)?,
             max_upload: settings.number("max_upload", 1 << 30, 0..=1 << 35)?,
+            db_round_trip: wire::read_delay(settings, "db_round_trip", Duration::ZERO)?,
+            db_pool: settings.number("db_pool", db::POOL, 1..=10_000)?,
             nodes: settings.number("nodes", 1, 1..=64)?,
             redis: read_redis(settings, own_sentinels)?,
             own_sentinels,

@@ -1,5 +1,6 @@
 //! Generates the data that the service starts with: users, rooms, history and read positions.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::LazyLock;
@@ -12,9 +13,11 @@ use rand_distr::weighted::WeightedIndex;
 use rand_distr::{Pareto, Zipf};
 use rusqlite::Connection;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::db::{self, Queries};
-use super::{MessageId, RoomId, UserId, likes};
+use super::likes::array;
+use super::{MessageId, RoomId, UserId};
 use crate::fixture::{cached, progress};
 use crate::settings::Settings;
 
@@ -68,7 +71,7 @@ impl Shape {
             rooms_per_user: settings.number("rooms_per_user", rooms.min(5), 0..=rooms)?,
             messages: settings.number("messages", 1_000, 0..=500_000_000)?,
             unread_share: settings.number("unread_share", 0.1, 0.0..=1.0)?,
-            seeded_likes: settings.number("seeded_likes", 0, 0..=1_000_000)?,
+            seeded_likes: settings.number("seeded_likes", 0, 0..=array::MAX_SEEDED)?,
             seed: settings.number("seed", 1, 0..=u64::MAX)?,
         };
         let has_hall = shape.hall > 0;
@@ -79,8 +82,8 @@ impl Shape {
     /// Returns the cached folder that holds the database for these sizes, and generates it if
     /// needed.
     pub fn folder(&self) -> Result<PathBuf> {
-        let description =
-            (format!("{self:?}"), DESCRIPTION, db::SCHEMA, include_str!("fixture.rs"));
+        let sources = [db::SCHEMA, include_str!("fixture.rs"), include_str!("likes/array.rs")];
+        let description = (format!("{self:?}"), DESCRIPTION, sources);
         cached("chat", &description, |folder| self.fill(&Connection::open(folder.join(db::FILE))?))
     }
 
@@ -92,11 +95,15 @@ impl Shape {
         let mut generator = Generator { shape: self, db, rng };
         let members = generator.users()?;
         let history = generator.messages(&members)?;
-        generator.rooms(&members, &history)?;
-        generator.likes()?;
+        let memberships = generator.rooms(&members, &history)?;
+        generator.seeded(&members, memberships)?;
+        array::seed(db, 1, self.seeded_likes, self.users)?;
         Ok(db.execute_batch("COMMIT")?)
     }
 }
+
+/// One user's rooms, each with how many of its messages are unread.
+type Memberships = Vec<(RoomId, u32)>;
 
 struct Generator<'a> {
     shape: &'a Shape,
@@ -146,7 +153,13 @@ impl Generator<'_> {
         Ok(history)
     }
 
-    fn rooms(&mut self, members: &[Vec<UserId>], history: &[Vec<MessageId>]) -> Result<()> {
+    /// Returns each user's memberships.
+    fn rooms(
+        &mut self,
+        members: &[Vec<UserId>],
+        history: &[Vec<MessageId>],
+    ) -> Result<Vec<Memberships>> {
+        let mut memberships = vec![Memberships::new(); self.shape.users as usize];
         let status = WeightedIndex::new(COMPANY.status_weights)?;
         let backlog = Pareto::new(1.0, COMPANY.unread_skew)?;
         let bar = progress("Generating rooms", members.len() as u64);
@@ -163,16 +176,19 @@ impl Generator<'_> {
                 let unread = if behind { self.rng.sample(backlog) as usize } else { 0 };
                 let last_read = history.iter().nth_back(unread).unwrap_or(&0);
                 self.db.run("INSERT INTO members VALUES (?, ?, ?)", (user, room, last_read))?;
+                memberships[*user as usize].push((room, unread.min(history.len()) as u32));
             }
         }
-        Ok(())
+        Ok(memberships)
     }
 
-    fn likes(&mut self) -> Result<()> {
-        let Shape { users, seeded_likes, .. } = *self.shape;
-        if seeded_likes > 0 {
-            let fans: Vec<_> = (0..seeded_likes).map(|_| self.rng.random_range(0..users)).collect();
-            likes::append(self.db, 1, &fans)?;
+    /// Records each user's rooms, largest first, and what is unread in them.
+    fn seeded(&self, members: &[Vec<UserId>], memberships: Vec<Memberships>) -> Result<()> {
+        for (user, mut rooms) in (0u32..).zip(memberships) {
+            rooms.sort_by_key(|(room, _)| Reverse(members[*room as usize].len()));
+            let (rooms, unread): (Vec<_>, Vec<_>) = rooms.into_iter().unzip();
+            let reply = json!({ "rooms": rooms, "unread": unread }).to_string();
+            self.db.run("INSERT INTO seeded VALUES (?, ?)", (user, reply))?;
         }
         Ok(())
     }

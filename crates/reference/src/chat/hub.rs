@@ -27,6 +27,8 @@ pub(crate) struct Hub {
 struct Connection {
     user: UserId,
     rooms: FxHashSet<RoomId>,
+    /// None once the connection is admitted.
+    left_while_opening: Option<Vec<RoomId>>,
     outbox: mpsc::Sender<Outgoing>,
 }
 
@@ -36,21 +38,52 @@ impl Hub {
     pub(crate) fn open(&mut self, user: UserId) -> (ConnectionId, mpsc::Receiver<Outgoing>) {
         let (outbox, frames) = mpsc::channel(OUTBOX);
         self.opened += 1;
-        let connection = Connection { user, rooms: FxHashSet::default(), outbox };
+        let connection = Connection {
+            user,
+            rooms: FxHashSet::default(),
+            left_while_opening: Some(Vec::new()),
+            outbox,
+        };
         self.connections.insert(self.opened, connection);
         self.by_user.entry(user).or_default().insert(self.opened);
         (self.opened, frames)
     }
 
-    /// Returns the cursor after which the connection gets every event of `rooms`.
-    pub(crate) fn subscribe(&mut self, id: ConnectionId, rooms: &[RoomId]) -> Cursor {
+    /// Puts a connection in `rooms`, which were read from the database after it was opened, and so
+    /// may miss a join or a leave since. Returns the rooms that it is really in, sorted, and the
+    /// cursor after which it gets their every event.
+    pub(crate) fn admit(
+        &mut self,
+        id: ConnectionId,
+        mut rooms: Vec<RoomId>,
+    ) -> (Vec<RoomId>, Cursor) {
+        if let Some(connection) = self.connections.get_mut(&id) {
+            let left = connection.left_while_opening.take().unwrap_or_default();
+            rooms.retain(|room| !left.contains(room) && !connection.rooms.contains(room));
+            rooms.extend(&connection.rooms);
+            rooms.sort_unstable();
+        }
+        self.subscribe(id, &rooms);
+        (rooms, self.position)
+    }
+
+    fn subscribe(&mut self, id: ConnectionId, rooms: &[RoomId]) {
         if let Some(connection) = self.connections.get_mut(&id) {
             connection.rooms.extend(rooms);
             for room in rooms {
                 self.by_room.entry(*room).or_default().insert(id);
             }
         }
-        self.position
+    }
+
+    fn unsubscribe(&mut self, id: ConnectionId, room: RoomId) {
+        if let Some(connection) = self.connections.get_mut(&id) {
+            connection.rooms.remove(&room);
+            if let Some(left) = &mut connection.left_while_opening {
+                left.push(room);
+            }
+            forget(&mut self.by_room, room, id);
+        }
     }
 
     /// Removes the connection. Frames that are already queued for it are still delivered.
@@ -85,8 +118,7 @@ impl Hub {
             }
             Event::Left { room, user } => {
                 for id in self.connections_of(user) {
-                    self.connections.entry(id).and_modify(|it| _ = it.rooms.remove(&room));
-                    forget(&mut self.by_room, room, id);
+                    self.unsubscribe(id, room);
                 }
             }
             _ => {}
@@ -112,6 +144,19 @@ fn forget(index: &mut FxHashMap<u32, FxHashSet<ConnectionId>>, key: u32, id: Con
 mod tests {
     use super::*;
     use crate::chat::event::shared;
+
+    #[test]
+    fn a_join_or_a_leave_while_a_connection_opens_outranks_the_rooms_that_it_read() {
+        let mut hub = Hub::default();
+        let (id, _frames) = hub.open(1);
+        let (left, joined) =
+            (|room| Event::Left { room, user: 1 }, |room| Event::Joined { room, user: 1 });
+        for event in [left(7), joined(2), left(8), joined(8)] {
+            hub.dispatch(Cursor::default(), &event, &shared(&()));
+        }
+        assert_eq!(hub.admit(id, vec![5, 7, 8]).0, [2, 5, 8]);
+        assert_eq!(FxHashSet::from_iter(hub.by_room.into_keys()), FxHashSet::from_iter([2, 5, 8]));
+    }
 
     #[test]
     fn a_client_that_stops_reading_is_dropped_and_the_others_carry_on() {

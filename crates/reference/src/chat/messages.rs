@@ -17,6 +17,7 @@ use crate::refusal::Refusal;
 
 const MAX_TEXT_BYTES: usize = 16 * 1024;
 const HISTORY_PAGE: u32 = 50;
+const MAX_HISTORY_PAGE: u32 = 1000;
 
 pub(crate) fn routes() -> Router<Shared> {
     Router::new()
@@ -135,6 +136,7 @@ async fn create(
 #[derive(Deserialize)]
 struct Page {
     before: Option<MessageId>,
+    limit: Option<u32>,
 }
 
 async fn history(
@@ -143,10 +145,15 @@ async fn history(
     Path(room): Path<RoomId>,
     Query(page): Query<Page>,
 ) -> Answer<Json<Value>> {
+    let limit = page.limit.unwrap_or(HISTORY_PAGE);
+    if limit > MAX_HISTORY_PAGE {
+        let reason = format!("`limit` is at most {MAX_HISTORY_PAGE}; read on with `before`");
+        return Err(Refusal::bad_request(reason));
+    }
     let newest_first = move |db: &Connection| -> Answer<Vec<Message>> {
         require_member(db, user, room)?;
         let sql = "SELECT * FROM messages WHERE room = ? AND id < ? ORDER BY id DESC LIMIT ?";
-        Ok(db.all(sql, [room, page.before.unwrap_or(MessageId::MAX), HISTORY_PAGE])?)
+        Ok(db.all(sql, [room, page.before.unwrap_or(MessageId::MAX), limit])?)
     };
     Ok(Json(json!({ "messages": chat.db.read(newest_first).await? })))
 }

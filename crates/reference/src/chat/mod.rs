@@ -15,9 +15,11 @@ mod messages;
 mod node;
 mod polls;
 pub mod redis_link;
+mod restart;
 pub mod room_list;
 mod rooms;
 mod search;
+mod seeded;
 mod socket;
 pub mod unread;
 mod uploads;
@@ -32,6 +34,7 @@ use axum::http::StatusCode;
 use super::Service;
 use super::host::Host;
 use super::refusal::Refusal;
+use super::wire::Wire;
 use backplane::Backplane;
 pub(super) use config::Config;
 use db::Db;
@@ -56,6 +59,7 @@ struct Chat {
     search: Option<search::Search>,
     files: Arc<dyn object_store::ObjectStore>,
     poll_timers: polls::Timers,
+    restarts: restart::Restarts,
     counters: counters::Counters,
 }
 
@@ -66,7 +70,8 @@ impl Chat {
         // or a MariaDB.
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let namespace: String = name.chars().filter(char::is_ascii_alphanumeric).collect();
-        let db = Db::open(&folder.join(db::FILE))?;
+        let db =
+            Db::open(&folder.join(db::FILE), config.db_pool, Wire::new(config.db_round_trip)?)?;
         let redis = config.redis.clone().map(Link::new);
         let parts = room_list::Parts { mariadb: config.mariadb.clone(), redis: redis.clone() };
         let open_search =
@@ -77,6 +82,7 @@ impl Chat {
             search: config.search.map(open_search).transpose()?,
             files: uploads::open_store(config.s3.as_ref(), folder, &namespace)?,
             poll_timers: polls::Timers::default(),
+            restarts: restart::Restarts::default(),
             counters: counters::Counters::default(),
             db,
             config,

@@ -16,7 +16,10 @@ use tokio::sync::oneshot;
 
 use super::hub::Hub;
 use super::{Answer, Shared};
-use super::{feed, likes, messages, polls, room_list, rooms, search, socket, unread, uploads};
+use super::{
+    feed, likes, messages, polls, restart, room_list, rooms, search, seeded, socket, unread,
+    uploads,
+};
 use crate::host::{self, Host};
 use crate::metrics::{self, LoopLag};
 
@@ -35,6 +38,7 @@ pub(crate) fn start(chat: &Shared, lag: &LoopLag) -> Router {
         .merge(polls::routes())
         .merge(likes::routes())
         .merge(unread::routes())
+        .merge(seeded::routes())
         .merge(room_list::routes())
         .merge(search::routes())
         .merge(uploads::routes())
@@ -43,9 +47,10 @@ pub(crate) fn start(chat: &Shared, lag: &LoopLag) -> Router {
         .route("/ws", get(socket::connect).with_state((chat.clone(), hub)))
 }
 
-pub(crate) fn metrics(chat: &Shared, mut registry: Registry, lag: &LoopLag) -> Router {
+/// The routes that concern the whole process: its metrics, and restarting its nodes.
+pub(crate) fn controls(chat: &Shared, mut registry: Registry, lag: &LoopLag) -> Router {
     chat.counters.register(&chat.db, &mut registry);
-    metrics::router(registry, lag.clone())
+    metrics::router(registry, lag.clone()).merge(restart::router(chat))
 }
 
 /// Runs a writing request in its own task. Otherwise a client that hangs up could cancel a change
@@ -60,8 +65,8 @@ async fn finish_writes(request: Request, next: Next) -> Answer<Response> {
 /// Serves the first node on the current event loop, and each of the others on a thread.
 pub(crate) async fn serve_as_threads(chat: &Shared, host: Host<'_>) -> Result<()> {
     let lag = LoopLag::default();
-    let metrics = metrics(chat, Registry::default(), &lag);
-    let first = start(chat, &lag).merge(metrics.clone());
+    let controls = controls(chat, Registry::default(), &lag);
+    let first = start(chat, &lag).merge(controls.clone());
     if chat.config.nodes == 1 {
         return host.serve(first).await;
     }
@@ -70,10 +75,10 @@ pub(crate) async fn serve_as_threads(chat: &Shared, host: Host<'_>) -> Result<()
     let mut others = Vec::new();
     for _ in 1..chat.config.nodes {
         let listener = host::listen(host::bind_shared(address.port())?)?.into_std()?;
-        let (chat, lag, metrics) = (chat.clone(), lag.clone(), metrics.clone());
+        let (chat, lag, controls) = (chat.clone(), lag.clone(), controls.clone());
         let (stop, stopped) = oneshot::channel::<()>();
         let node = async move {
-            let api = start(&chat, &lag).merge(metrics);
+            let api = start(&chat, &lag).merge(controls);
             tokio::select! {
                 outcome = host::accept(TcpListener::from_std(listener)?, api) => outcome,
                 _ = stopped => Ok(()),

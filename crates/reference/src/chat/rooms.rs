@@ -40,8 +40,10 @@ pub(crate) fn join(
     require_user(db, user)?;
     let last: Option<(u32,)> = db.first("SELECT last_message FROM rooms WHERE id = ?", [room])?;
     let (last,) = last.ok_or_else(|| Refusal::not_found(format!("no room {room}")))?;
-    db.run("INSERT OR IGNORE INTO members VALUES (?, ?, ?)", [user, room, last])?;
-    Ok(unread.moved(db, user, room)?)
+    if db.run("INSERT OR IGNORE INTO members VALUES (?, ?, ?)", [user, room, last])? > 0 {
+        unread.moved(db, user, room)?;
+    }
+    Ok(())
 }
 
 pub(crate) fn leave(
@@ -93,6 +95,9 @@ async fn create(
     Ok(Json(json!({ "id": room })))
 }
 
+/// Every node follows the backplane in order, so a change of membership that is on it takes effect
+/// before anything that is posted after the reply. It is published for a member too, whose first
+/// join may not have reached the backplane.
 async fn enter(
     State(chat): State<Shared>,
     User(user): User,

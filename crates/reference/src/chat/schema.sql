@@ -23,8 +23,16 @@ CREATE INDEX messages_by_room ON messages (room);
 -- For the search index to catch up with.
 CREATE TABLE deletions (id INTEGER PRIMARY KEY, message INTEGER NOT NULL);
 
--- users is an array of little-endian 32-bit ids, one per like.
-CREATE TABLE likes (message INTEGER PRIMARY KEY, users BLOB NOT NULL);
+-- Each message's array of likes. Positions count from 1.
+CREATE TABLE likes (
+    message INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    user TEXT NOT NULL,
+    PRIMARY KEY (message, position)
+) WITHOUT ROWID;
+
+-- Each user's reply to GET /seeded. Only the generator writes it.
+CREATE TABLE seeded (user INTEGER PRIMARY KEY, reply TEXT NOT NULL);
 
 CREATE TABLE polls (id INTEGER PRIMARY KEY, room INTEGER NOT NULL, question TEXT NOT NULL);
 CREATE TABLE poll_options (

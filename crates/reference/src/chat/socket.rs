@@ -58,11 +58,12 @@ pub(crate) async fn connect(
 ) -> Answer<Response> {
     let after = resume.after.as_deref().map(str::parse::<Cursor>).transpose();
     let after = after.map_err(|why| Refusal::bad_request(format!("`after` is {why}")))?;
-    // Register before reading the rooms, so that a room joined in between is not missed.
+    let restarted = chat.restarts.next();
+    // Register before reading the rooms, so that a join or a leave in between is not missed.
     let (id, live) = hub.lock().unwrap().open(user);
     let session = Session { chat, hub, id, user };
     let rooms = session.chat.db.read(move |db| rooms::of(db, user)).await?;
-    let live_from = session.hub.lock().unwrap().subscribe(id, &rooms);
+    let (rooms, live_from) = session.hub.lock().unwrap().admit(id, rooms);
     let after = after.unwrap_or(live_from);
     let mut first = vec![serialise(&json!({ "type": "hello", "rooms": rooms, "cursor": after }))];
     if after < live_from {
@@ -77,7 +78,13 @@ pub(crate) async fn connect(
     let seen = after.max(live_from);
     Ok(upgrade.on_upgrade(async move |socket: WebSocket| {
         let (sink, mut commands) = socket.split();
-        let mut writer = tokio::spawn(write(sink, first, seen, live));
+        let mut writer = tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = restarted => {}
+                _ = write(sink, first, seen, live) => {}
+            }
+        });
         loop {
             tokio::select! {
                 _ = &mut writer => return,

@@ -1,50 +1,14 @@
 //! Simulates the network between the service and one shard, with a TCP relay that delays replies.
-//!
-//! The delay happens in the relay, so it does not keep the shard busy, and concurrent queries wait
-//! at the same time.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::mpsc as blocking;
-use std::thread;
-use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 
-/// Delays bytes by the round-trip time. It uses its own thread, because tokio's timer is a
-/// millisecond late.
-#[derive(Clone)]
-pub(crate) struct Wire {
-    delay: Duration,
-    in_flight: blocking::Sender<(Instant, Bytes, mpsc::UnboundedSender<Bytes>)>,
-}
-
-impl Wire {
-    pub(crate) fn new(delay: Duration) -> io::Result<Self> {
-        let (in_flight, arrivals) = blocking::channel();
-        let wire = Self { delay, in_flight };
-        // All bytes get the same delay, so the queue is already sorted by due time.
-        thread::Builder::new().name("wire".into()).spawn(move || {
-            for (due, bytes, far_end) in arrivals {
-                thread::sleep(due.saturating_duration_since(Instant::now()));
-                let _ = far_end.send(bytes);
-            }
-        })?;
-        Ok(wire)
-    }
-
-    fn carry(&self, bytes: Bytes, far_end: &mpsc::UnboundedSender<Bytes>) {
-        // A send fails only if the receiver has gone, and then nobody needs the bytes.
-        if self.delay.is_zero() {
-            let _ = far_end.send(bytes);
-        } else {
-            let _ = self.in_flight.send((Instant::now() + self.delay, bytes, far_end.clone()));
-        }
-    }
-}
+use crate::wire::Wire;
 
 pub(crate) struct Link {
     /// Connect here to reach the shard.
@@ -99,7 +63,9 @@ async fn relay(mut client: TcpStream, shard: SocketAddr, wire: Wire) -> io::Resu
     let send = async move {
         let mut buffer = BytesMut::with_capacity(4096);
         while from_shard.read_buf(&mut buffer).await? > 0 {
-            wire.carry(buffer.split().freeze(), &far_end);
+            let (bytes, far_end) = (buffer.split().freeze(), far_end.clone());
+            // A send fails only if the receiver has gone, and then nobody needs the bytes.
+            wire.carry(move || drop(far_end.send(bytes)));
             buffer.reserve(4096);
         }
         io::Result::Ok(())
@@ -118,6 +84,8 @@ async fn relay(mut client: TcpStream, shard: SocketAddr, wire: Wire) -> io::Resu
 
 #[cfg(test)]
 mod tests {
+    use std::time::{Duration, Instant};
+
     use super::*;
 
     async fn echo_behind(delay: Duration) -> io::Result<Link> {

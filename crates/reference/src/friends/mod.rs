@@ -24,6 +24,7 @@ use super::Service;
 use super::host::Host;
 use super::metrics::LoopLag;
 use super::settings::Settings;
+use super::wire;
 
 #[derive(Clone, Copy)]
 enum Choice {
@@ -39,7 +40,6 @@ const DESIGNS: [(&str, Choice); 4] = [
     ("parallel", Choice::Parallel),
     ("cached", Choice::Cached),
 ];
-const MAX_DELAY: Duration = Duration::from_secs(10);
 
 pub struct Config {
     design: Choice,
@@ -70,8 +70,7 @@ impl Config {
         population.users = settings.number("users", population.users, 2..=100_000_000)?;
         population.friends = settings.number("friends", population.friends, 1..=5000)?;
         ensure!(population.friends < population.users, "`users` must be above `friends`");
-        let delay = settings.duration("delay", Duration::from_millis(1))?;
-        ensure!(delay <= MAX_DELAY, "the setting `delay` may be at most {MAX_DELAY:?}");
+        let delay = wire::read_delay(settings, "delay", Duration::from_millis(1))?;
         let pool = match settings.text("pool") {
             Some("cores") => std::thread::available_parallelism()?.get(),
             _ => settings.number("pool", 64, 1..=10_000)?,

@@ -9,9 +9,10 @@ use tokio::io::BufReader;
 use tokio::net::TcpStream;
 
 use super::fixture::{Profile, UserId};
-use super::link::{Link, Wire};
+use super::link::Link;
 use super::metrics::Metrics;
 use super::{Config, mariadb, sqlite};
+use crate::wire::Wire;
 
 /// A shard counts as down if a query takes this long, on top of the link's own delays.
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -16,7 +16,7 @@ use crate::chat::{Shared, node, unavailable};
 use crate::host::{self, Host};
 use crate::metrics::LoopLag;
 
-/// Serves the API on the shared port, and this node's metrics on a private port. The private port
+/// Serves the API on the shared port, and this node's controls on a private port. The private port
 /// is the one announced to the supervisor.
 pub(in crate::chat) async fn serve_child_node(
     child_node: &ChildNode,
@@ -32,12 +32,12 @@ pub(in crate::chat) async fn serve_child_node(
     let api =
         node::start(chat, &lag).route("/metrics", get(relay)).route("/admin/{action}", post(relay));
     let labelled = Registry::with_labels([("node".into(), index.to_string().into())].into_iter());
-    let metrics = node::metrics(chat, labelled, &lag);
+    let controls = node::controls(chat, labelled, &lag);
     let public = host::listen(host::bind_shared(host.port)?)?;
     let private = host::listen(host::bind(0)?)?;
     let address = private.local_addr()?;
     let serve_both = async {
-        tokio::try_join!(host::accept(public, api), host::accept(private, metrics)).map(drop)
+        tokio::try_join!(host::accept(public, api), host::accept(private, controls)).map(drop)
     };
     host.announce(address, serve_both).await
 }

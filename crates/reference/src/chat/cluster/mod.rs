@@ -23,7 +23,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use super::config::ChildNode;
-use super::{Answer, Config};
+use super::{Answer, Config, restart};
 use crate::child::OwnedChild;
 use crate::host::{self, Host};
 use crate::metrics::OPEN_METRICS;
@@ -39,7 +39,7 @@ struct Cluster {
 struct Node {
     /// None once the node has been killed.
     process: Option<OwnedChild>,
-    /// The port on which the node serves its own metrics.
+    /// The port on which the node serves its own controls.
     private_port: u16,
     last_metrics: String,
 }
@@ -101,6 +101,7 @@ async fn metrics(State(cluster): Supervised) -> Answer<impl IntoResponse> {
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum Action {
+    Restart,
     KillNode,
     KillPrimary,
     KillSentinel,
@@ -122,6 +123,11 @@ async fn admin(
         || Refusal::conflict("only with redis=sentinel does the service run its own Redis");
     let sentinels = sentinels.as_mut().ok_or_else(not_ours);
     match action {
+        Action::Restart => {
+            for node in nodes.iter().filter(|node| node.process.is_some()) {
+                child_node::request(node.private_port, Method::POST, restart::PATH).await?;
+            }
+        }
         Action::KillNode => {
             // The node that forwarded this request is spared, because it must carry the reply.
             let mut others = nodes.iter_mut().enumerate().filter(|(index, _)| *index != via);

@@ -2,9 +2,8 @@
 //! `send(JSON.stringify(…))` in a loop does.
 
 use super::Envelope;
-use crate::chat::UserId;
 use crate::chat::event::Render;
 
-pub fn render(envelope: Envelope, users: Vec<UserId>) -> Render {
+pub fn render(envelope: Envelope, users: Vec<String>) -> Render {
     Box::new(move || envelope.serialise(&users))
 }

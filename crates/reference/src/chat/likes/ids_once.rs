@@ -2,10 +2,9 @@
 //! this saves CPU but no bytes.
 
 use super::Envelope;
-use crate::chat::UserId;
 use crate::chat::event::Render;
 
-pub fn render(envelope: Envelope, users: Vec<UserId>) -> Render {
+pub fn render(envelope: Envelope, users: Vec<String>) -> Render {
     let frame = envelope.serialise(users);
     Box::new(move || frame.clone())
 }

@@ -1,6 +1,7 @@
 //! Likes, which a user may repeat. Every design stores the array of user ids; they differ in what
 //! the room is sent.
 
+pub mod array;
 pub mod ids;
 pub mod ids_once;
 pub mod length;
@@ -11,13 +12,13 @@ use axum::routing::post;
 use axum::{Json, Router};
 use prometheus_client::metrics::counter::Counter;
 use rusqlite::Connection;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::access::require_member;
-use super::db::Queries;
 use super::event::{self, Cursor, Event, Liked, Render};
 use super::user::User;
 use super::{Answer, Chat, MessageId, RoomId, Shared, UserId, messages};
+use crate::refusal::Refusal;
 
 #[derive(Clone, Copy)]
 pub enum Design {
@@ -56,14 +57,15 @@ pub(super) fn routes() -> Router<Shared> {
     let create = async |State(chat): State<Shared>, User(user), Path(message)| {
         like(&chat, user, message).await.map(Json)
     };
-    Router::new().route("/messages/{message}/likes", post(create))
+    Router::new()
+        .route("/messages/{message}/likes", post(create))
+        .route("/messages/{message}/seed-likes", post(seed))
 }
 
 pub(super) async fn like(chat: &Chat, user: UserId, message: MessageId) -> Answer<Liked> {
     let record = move |db: &Connection| {
-        let room = messages::find(db, message)?.room;
-        require_member(db, user, room)?;
-        Ok(Liked { room, message, count: append(db, message, &[user])? })
+        let room = room_for_member(db, user, message)?;
+        Ok(Liked { room, message, count: array::append(db, message, [user])? })
     };
     let liked = chat.db.write(record).await?;
     chat.publish(Event::Likes(liked)).await?;
@@ -73,12 +75,7 @@ pub(super) async fn like(chat: &Chat, user: UserId, message: MessageId) -> Answe
 pub(super) async fn render(chat: &Chat, cursor: Cursor, liked: Liked) -> Answer<Render> {
     let serialisations = chat.counters.like_serialisations.clone();
     let envelope = Envelope { liked, cursor, serialisations };
-    // The array only grows, so its first `count` ids are what it was at this like.
-    let users = chat.db.read(move |db| {
-        let stored = stored(db, liked.message)?;
-        let ids = stored.as_chunks().0.iter().take(liked.count as usize);
-        Ok(ids.map(|id| UserId::from_le_bytes(*id)).collect())
-    });
+    let users = chat.db.read(move |db| Ok(array::first(db, liked.message, liked.count)?));
     Ok(match chat.config.likes {
         Design::Ids => ids::render(envelope, users.await?),
         Design::IdsOnce => ids_once::render(envelope, users.await?),
@@ -86,19 +83,32 @@ pub(super) async fn render(chat: &Chat, cursor: Cursor, liked: Liked) -> Answer<
     })
 }
 
-/// Adds likes from `users` to the message, and returns how many it now has.
-pub(super) fn append(
-    db: &Connection,
-    message: MessageId,
-    users: &[UserId],
-) -> rusqlite::Result<u32> {
-    let mut array = stored(db, message)?;
-    array.extend(users.iter().flat_map(|user| user.to_le_bytes()));
-    db.run("REPLACE INTO likes VALUES (?, ?)", (message, &array))?;
-    Ok((array.len() / size_of::<UserId>()) as u32)
+#[derive(Deserialize)]
+struct Seed {
+    count: u32,
 }
 
-fn stored(db: &Connection, message: MessageId) -> rusqlite::Result<Vec<u8>> {
-    let row = db.first("SELECT users FROM likes WHERE message = ?", [message])?;
-    Ok(row.map(|(array,)| array).unwrap_or_default())
+/// Gives a message likes from before the run, of which the room is not told.
+async fn seed(
+    State(chat): State<Shared>,
+    User(user): User,
+    Path(message): Path<MessageId>,
+    Json(Seed { count }): Json<Seed>,
+) -> Answer<Json<Liked>> {
+    let users = chat.config.shape.users;
+    let record = move |db: &Connection| {
+        let room = room_for_member(db, user, message)?;
+        if array::length(db, message)?.saturating_add(count) > array::MAX_SEEDED {
+            let reason = format!("a message can be seeded up to {} likes", array::MAX_SEEDED);
+            return Err(Refusal::bad_request(reason));
+        }
+        Ok(Liked { room, message, count: array::seed(db, message, count, users)? })
+    };
+    chat.db.write(record).await.map(Json)
+}
+
+/// The message's room, which the user must be in.
+fn room_for_member(db: &Connection, user: UserId, message: MessageId) -> Answer<RoomId> {
+    let room = messages::find(db, message)?.room;
+    require_member(db, user, room).map(|()| room)
 }

@@ -1,6 +1,7 @@
 //! Unread badges: for each of a user's rooms, how many messages follow the last one read. Every
-//! design is exact.
+//! design but `cache` is exact.
 
+mod cache;
 mod count;
 #[cfg(test)]
 mod oracle;
@@ -25,6 +26,7 @@ pub const DESIGNS: &[(&str, &dyn Design)] = &[
     ("watermark", &watermark::Watermark),
     ("count", &count::Count),
     ("summary", &summary::Summary),
+    ("cache", &cache::Cache),
 ];
 
 /// The unread count of each room. Rooms with nothing unread are left out.
@@ -38,6 +40,11 @@ type Candidate = (RoomId, Option<u32>);
 pub trait Design: Send + Sync {
     /// The user's rooms that may have something unread, in one query.
     fn rooms(&self, db: &Connection, user: UserId) -> Result<Vec<Candidate>>;
+
+    /// Whether a cache stands in front of the queries.
+    fn is_cached(&self) -> bool {
+        false
+    }
 
     fn install(&self, _db: &Connection) -> Result<()> {
         Ok(())
@@ -57,8 +64,7 @@ pub trait Design: Send + Sync {
     }
 }
 
-/// Computes a user's badges. Each query makes its own trip through the pool, to imitate the round
-/// trips to a database server.
+/// Computes a user's badges. Each query makes its own round trip to the database.
 pub async fn badges(
     design: &'static dyn Design,
     db: &Db,
@@ -94,6 +100,12 @@ pub(super) fn routes() -> Router<Shared> {
 }
 
 async fn show(State(chat): State<Shared>, User(user): User) -> Answer<Json<Value>> {
-    let queries = &chat.counters.unread_queries;
-    Ok(Json(json!({ "unread": badges(chat.config.unread, &chat.db, user, queries).await? })))
+    let (design, queries) = (chat.config.unread, &chat.counters.unread_queries);
+    let unread = if design.is_cached() {
+        cache::badges(&chat.db, user, chat.config.unread_ttl, queries).await?
+    } else {
+        badges(design, &chat.db, user, queries).await?
+    };
+    let (rooms, counts): (Vec<RoomId>, Vec<u32>) = unread.iter().unzip();
+    Ok(Json(json!({ "unread": unread, "rooms": rooms, "counts": counts })))
 }

@@ -1,4 +1,4 @@
-//! Tests every design against a model that keeps each member's set of unread messages.
+//! Tests every exact design against a model that keeps each member's set of unread messages.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,6 +11,7 @@ use crate::chat::event::Message;
 use crate::chat::fixture::tests::company;
 use crate::chat::messages;
 use crate::chat::{db, rooms};
+use crate::wire::Wire;
 
 const USERS: u32 = 4;
 const ROOMS: u32 = 3;
@@ -110,13 +111,14 @@ proptest! {
         let (users, rooms, seed) = (USERS.to_string(), ROOMS.to_string(), seed.to_string());
         let sizes = [("users", &*users), ("rooms", &rooms), ("rooms_per_user", "2"), ("seed", &seed)];
         let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
-        for (name, design) in DESIGNS {
+        for (name, design) in DESIGNS.iter().filter(|(_, design)| !design.is_cached()) {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join(db::FILE);
             let history = [("messages", "6"), ("unread_share", "0.5")];
             let db = company(&[&sizes[..], &history].concat());
             db.execute("VACUUM INTO ?", [path.to_str()]).unwrap();
-            let (db, pool) = (db::connect(&path).unwrap(), Db::open(&path).unwrap());
+            let db = db::connect(&path).unwrap();
+            let pool = Db::open(&path, db::POOL, Wire::default()).unwrap();
             design.install(&db).unwrap();
             let mut model = Model::of(&db);
             for (member, action) in &actions {
