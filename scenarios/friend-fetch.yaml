@@ -34,6 +34,7 @@ scrape:
   every: 250ms
   series:
     queries: friends_queries_total
+    overlapping: friends_overlapping_queries_total
     waiting: friends_query_seconds_total
     hits: friends_cache_hits_total
     link_delay: friends_link_delay_seconds
@@ -63,6 +64,8 @@ gates:
   - grouped.server.queries.total / grouped.fetch.count < 1.1 * {{ (shards * (1 - (1 - 1 / shards) ** friends)) | round(2) }}
   - parallel.server.queries.total == grouped.server.queries.total
   - parallel-small-pool.server.queries.total == grouped.server.queries.total
+  # All of a list's queries but the first could overlap with another. With a pool of one, none does.
+  - 4 * parallel.server.overlapping.total >= parallel.server.queries.total - parallel.fetch.count
   - parallel.fetch.p50 < sequential.fetch.p50
   # The cache saves a query for each hit, and most look-ups miss.
   - cached.server.queries.total + cached.server.hits.total == cached.fetch.count * {{ friends }}

@@ -1,5 +1,5 @@
 name: index-sync
-about: Keep a search index of restaurants in step with its database, while a builder is killed midway.
+about: Keep a search index of restaurants in step with its database, through a bulk update and a killed builder.
 params:
   restaurants: 20000
   top_reviews: 1000
@@ -8,11 +8,15 @@ params:
   builders: 2
   partitions: 4
   scan_every: 3s
+  merge_window: 250ms
+  lag_budget: 5s # from a write until a search finds it, at p99
+  bulk_share: 0.25 # of the restaurants, whose reviews the bulk update rewrites
   mariadb: "" # mysql://USER:PASSWORD@HOST:PORT, in place of SQLite
   kafka: "" # kafka://HOST:PORT, in place of the log in memory
   design: aggregated
   editors: 10
   slowdown: 1
+  bulk: false
   reindex: false
 variants:
   batch: { design: batch }
@@ -21,6 +25,9 @@ variants:
   # A tenth of the edits, to show what the cost of finding them depends on.
   batch-quiet: { design: batch, slowdown: 10 }
   cdc-quiet: { design: cdc, slowdown: 10 }
+  # One statement rewrites many reviews, and the ordinary edits queue behind it.
+  cdc-bulk: { design: cdc, bulk: true }
+  aggregated-bulk: { design: aggregated, bulk: true }
   # From an empty index to a full one, with no edits.
   reindex-1-builder: { reindex: true, builders: 1 }
   reindex-2-builders: { reindex: true, builders: 2 }
@@ -33,6 +40,7 @@ target:
   builders: "{{ builders }}"
   partitions: "{{ partitions }}"
   scan_every: "{{ scan_every }}"
+  merge_window: "{{ merge_window }}"
   mariadb: "{{ mariadb }}"
   kafka: "{{ kafka }}"
 scrape:
@@ -106,6 +114,19 @@ groups:
           - wait: "{{ seconds(duration) / 3 }}s"
           - mark: kill a builder
           - post: /kill-builder
+      - repeat: 1
+        if: "{{ bulk }}"
+        steps:
+          - wait: "{{ seconds(duration) / 6 }}s"
+          - mark: a bulk update
+          # It spares the most popular twentieth, whose many reviews would be most of the work.
+          - patch: /reviews
+            name: bulk_update
+            json:
+              first_parent: "{{ restaurants // 20 + 1 }}"
+              last_parent: "{{ restaurants // 20 + (restaurants * bulk_share) | int }}"
+              append: 価格は税込みです。
+            timeout: 10m
       - barrier: edited
       - get: /audit
         check: { missing: 0, stale: 0, extra: 0 }
@@ -117,6 +138,8 @@ headlines:
   hot partition's share of the work in percent:
     figure: 100 * server.hot_partition_time.total / server.builder_time.total
     variants: [aggregated]
+  write-to-searchable p99 with a bulk update: { figure: searchable.p99, variants: &bulk [cdc-bulk, aggregated-bulk] }
+  documents built with a bulk update: { figure: server.documents.total, variants: *bulk }
   changes: { figure: server.changes.total, variants: [cdc, cdc-quiet] }
   time to find them by scanning: { figure: server.finding.total, variants: [batch, batch-quiet] }
   time to find them in the log: { figure: server.finding.total, variants: [cdc, cdc-quiet] }
@@ -124,6 +147,14 @@ headlines:
 gates:
   - server.failures.total == 0
   - server.kills.total == {{ 0 if reindex else 1 }}
+  # A write may just miss a scan. `cdc-bulk` has no budget, since it is there to fall behind.
+  - batch.searchable.p99 < {{ lag_budget }} + {{ scan_every }}
+  - cdc.searchable.p99 < {{ lag_budget }}
+  - aggregated.searchable.p99 < {{ lag_budget }}
+  - aggregated-bulk.searchable.p99 < {{ lag_budget }}
+  # `cdc` builds a document for each row of the bulk update, and `aggregated` for each restaurant.
+  - aggregated-bulk.server.documents.total < cdc-bulk.server.documents.total
+  - aggregated-bulk.server.documents.total >= {{ (restaurants * bulk_share) | int }}
   # Ten times the changes cost `batch` about the same to find, and `cdc` about ten times as much.
   - batch.server.changes.total > 5 * batch-quiet.server.changes.total
   - batch.server.rows_read.total < 2 * batch-quiet.server.rows_read.total

@@ -32,6 +32,7 @@ async fn unsharded_lists() -> Vec<Value> {
         let list = list(&service, user).await;
         let distinct = BTreeSet::from_iter(ids(&list));
         assert!(distinct.len() == 50 && !distinct.contains(&user), "{list}");
+        assert_eq!(service.call(0, &format!("GET /users/{user}/seeded"), Value::Null).await, list);
         assert!(!ids(&list).is_sorted(), "an order by id would hide a lost order");
         lists.push(list);
     }
@@ -56,6 +57,8 @@ async fn check_every_design(shard_counts: &[u64], settings: &str) {
         };
         let sent = service.metric("friends_queries_total").await;
         assert_eq!(sent, queries as f64, "{design} on {shards} shards");
+        let overlapping = service.metric("friends_overlapping_queries_total").await;
+        assert_eq!(overlapping > 0.0, design == "parallel", "{design} on {shards} shards");
         assert_eq!(hits > 0, design.starts_with("cached"));
     }
 }
@@ -123,7 +126,12 @@ async fn a_repeated_visit_is_served_from_the_cache() {
 #[tokio::test]
 async fn unknown_users_and_shards_are_refused() {
     let service = start("shards=2");
-    for request in ["GET /users/0/friends", "GET /users/2001/friends", "POST /shards/2/down"] {
+    for request in [
+        "GET /users/0/friends",
+        "GET /users/0/seeded",
+        "GET /users/2001/friends",
+        "POST /shards/2/down",
+    ] {
         assert_eq!(service.status(0, request, Value::Null).await, 404, "{request}");
     }
 }

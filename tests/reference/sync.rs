@@ -130,6 +130,19 @@ async fn aggregated_merges_the_events_of_one_restaurant() {
 }
 
 #[tokio::test]
+async fn a_bulk_update_reaches_the_index_for_exactly_its_restaurants() {
+    for design in DESIGNS {
+        let service = start(design, "");
+        let edit = json!({ "first_parent": 2, "last_parent": 4, "append": " revised" });
+        assert_eq!(service.call(0, "PATCH /reviews", edit).await["rows"], 7 + 5 + 4);
+        assert_eq!(differences(&service).await, [0; 3], "{design}");
+        assert_eq!(search(&service, "revised").await, [2, 3, 4], "{design}");
+        let documents = if design == "cdc" { 16.0 } else { 3.0 };
+        assert_eq!(service.metric("sync_documents_total").await, documents, "{design}");
+    }
+}
+
+#[tokio::test]
 async fn bad_writes_are_refused_and_change_nothing() {
     let service = start("cdc", "");
     let refused = [
@@ -139,6 +152,8 @@ async fn bad_writes_are_refused_and_change_nothing() {
         ("POST /reviews", json!({ "parent": 1 }), 422),
         ("POST /heartbeats", json!({}), 404),
         ("PATCH /photos/1", json!({ "parent_id": 9999 }), 404),
+        ("PATCH /restaurants", json!({ "first_parent": 0, "last_parent": 1, "append": "x" }), 400),
+        ("PATCH /reviews", json!({ "append": "x" }), 422),
         ("PATCH /menus/999", json!({}), 404),
         ("DELETE /restaurants/999", Value::Null, 404),
     ];

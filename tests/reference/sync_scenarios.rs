@@ -4,7 +4,9 @@ use crate::parts;
 use crate::scenario::run;
 
 const FRIENDS: &str = "users=2000 cache=100 duration=400ms";
-const RESTAURANTS: &str = "restaurants=200 top_reviews=20 duration=2s scan_every=500ms";
+/// The budget is one that no busy machine can break.
+const RESTAURANTS: &str =
+    "restaurants=200 top_reviews=20 duration=2s scan_every=500ms lag_budget=2m";
 
 #[test]
 fn friend_fetch_shows_grouped_sliding_back_as_shards_grow() {
@@ -19,7 +21,7 @@ fn friend_fetch_shows_grouped_sliding_back_as_shards_grow() {
 #[test]
 fn friend_fetch_sweeps_the_pool_on_mariadb() {
     let mariadb = parts::mariadb();
-    let flags = ["--sweep", "pool=1,16", "--variant", "parallel", "--variant", "grouped"];
+    let flags = ["--sweep", "pool=4,16", "--variant", "parallel", "--variant", "grouped"];
     let outcome =
         run("friend-fetch", &flags, &format!("{FRIENDS} mariadb={}", mariadb.url)).holds();
     assert_eq!(outcome.variant("parallel")["server"]["queries"]["total"], 10.0 * 8.0);
@@ -30,6 +32,20 @@ fn friend_fetch_fails_when_the_cache_holds_everyone() {
     let params = "users=100 cache=1000 shards=2 duration=200ms";
     let outcome = run("friend-fetch", &["--variant", "cached"], params);
     assert_eq!(outcome.failed_gates(), ["cached.server.hits.total < cached.server.queries.total"]);
+}
+
+#[test]
+fn friend_fetch_fails_when_parallel_runs_one_query_at_a_time() {
+    let outcome =
+        run("friend-fetch", &["--variant", "parallel"], &format!("{FRIENDS} shards=8 pool=1"));
+    assert!(matches!(outcome.failed_gates()[..], [gate] if gate.contains("overlapping")));
+}
+
+#[test]
+fn index_sync_fails_when_writes_take_longer_than_the_budget_to_show() {
+    let params = format!("{RESTAURANTS} merge_window=2s lag_budget=1s");
+    let outcome = run("index-sync", &["--variant", "aggregated"], &params);
+    assert_eq!(outcome.failed_gates(), ["aggregated.searchable.p99 < 1s"]);
 }
 
 #[test]
@@ -45,7 +61,7 @@ fn index_sync() {
 fn index_sync_on_mariadb_and_a_kafka_broker() {
     let (mariadb, kafka) = (parts::mariadb(), parts::kafka());
     let params = format!("{RESTAURANTS} mariadb={} kafka={}", mariadb.url, kafka.url);
-    run("index-sync", &["--variant", "cdc", "--variant", "aggregated"], &params).holds();
+    run("index-sync", &["--variant", "cdc", "--variant", "aggregated-bulk"], &params).holds();
 }
 
 #[test]

@@ -30,6 +30,7 @@ enum LinkState {
 pub(crate) fn router(service: Friends) -> Router {
     Router::new()
         .route("/users/{user}/friends", get(friends))
+        .route("/users/{user}/seeded", get(seeded))
         .route("/shards/{shard}/{state}", post(set_link))
         .with_state(Arc::new(service))
 }
@@ -38,11 +39,7 @@ async fn friends(
     State(service): State<Arc<Friends>>,
     Path(user): Path<UserId>,
 ) -> Result<Json<FriendList>, Refusal> {
-    let users = service.population.users;
-    if !(1..=users).contains(&user) {
-        return Err(Refusal::not_found(format!("no user {user}; ids run from 1 to {users}")));
-    }
-    let ids = service.population.friends_of(user);
+    let ids = friends_of(&service, user)?;
     let fetched = service.fetch(&ids).await.into_iter();
     let mut profiles: HashMap<_, _> = fetched.map(|profile| (profile.id, profile)).collect();
     let mut list = FriendList::default();
@@ -53,6 +50,23 @@ async fn friends(
         }
     }
     Ok(Json(list))
+}
+
+/// The list as the fixture has it, with no shard and no design involved, to check a reply against.
+async fn seeded(
+    State(service): State<Arc<Friends>>,
+    Path(user): Path<UserId>,
+) -> Result<Json<FriendList>, Refusal> {
+    let friends = friends_of(&service, user)?.into_iter().map(|id| service.population.profile(id));
+    Ok(Json(FriendList { friends: friends.collect(), missing: Vec::new() }))
+}
+
+fn friends_of(service: &Friends, user: UserId) -> Result<Vec<UserId>, Refusal> {
+    let users = service.population.users;
+    if !(1..=users).contains(&user) {
+        return Err(Refusal::not_found(format!("no user {user}; ids run from 1 to {users}")));
+    }
+    Ok(service.population.friends_of(user))
 }
 
 async fn set_link(

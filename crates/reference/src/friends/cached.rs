@@ -6,9 +6,9 @@ use std::sync::{Mutex, MutexGuard};
 use lru::LruCache;
 
 use super::fixture::{Population, Profile, UserId};
+use super::lookup::Lookup;
 use super::metrics::Metrics;
 use super::sequential;
-use super::shards::Shards;
 
 pub(crate) struct Cache {
     profiles: Mutex<LruCache<UserId, Profile>>,
@@ -29,7 +29,7 @@ impl Cache {
         Self { profiles: Mutex::new(profiles), metrics }
     }
 
-    pub(crate) async fn fetch(&self, shards: &Shards, friends: &[UserId]) -> Vec<Profile> {
+    pub(crate) async fn fetch(&self, lookup: &Lookup<'_>, friends: &[UserId]) -> Vec<Profile> {
         let (mut profiles, mut misses) = (Vec::new(), Vec::new());
         for friend in friends {
             match self.profiles().get(friend) {
@@ -39,7 +39,7 @@ impl Cache {
         }
         self.metrics.cache_hits.inc_by(profiles.len() as u64);
         self.metrics.cache_misses.inc_by(misses.len() as u64);
-        for profile in sequential::fetch(shards, &misses).await {
+        for profile in sequential::fetch(lookup, &misses).await {
             self.profiles().put(profile.id, profile.clone());
             profiles.push(profile);
         }

@@ -2,12 +2,12 @@
 //! little, because few friends share a shard.
 
 use super::fixture::{Profile, UserId};
-use super::shards::Shards;
+use super::lookup::Lookup;
 
-pub(crate) async fn fetch(shards: &Shards, friends: &[UserId]) -> Vec<Profile> {
+pub(crate) async fn fetch(lookup: &Lookup<'_>, friends: &[UserId]) -> Vec<Profile> {
     let mut profiles = Vec::new();
-    for (shard, friends) in shards.group(friends) {
-        profiles.extend(shards.query(shard, &friends).await);
+    for (shard, friends) in lookup.group(friends) {
+        profiles.extend(lookup.query(shard, &friends).await);
     }
     profiles
 }

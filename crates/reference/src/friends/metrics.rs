@@ -10,6 +10,7 @@ use prometheus_client::registry::Registry;
 #[derive(Clone, Default)]
 pub(crate) struct Metrics {
     pub queries: Counter,
+    pub overlapping_queries: Counter,
     pub failed_queries: Counter,
     pub query_seconds: Counter<f64, AtomicU64>,
     pub cache_hits: Counter,
@@ -21,6 +22,8 @@ impl Metrics {
         let (mut registry, all) = (Registry::default(), self.clone());
         let own = registry.sub_registry_with_prefix("friends");
         own.register("queries", "Queries sent to shards", all.queries);
+        let overlapping = "Queries sent while another for the same list was in flight";
+        own.register("overlapping_queries", overlapping, all.overlapping_queries);
         own.register("failed_queries", "Queries that a shard did not answer", all.failed_queries);
         own.register("query_seconds", "Time spent waiting for shards", all.query_seconds);
         own.register("cache_hits", "Profiles found in the cache", all.cache_hits);

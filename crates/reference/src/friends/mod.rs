@@ -5,6 +5,7 @@ mod cached;
 mod fixture;
 mod grouped;
 mod link;
+mod lookup;
 mod mariadb;
 mod metrics;
 mod parallel;
@@ -18,6 +19,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use self::fixture::{Population, Profile, UserId};
+use self::lookup::Lookup;
 use self::metrics::Metrics;
 use self::shards::Shards;
 use super::Service;
@@ -62,6 +64,7 @@ struct Friends {
     design: Design,
     population: Population,
     shards: Shards,
+    metrics: Metrics,
 }
 
 impl Config {
@@ -104,7 +107,7 @@ impl Service for Config {
             };
             let scraped =
                 super::metrics::router(metrics.registry(self.delay), LoopLag::default().watch());
-            let service = Friends { design, population: self.population, shards };
+            let service = Friends { design, population: self.population, shards, metrics };
             host.serve(api::router(service).merge(scraped)).await
         })
     }
@@ -113,11 +116,12 @@ impl Service for Config {
 impl Friends {
     /// Returns the friends' profiles in any order, leaving out those whose shard is down.
     async fn fetch(&self, friends: &[UserId]) -> Vec<Profile> {
+        let lookup = Lookup::new(&self.shards, &self.metrics);
         match &self.design {
-            Design::Sequential => sequential::fetch(&self.shards, friends).await,
-            Design::Grouped => grouped::fetch(&self.shards, friends).await,
-            Design::Parallel(pool) => pool.fetch(&self.shards, friends).await,
-            Design::Cached(cache) => cache.fetch(&self.shards, friends).await,
+            Design::Sequential => sequential::fetch(&lookup, friends).await,
+            Design::Grouped => grouped::fetch(&lookup, friends).await,
+            Design::Parallel(pool) => pool.fetch(&lookup, friends).await,
+            Design::Cached(cache) => cache.fetch(&lookup, friends).await,
         }
     }
 }

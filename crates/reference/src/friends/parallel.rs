@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use tokio::sync::Semaphore;
 
 use super::fixture::{Profile, UserId};
-use super::shards::Shards;
+use super::lookup::Lookup;
 
 /// Limits the queries in flight across all requests. A query keeps its permit while it waits, as it
 /// would keep a thread in a thread pool.
@@ -15,10 +15,10 @@ impl Pool {
         Self(Semaphore::new(size))
     }
 
-    pub(crate) async fn fetch(&self, shards: &Shards, friends: &[UserId]) -> Vec<Profile> {
-        let queries = shards.group(friends).into_iter().map(|(shard, friends)| async move {
+    pub(crate) async fn fetch(&self, lookup: &Lookup<'_>, friends: &[UserId]) -> Vec<Profile> {
+        let queries = lookup.group(friends).into_iter().map(|(shard, friends)| async move {
             let _place = self.0.acquire().await;
-            shards.query(shard, &friends).await
+            lookup.query(shard, &friends).await
         });
         join_all(queries).await.concat()
     }

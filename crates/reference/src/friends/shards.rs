@@ -1,6 +1,5 @@
 //! The databases that hold the profiles, sharded by user id. Each is reached through its own link.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -57,14 +56,8 @@ impl Shards {
         Ok(this)
     }
 
-    pub(crate) fn shard_of(&self, user: UserId) -> usize {
-        user as usize % self.shards.len()
-    }
-
-    pub(crate) fn group(&self, users: &[UserId]) -> BTreeMap<usize, Vec<UserId>> {
-        let mut groups = BTreeMap::<_, Vec<_>>::new();
-        users.iter().for_each(|user| groups.entry(self.shard_of(*user)).or_default().push(*user));
-        groups
+    pub(crate) fn count(&self) -> usize {
+        self.shards.len()
     }
 
     /// Fetches these users from a shard in one query. Returns no profiles if the shard does not

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::Pipeline;
 use super::audit::{self, Audit};
-use super::editor::{BadEdit, Edit};
+use super::editor::{BadEdit, BulkEdit, Edit};
 use super::index::Found;
 use super::tables::{Id, Table};
 use crate::refusal::Refusal;
@@ -31,7 +31,7 @@ pub(crate) fn router(pipeline: Pipeline) -> Router {
         .route("/audit", get(audit))
         .route("/reindex", post(reindex))
         .route("/kill-builder", post(kill_builder))
-        .route("/{table}", post(insert))
+        .route("/{table}", post(insert).patch(update_many))
         .route("/{table}/{id}", patch(update).delete(delete))
         .with_state(Arc::new(pipeline))
 }
@@ -69,6 +69,15 @@ async fn update(
 ) -> Reply<Value> {
     let table = table(&name)?;
     blocking(move || pipeline.editor.update(table, id, &edit).map(|()| json!({ "id": id }))).await
+}
+
+async fn update_many(
+    State(pipeline): Shared,
+    Path(name): Path<String>,
+    Json(edit): Json<BulkEdit>,
+) -> Reply<Value> {
+    let table = table(&name)?;
+    blocking(move || Ok(json!({ "rows": pipeline.editor.update_many(table, &edit)? }))).await
 }
 
 async fn delete(State(pipeline): Shared, Path((name, id)): Path<(String, Id)>) -> Reply<Value> {

@@ -18,6 +18,16 @@ pub(crate) struct Edit {
     pub text: Option<String>,
 }
 
+/// An edit of every row whose parent's id is in a range.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BulkEdit {
+    pub first_parent: Id,
+    pub last_parent: Id,
+    /// Added to the end of each row's text.
+    pub append: String,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum BadEdit {
     #[error("{0} has no row {1}")]
@@ -71,6 +81,20 @@ impl Editor {
                 &format!("UPDATE {table} SET parent_id = ?, text = ?, updated_at = ? WHERE id = ?"),
                 &[Int(edit.parent_id.unwrap_or(old.parent_id)), Text(text), Int(now), Int(id)],
             )
+        })
+    }
+
+    /// Makes the edit in one statement, and returns how many rows it changed.
+    pub(crate) fn update_many(&self, table: Table, edit: &BulkEdit) -> Result<usize> {
+        self.write(table, |connection, now| {
+            ensure!(table.parent().is_some(), BadEdit::TakesNoParent(table));
+            let chosen = "WHERE parent_id BETWEEN ? AND ?";
+            let (first, last) = (Int(edit.first_parent), Int(edit.last_parent));
+            connection.execute(
+                &format!("UPDATE {table} SET text = concat(text, ?), updated_at = ? {chosen}"),
+                &[Text(&edit.append), Int(now), first, last],
+            )?;
+            Ok(connection.links(table, chosen, &[first, last])?.len())
         })
     }
 
