@@ -207,6 +207,7 @@ impl Collector {
             duration_us: at_us,
             latency: sampled.map(|(id, it)| (plan.latencies[id].clone(), it.finish())).collect(),
             probes: self.run.probes.clone(),
+            recorded: self.run.recorded.clone(),
             errors: self.run.errors.clone(),
             reconnects: self.run.reconnects,
             traffic: self.run.traffic,

@@ -12,6 +12,7 @@ pub(crate) fn tables(results: &Results, columns: &[Column]) -> Vec<Table> {
         figures::audit(columns),
         figures::counters(columns),
         figures::probes(columns),
+        figures::recorded(columns),
         figures::reconnects(columns),
         figures::traffic(columns),
         figures::server(columns),

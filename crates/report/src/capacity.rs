@@ -2,7 +2,7 @@
 
 use super::column::main_latency;
 use super::soundness::missing;
-use super::tables::gates::story;
+use super::tables::gates::explained;
 use super::tables::{Cell, Table, Tone, row};
 use super::text::{counted, listed, visible};
 use chatstorm_core::format::{self, count, duration};
@@ -55,7 +55,7 @@ pub(crate) fn reasons(results: &Results, it: &Capacity) -> Vec<String> {
     let unjudged = it.trials.last().filter(|last| last.outcome == TrialOutcome::Unjudged);
     let mut reasons = Vec::new();
     for trial in it.at_boundary().chain(unjudged) {
-        let broke = trial.broke.iter().map(|gate| format!("`{}` {}.", gate.rule, story(gate)));
+        let broke = trial.broke.iter().map(explained);
         let at = setting(results, it, trial.value);
         reasons.extend(broke.chain(trial.invalid.clone()).map(|text| format!("At {at}: {text}")));
         if !trial.broke.is_empty() && trial.broke.iter().all(|gate| gate.within_lag) {

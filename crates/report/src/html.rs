@@ -67,6 +67,7 @@ pub fn html(results: &Results) -> String {
             lost => Serde(traces::lost(&columns)),
             counters => Serde(figures::counters(&columns)),
             probes => Serde(figures::probes(&columns)),
+            recorded => Serde(figures::recorded(&columns)),
             reconnects => Serde(figures::reconnects(&columns)),
             errors => Serde(figures::errors(&columns)),
             generator => Serde(setup::generator(&columns)),

@@ -53,9 +53,10 @@ pub fn junit(results: &Results) -> String {
 fn case(gate: &Judged, suite: &str) -> TestCase {
     let (mut status, message) = match gate.outcome.holds {
         Some(true) if gate.trusted => (TestCaseStatus::success(), String::new()),
-        Some(false) if gate.trusted => {
+        Some(false) if gate.trusted && gate.outcome.has_failed() => {
             (TestCaseStatus::non_success(NonSuccessKind::Failure), gate.story())
         }
+        Some(false) if gate.trusted => (TestCaseStatus::skipped(), gate.story()),
         Some(_) => (
             TestCaseStatus::skipped(),
             format!("on invalid or partial figures, it {}", gate.story()),
@@ -63,6 +64,9 @@ fn case(gate: &Judged, suite: &str) -> TestCase {
         None => (TestCaseStatus::skipped(), gate.story()),
     };
     status.set_message(visible(&message));
+    if gate.outcome.is_broken() && gate.outcome.budget.is_some() {
+        status.set_description(visible(&gates::explained(gate.outcome)));
+    }
     // Add the note to the name, so that each value of a sweep has a distinct test case.
     let rule = &gate.outcome.rule;
     let name = gate.outcome.note.as_ref().map_or(rule.clone(), |note| format!("{rule} ({note})"));

@@ -11,7 +11,7 @@ use super::tables::gates::{self, Judged};
 use super::text::counted;
 use super::{capacity, comparison, soundness};
 use chatstorm_core::format::{count, duration};
-use chatstorm_core::result::{Generator, Results, Verdict};
+use chatstorm_core::result::{GateOutcome, Generator, Results, Verdict};
 
 const MOST_REASONS: usize = 6;
 
@@ -70,17 +70,21 @@ pub(crate) fn summary(results: &Results, columns: &[Column]) -> Summary {
 }
 
 fn sentence(results: &Results, gates: &[Judged]) -> String {
-    let with = |holds| gates.iter().filter(|gate| gate.outcome.holds == holds).count() as u64;
-    let (held, failed, skipped) = (with(Some(true)), with(Some(false)), with(None));
-    let judged = counted(held + failed, "gate");
-    let skipped = if skipped > 0 { format!("; {} skipped", count(skipped)) } else { String::new() };
+    let that =
+        |is: fn(&GateOutcome) -> bool| gates.iter().filter(|it| is(it.outcome)).count() as u64;
+    let (held, failed) = (that(|it| it.holds == Some(true)), that(GateOutcome::has_failed));
+    let (over, skipped) = (that(GateOutcome::is_over_budget), that(|it| it.holds.is_none()));
+    let judged = counted(held + failed + over, "gate");
+    let others = [(over, "over budget by design"), (skipped, "skipped")].into_iter();
+    let others: String =
+        others.filter(|(n, _)| *n > 0).map(|(n, what)| format!("; {} {what}", count(n))).collect();
     match results.verdict {
         Verdict::Invalid => "These figures cannot judge the server.".to_owned(),
         Verdict::Interrupted => {
             "The run was stopped early, so these figures are partial.".to_owned()
         }
-        _ if failed > 0 => format!("{} of {judged} failed{skipped}.", count(failed)),
-        _ => format!("{} of {judged} held{skipped}.", count(held)),
+        _ if failed > 0 => format!("{} of {judged} failed{others}.", count(failed)),
+        _ => format!("{} of {judged} held{others}.", count(held)),
     }
 }
 
@@ -100,11 +104,9 @@ fn reasons(results: &Results, columns: &[Column], gates: &[Judged]) -> Vec<Strin
     }
     // Gates that failed in an interrupted or invalid run did not decide the verdict, so they are
     // left out.
-    let failed = gates.iter().filter(|gate| gate.trusted && gate.outcome.holds == Some(false));
-    reasons
-        .extend(failed.map(|gate| {
-            placed(&gate.place, &format!("`{}` {}.", gate.outcome.rule, gate.story()))
-        }));
+    let mut broken = Vec::from_iter(gates.iter().filter(|it| it.trusted && it.outcome.is_broken()));
+    broken.sort_by_key(|gate| gate.outcome.excused);
+    reasons.extend(broken.iter().map(|gate| placed(&gate.place, &gates::explained(gate.outcome))));
     reasons
 }
 
@@ -113,7 +115,7 @@ fn caveats(results: &Results, columns: &[Column]) -> Vec<String> {
     if let Some(it) = &results.comparison {
         caveats.extend(comparison::caveats(it));
         let gates = results.runs.iter().flat_map(|run| &run.gates).filter(|_| !it.with_gates);
-        let failed = gates.filter(|gate| gate.holds == Some(false) && !gate.default);
+        let failed = gates.filter(|gate| gate.has_failed() && !gate.default);
         let shared = failed.filter(|gate| it.figures.iter().all(|it| it.figure != gate.rule));
         caveats.extend(shared.map(|gate| {
             format!(

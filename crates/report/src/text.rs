@@ -18,6 +18,18 @@ pub(crate) fn shortened(text: &str, most: usize) -> String {
     }
 }
 
+/// The text with a capital letter and a full stop, unless it has them or is empty.
+pub(crate) fn as_sentence(text: &str) -> String {
+    let mut text = text.trim().to_owned();
+    if let Some(first) = text.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    if !text.is_empty() && !text.ends_with(['.', '!', '?', '…', '。']) {
+        text.push('.');
+    }
+    text
+}
+
 /// The arguments as one line for a shell.
 pub(crate) fn command_line(arguments: &[String]) -> String {
     arguments.iter().map(|argument| shell_word(argument)).collect::<Vec<_>>().join(" ")

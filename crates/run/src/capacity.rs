@@ -55,9 +55,7 @@ pub async fn find_capacity(
         };
         let gates = part.runs.iter().flat_map(|run| &run.gates).chain(&part.gates);
         let mut broke: Vec<GateOutcome> = Vec::new();
-        for gate in
-            gates.filter(|gate| gate.holds == Some(false) && outcome == TrialOutcome::Failed)
-        {
+        for gate in gates.filter(|gate| gate.is_broken() && outcome == TrialOutcome::Failed) {
             broke.extend(broke.iter().all(|known| known.rule != gate.rule).then(|| gate.clone()));
         }
         let earlier = trials.iter().filter(|trial| trial.value == value).count() as u32;
@@ -99,14 +97,17 @@ async fn attempt(
     execute(&suite, options, interrupt, observer).await.map_err(unjudged)
 }
 
-/// A trial counts as failed even if its gates failed by less than the generator's lag.
+/// A trial counts as failed even if its gates failed by less than the generator's lag. It
+/// also does if it is only over budget, since a budget is the limit that a search looks for.
 fn outcome_of(part: &Results) -> (TrialOutcome, Option<String>) {
+    let mut gates = part.runs.iter().flat_map(|run| &run.gates).chain(&part.gates);
+    let is_over_budget = gates.any(GateOutcome::is_over_budget);
     match part.runs.iter().find_map(|run| Some((flaw(run)?, run.invalid.first().cloned()))) {
         _ if part.verdict == Verdict::Interrupted => (TrialOutcome::Unjudged, None),
         _ if part.verdict == Verdict::Fail => (TrialOutcome::Failed, None),
         Some((Flaw::Generator, why)) => (TrialOutcome::GeneratorLimit, why),
         Some((_, why)) => (TrialOutcome::Unjudged, why),
-        None if part.verdict == Verdict::Pass => (TrialOutcome::Held, None),
+        None if part.verdict == Verdict::Pass && !is_over_budget => (TrialOutcome::Held, None),
         None => (TrialOutcome::Failed, None),
     }
 }

@@ -3,8 +3,8 @@
 
 use super::masker::{Masker, Source, Values};
 use chatstorm_core::result::{
-    Capacity, Comparison, ErrorGroup, FaultExample, GateOutcome, Mark, Results, Run, Trace, Traces,
-    Trial,
+    Budget, Capacity, Comparison, ErrorGroup, FaultExample, GateOutcome, Mark, Results, Run, Trace,
+    Traces, Trial,
 };
 
 const MAX_EXAMPLE_CHARS: usize = 500;
@@ -15,6 +15,8 @@ struct Texts<'a> {
     own: Vec<&'a mut String>,
     /// From users or the server. They are shortened once they are masked.
     examples: Vec<&'a mut String>,
+    /// chatstorm's sentences that quote a server. They stay whole.
+    quoting: Vec<&'a mut String>,
     /// Channel names. They stay readable, because they help to find a message in the server's logs.
     channels: Vec<&'a mut String>,
 }
@@ -40,6 +42,7 @@ impl<'a> Texts<'a> {
         Masker { public: &[], ..masker(settings, Source::Own) }.mask_all(&mut self.own);
         masker(all, Source::Own).mask_all(&mut self.channels);
         masker(all, Source::Server).mask_all(&mut self.examples);
+        masker(all, Source::Server).mask_all(&mut self.quoting);
         for text in self.examples {
             if let Some((end, _)) = text.char_indices().nth(MAX_EXAMPLE_CHARS) {
                 text.replace_range(end.., "…");
@@ -76,13 +79,15 @@ impl<'a> Texts<'a> {
     fn add_run(&mut self, run: &'a mut Run) {
         let Run {
             errors, gates, invalid, notes, faults, target, timeline, stopped_by, workers,
+            setup_failure,
             traces: Traces { slowest, lost },
             variant: _, round: _, verdict: _, duration_us: _, latency: _, delivery: _, kinds: _,
             counters: _, probes: _, reconnects: _, traffic: _, generator: _, users: _, params: _,
             local_target: _, protocol: _, server: _, started_at: _, warmup_us: _,
-            counter_families: _,
+            counter_families: _, recorded: _,
         } = run;
         self.own.extend(invalid.iter_mut().chain(notes).chain([target]));
+        self.quoting.extend(setup_failure);
         self.own.extend(workers.iter_mut().flat_map(|worker| &mut worker.lost));
         gates.iter_mut().chain(stopped_by).for_each(|gate| self.add_gate(gate));
         self.examples.extend(timeline.marks.iter_mut().map(|Mark { text, at_us: _ }| text));
@@ -105,7 +110,10 @@ impl<'a> Texts<'a> {
         }));
     }
 
-    fn add_gate(&mut self, GateOutcome { rule, note, .. }: &'a mut GateOutcome) {
+    fn add_gate(&mut self, GateOutcome { rule, note, budget, .. }: &'a mut GateOutcome) {
         self.own.extend(note.iter_mut().chain([rule]));
+        if let Some(Budget { label, means, cure }) = budget {
+            self.own.extend([label, means, cure]);
+        }
     }
 }

@@ -63,23 +63,19 @@ pub(crate) fn across_variants(old: &[Run], new: &Results) -> Vec<Change> {
     changes
 }
 
-fn is_broken(gate: &GateOutcome) -> bool {
-    gate.holds == Some(false)
-}
-
 fn broken_rules<'a>(gates: impl Iterator<Item = &'a GateOutcome>) -> IndexSet<&'a str> {
-    gates.filter(|gate| is_broken(gate)).map(|gate| gate.rule.as_str()).collect()
+    gates.filter(|gate| gate.has_failed()).map(|gate| gate.rule.as_str()).collect()
 }
 
 /// Compares one gate's outcomes. Returns None unless the new side broke the gate in a larger share
 /// of its rounds.
 fn change(rule: &str, place: &str, old: &[GateOutcome], new: &[GateOutcome]) -> Option<Change> {
-    let [old_broke, new_broke] = [old, new].map(|it| it.iter().filter(|it| is_broken(it)).count());
+    let [old_broke, new_broke] = [old, new].map(|it| it.iter().filter(|it| it.is_broken()).count());
     if new_broke * old.len() <= old_broke * new.len() {
         return None;
     }
     let is_explained = |gate: &GateOutcome| gate.within_lag || gate.within_clocks;
-    let is_real = new.iter().any(|gate| is_broken(gate) && !is_explained(gate));
+    let is_real = new.iter().any(|gate| gate.is_broken() && !is_explained(gate));
     let answer = match old_broke {
         _ if chance((old_broke, old.len()), (new_broke, new.len())) <= RISK => Answer::Worse,
         0 if is_real && (new_broke == new.len() || old.iter().all(has_room)) => Answer::Worse,
@@ -87,7 +83,7 @@ fn change(rule: &str, place: &str, old: &[GateOutcome], new: &[GateOutcome]) -> 
         // Both sides break it now and then.
         _ => return None,
     };
-    let marks = |side: &[GateOutcome]| side.iter().map(|it| f64::from(is_broken(it))).collect();
+    let marks = |side: &[GateOutcome]| side.iter().map(|it| f64::from(it.is_broken())).collect();
     let (figure, place) = (rule.to_owned(), place.to_owned());
     let (old, new) = (marks(old), marks(new));
     Some(Change { figure, place, is_gate: true, old, new, answer, ..Change::default() })

@@ -2,7 +2,7 @@
 
 use super::RuleError;
 use super::term::{Source, Statistic, Term};
-use chatstorm_core::result::{ErrorKind, Field, Figures, Results, Run, Series, Unit};
+use chatstorm_core::result::{ErrorKind, Field, Figures, Recorded, Results, Run, Series, Unit};
 
 /// The words that start built-in figures. No step, counter or variant may have one as its name.
 pub const RESERVED: &[&str] =
@@ -25,6 +25,7 @@ const SERIES: &[Reader<Series, Option<f64>>] = &[
     ("mean", |series| Some(series.mean)),
     ("last", |series| Some(series.last)),
 ];
+const TOTALS: &[Reader<Recorded, f64>] = &[("sum", |it| it.sum), ("count", |it| it.count as f64)];
 /// Any other percentile is understood too; these are the ones to suggest.
 const STATISTICS: &[(&str, Statistic)] = &[
     ("p99", Statistic::Quantile(0.99)),
@@ -49,6 +50,8 @@ pub struct Catalog {
     /// The fixed prefixes of the counter names that are made at run time.
     pub counter_prefixes: Vec<String>,
     pub probes: Vec<String>,
+    /// The names that `record` steps give values to.
+    pub recorded: Vec<String>,
     pub server: Vec<(String, Unit)>,
 }
 
@@ -71,6 +74,7 @@ impl Catalog {
             add_new(&mut names.kinds, run.kinds.keys().cloned());
             add_new(&mut names.counters, run.counter_totals().map(|(name, _)| name.to_owned()));
             add_new(&mut names.probes, run.probes.keys().cloned());
+            add_new(&mut names.recorded, run.recorded.keys().cloned());
             add_new(&mut names.server, run.server.iter().map(|(name, it)| (name.clone(), it.unit)));
         }
         names
@@ -101,9 +105,16 @@ impl Catalog {
                 Source::Latency(latency.clone(), Statistic::percentile(after(name, latency)?)?);
             Some(Term::new(name.to_owned(), Unit::Microseconds, source))
         };
+        let recorded = |figure: &String| {
+            let statistic = Statistic::percentile(after(after(name, "recorded")?, figure)?)?;
+            let source = Source::Recorded(figure.clone(), statistic);
+            Some(Term::new(name.to_owned(), Unit::Count, source))
+        };
         // `typing.lost` is short for `kinds.typing.lost`.
         let named = |term: &Term| term.name == name || after(&term.name, "kinds") == Some(name);
-        self.terms().into_iter().find(named).or_else(|| self.latencies.iter().find_map(percentile))
+        (self.terms().into_iter().find(named))
+            .or_else(|| self.latencies.iter().find_map(percentile))
+            .or_else(|| self.recorded.iter().find_map(recorded))
     }
 
     /// A figure of one counter that gets its name at run time.
@@ -151,6 +162,15 @@ impl Catalog {
         for name in &self.probes {
             let prefix = format!("probes.{name}");
             terms.extend(field_terms(&prefix, |it| Source::Probe(name.clone(), it)));
+        }
+        for name in &self.recorded {
+            let statistics =
+                STATISTICS.iter().map(|&(word, it)| (word, Source::Recorded(name.clone(), it)));
+            let totals =
+                TOTALS.iter().map(|&(word, it)| (word, Source::RecordedTotal(name.clone(), it)));
+            terms.extend(statistics.chain(totals).map(|(word, source)| {
+                Term::new(format!("recorded.{name}.{word}"), Unit::Count, source)
+            }));
         }
         for (name, unit) in &self.server {
             for &(word, read) in SERIES {

@@ -43,7 +43,7 @@ pub fn crowding([old, new]: [Side; 2], is_enough: bool) -> Option<&'static str> 
 
 fn fails_more(alone: &Run, together: &Run) -> bool {
     let held = |rule: &str| alone.gates.iter().any(|it| it.rule == rule && it.holds == Some(true));
-    together.gates.iter().any(|gate| gate.holds == Some(false) && held(&gate.rule))
+    together.gates.iter().any(|gate| gate.has_failed() && held(&gate.rule))
 }
 
 /// Compares the p10, which noise moves least, of the latency with the most samples.

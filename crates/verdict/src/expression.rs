@@ -104,12 +104,15 @@ impl Expression {
     }
 
     /// Whether the value can be a fraction, and so be compared with a percentage. chatstorm's own
-    /// counts are whole numbers, so only a division or a server's metric can give one.
+    /// counts are whole numbers, so only a division, a server's metric or a recorded value can
+    /// give one.
     fn may_be_a_share(&self) -> bool {
         self.unit == Unit::Count
             && match &self.node {
                 Node::Number(_) | Node::Percentage(_) | Node::Operation(_, '/', _) => true,
-                Node::Term(term) => matches!(term.source, Source::Server(..)),
+                Node::Term(term) => {
+                    matches!(term.source, Source::Server(..) | Source::Recorded(..))
+                }
                 Node::Operation(left, _, right) => {
                     [left, right].iter().all(|side| side.may_be_a_share())
                 }

@@ -6,7 +6,7 @@ use super::expression::Expression;
 use super::syntax::{self, Relation, Syntax};
 use super::term::{Source, Term};
 use super::{Catalog, RuleError};
-use chatstorm_core::result::{GateOutcome, Run, Unit};
+use chatstorm_core::result::{Budget, GateOutcome, Run, Unit};
 
 /// A comparison that must hold: `delivery.p99 < 250ms`.
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Gate {
     /// Whether the gate is also judged during the run, and stops the run by failing
     /// (`stop_unless`).
     pub(super) stops: bool,
+    budget: Option<Budget>,
+    excused: bool,
 }
 
 impl Gate {
@@ -41,6 +43,16 @@ impl Gate {
         }
     }
 
+    /// Gives the gate the words that reports explain it with.
+    pub fn as_budget(self, budget: Budget) -> Gate {
+        Gate { budget: Some(budget), ..self }
+    }
+
+    /// Marks the gate as one that its variant is meant to break, so that it decides no verdict.
+    pub fn excused(self) -> Gate {
+        Gate { excused: true, ..self }
+    }
+
     pub(super) fn applies_to(&self, run: &Run) -> bool {
         self.variants().iter().all(|variant| *variant == run.variant)
     }
@@ -53,7 +65,8 @@ impl Gate {
         let (left, right) =
             (Expression::check(&left, catalog)?, Expression::check(&right, catalog)?);
         let unit = left.unit_shared_with(&right)?;
-        let gate = Gate { unit, rule, left, relation, right, stops: false };
+        let gate =
+            Gate { unit, rule, left, relation, right, stops: false, budget: None, excused: false };
         let terms = gate.terms();
         if terms.is_empty() {
             return Err(measures_nothing(&gate.rule));
@@ -113,7 +126,13 @@ impl Gate {
     }
 
     pub(super) fn unjudged(&self) -> GateOutcome {
-        GateOutcome { rule: self.rule.clone(), unit: self.unit, ..GateOutcome::default() }
+        GateOutcome {
+            rule: self.rule.clone(),
+            unit: self.unit,
+            budget: self.budget.clone(),
+            excused: self.excused,
+            ..GateOutcome::default()
+        }
     }
 }
 

@@ -13,8 +13,8 @@ pub enum Flaw {
     Generator,
     /// Nothing ever connected.
     Unreached,
-    /// The run was interrupted, never began, lost a worker, measured nothing, or met a mistake in
-    /// the scenario.
+    /// The run was interrupted, never began, failed its set-up, lost a worker, measured nothing, or
+    /// met a mistake in the scenario.
     Incomplete,
 }
 
@@ -23,7 +23,9 @@ pub enum Flaw {
 pub fn flaw(run: &Run) -> Option<Flaw> {
     match run.verdict {
         Verdict::Pass | Verdict::Fail => None,
-        Verdict::Invalid if run.lost_workers().count() > 0 => Some(Flaw::Incomplete),
+        Verdict::Invalid if run.setup_failure.is_some() || run.lost_workers().count() > 0 => {
+            Some(Flaw::Incomplete)
+        }
         Verdict::Invalid if out_of_resources(run).or(fell_behind(run)).is_some() => {
             Some(Flaw::Generator)
         }
@@ -36,6 +38,9 @@ pub fn flaw(run: &Run) -> Option<Flaw> {
 
 /// Why the run is invalid; empty if it is valid. `run.gates` must already have been judged.
 pub(crate) fn invalid_reasons(run: &Run) -> Vec<String> {
+    if let Some(why) = &run.setup_failure {
+        return vec![why.clone()];
+    }
     let mut reasons = lost_workers(run);
     reasons.extend([out_of_resources(run), fell_behind(run)].into_iter().flatten());
     if reasons.is_empty() {
@@ -50,14 +55,18 @@ pub(crate) fn invalid_reasons(run: &Run) -> Vec<String> {
 
 /// Whether gates failed, and the generator's lag could account for every one of them.
 pub(crate) fn lag_explains(gates: &[GateOutcome]) -> bool {
-    let mut failed = gates.iter().filter(|gate| gate.holds == Some(false)).peekable();
+    let mut failed = gates.iter().filter(|gate| gate.has_failed()).peekable();
     failed.peek().is_some() && failed.all(|gate| gate.within_lag)
 }
 
 /// Whether the workers' clocks are too uncertain to decide some gate, and no other gate has failed.
 pub(crate) fn clocks_decide(gates: &[GateOutcome]) -> bool {
-    let has_failed = |gate: &GateOutcome| gate.holds == Some(false) && !gate.within_clocks;
-    gates.iter().any(|gate| gate.within_clocks) && !gates.iter().any(has_failed)
+    let has_failed = |gate: &GateOutcome| gate.has_failed() && !gate.within_clocks;
+    gates.iter().any(is_undecided) && !gates.iter().any(has_failed)
+}
+
+fn is_undecided(gate: &GateOutcome) -> bool {
+    gate.within_clocks && !gate.excused
 }
 
 /// One message for each cause, naming the workers that were lost to it.
@@ -81,7 +90,7 @@ fn lost_workers(run: &Run) -> Vec<String> {
 
 fn within_clocks(run: &Run) -> Option<String> {
     clocks_decide(&run.gates).then(|| {
-        let fine = run.gates.iter().filter(|gate| gate.within_clocks);
+        let fine = run.gates.iter().filter(|gate| is_undecided(gate));
         format!(
             "`{}` asks for more than the workers' clocks can tell, which is {}. Loosen it, or move \
              Redis nearer to the workers.",
@@ -143,7 +152,7 @@ fn unreached(run: &Run) -> Option<String> {
 /// of first occurrence.
 fn scenario_mistake(run: &Run) -> Option<String> {
     let first = run.errors.groups.first().filter(|it| it.kind == ErrorKind::Scenario)?;
-    run.gates.iter().any(|gate| gate.holds == Some(false)).then(|| {
+    run.gates.iter().any(GateOutcome::has_failed).then(|| {
         format!(
             "The scenario could not be followed, at {}: {}. Mend that step; `chatstorm debug` \
              shows what each user has.",
@@ -155,7 +164,7 @@ fn scenario_mistake(run: &Run) -> Option<String> {
 
 fn within_lag(run: &Run) -> Option<String> {
     lag_explains(&run.gates).then(|| {
-        let failed = run.gates.iter().filter(|gate| gate.within_lag);
+        let failed = run.gates.iter().filter(|gate| gate.has_failed());
         let rules: Vec<&str> = failed.map(|gate| gate.rule.as_str()).collect();
         format!(
             "`{}` failed by less than the generator's own lag (p99 {}), so the server may not be \
@@ -169,8 +178,7 @@ fn within_lag(run: &Run) -> Option<String> {
 
 fn all_warmup(run: &Run) -> Option<String> {
     let had_samples = run.timeline.intervals.iter().any(|interval| !interval.latency.is_empty());
-    let found_faults =
-        run.gates.iter().any(|gate| gate.holds == Some(false) && gate.value.is_some());
+    let found_faults = run.gates.iter().any(|gate| gate.has_failed() && gate.value.is_some());
     (run.warmup_us > 0 && run.latency.is_empty() && had_samples && !found_faults).then(|| {
         format!(
             "Every latency sample ended within the warmup of {}. Shorten it, or run for longer.",
@@ -184,7 +192,7 @@ fn all_warmup(run: &Run) -> Option<String> {
 fn nothing_measured(run: &Run) -> Option<String> {
     let samples: u64 = run.latency.values().map(|latency| latency.count).sum();
     let measured = samples + run.traffic.frames_in + run.traffic.frames_out + run.traffic.requests;
-    let failed = run.users > 0 && run.gates.iter().any(|gate| gate.holds == Some(false));
+    let failed = run.users > 0 && run.gates.iter().any(GateOutcome::has_failed);
     (measured == 0 && !failed).then(|| {
         "Nothing was measured: there was no latency sample, frame or request. \
          Check that the groups have users, and that their steps reach the server."

@@ -34,7 +34,7 @@ pub fn judge_run(run: &mut Run, gates: &[Gate], catalog: &Catalog) {
 pub fn reason_to_stop(so_far: &Run, gates: &[Gate]) -> Option<GateOutcome> {
     let stopping = gates.iter().filter(|gate| gate.stops && gate.applies_to(so_far));
     let mut outcomes = stopping.map(|gate| gate.outcome(|_| so_far));
-    let failed = outcomes.find(|outcome| outcome.holds == Some(false) && outcome.note.is_none())?;
+    let failed = outcomes.find(|outcome| outcome.has_failed() && outcome.note.is_none())?;
     let note = format!("which stopped the run after {}", format::duration(so_far.duration_us));
     Some(GateOutcome { note: Some(note), ..failed })
 }
@@ -65,7 +65,7 @@ pub fn overall(results: &Results) -> Verdict {
 }
 
 fn verdict_of(gates: &[GateOutcome]) -> Verdict {
-    if gates.iter().any(|gate| gate.holds == Some(false)) { Verdict::Fail } else { Verdict::Pass }
+    if gates.iter().any(GateOutcome::has_failed) { Verdict::Fail } else { Verdict::Pass }
 }
 
 fn across_variants(results: &Results, gates: &[Gate]) -> Vec<GateOutcome> {

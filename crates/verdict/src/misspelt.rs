@@ -44,6 +44,7 @@ impl Catalog {
         let percentile = name.rfind(".p").map(|at| &name[at + 1..]);
         if let Some(word) = percentile.filter(|word| Statistic::percentile(word).is_some()) {
             plain.extend(self.latencies.iter().map(|latency| format!("{latency}.{word}")));
+            plain.extend(self.recorded.iter().map(|name| format!("recorded.{name}.{word}")));
         }
         plain.sort_by_key(|known| !known.starts_with("delivery."));
         // `votes.sent` and `frames_in` lack only their first segment.

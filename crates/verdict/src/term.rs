@@ -1,8 +1,8 @@
 //! One named number of a run, and how it is read.
 
 use chatstorm_core::result::{
-    Counter, Delivery, Distribution, ErrorKind, Field, Generator, Probe, Reconnects, Run, Series,
-    Traffic, Unit,
+    Counter, Delivery, Distribution, ErrorKind, Field, Generator, Probe, Reconnects, Recorded, Run,
+    Series, Traffic, Unit,
 };
 
 #[derive(Clone, Debug)]
@@ -27,6 +27,9 @@ pub(crate) enum Source {
     Counter(String, &'static Field<Counter>),
     Probe(String, &'static Field<Probe>),
     Server(String, fn(&Series) -> Option<f64>),
+    Recorded(String, Statistic),
+    /// A sum or a count, which is 0 if nothing was recorded.
+    RecordedTotal(String, fn(&Recorded) -> f64),
     SampleCount(String),
     Latency(String, Statistic),
 }
@@ -62,6 +65,15 @@ impl Statistic {
         }
     }
 
+    fn of_recorded(self, recorded: &Recorded) -> Option<f64> {
+        match self {
+            Self::Min => recorded.quantile(0.0),
+            Self::Mean => recorded.mean(),
+            Self::Max => recorded.quantile(1.0),
+            Self::Quantile(quantile) => recorded.quantile(quantile),
+        }
+    }
+
     fn worst_lag(self, generator: &Generator) -> u64 {
         generator.lags().map(|lag| self.of(lag)).max().unwrap_or(0)
     }
@@ -82,6 +94,11 @@ impl Term {
             Source::Audit(kind, field) => field.value(&run.audit(kind)),
             Source::Counter(name, field) => run.counter(name).map_or(0.0, |it| field.value(&it)),
             Source::Probe(name, field) => run.probes.get(name).map_or(0.0, |it| field.value(it)),
+            Source::Recorded(name, statistic) => {
+                let value = run.recorded.get(name).and_then(|it| statistic.of_recorded(it));
+                value.ok_or_else(|| format!("{name} was never recorded"))?
+            }
+            Source::RecordedTotal(name, total) => run.recorded.get(name).map_or(0.0, total),
             Source::SampleCount(name) => run.latency.get(name).map_or(0, |it| it.count) as f64,
             Source::Latency(name, statistic) => {
                 let latency = run.latency.get(name).filter(|latency| latency.count > 0);

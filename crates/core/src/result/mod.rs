@@ -11,6 +11,7 @@ mod distribution;
 mod errors;
 mod fields;
 mod latencies;
+mod recorded;
 mod rounds;
 mod run;
 mod server;
@@ -30,6 +31,7 @@ pub use distribution::{Distribution, MAX_LATENCY_US, Precision, Samples, Sparse}
 pub use errors::{ErrorGroup, ErrorKind, Errors};
 pub use fields::{Field, Figures, Metric, Shown, Wording};
 pub use latencies::Latencies;
+pub use recorded::Recorded;
 pub use rounds::Rounds;
 pub use run::{Generator, Lag, Run};
 pub use server::{Point, Series, Unit};
@@ -107,6 +109,40 @@ pub struct GateOutcome {
     /// Whether the uncertainty of the workers' clocks is too large to decide the gate.
     #[serde(default)]
     pub within_clocks: bool,
+    /// The gate's words, if it is a budget.
+    #[serde(default)]
+    pub budget: Option<Budget>,
+    /// Whether this variant is meant to break the gate.
+    #[serde(default)]
+    pub excused: bool,
+}
+
+impl GateOutcome {
+    /// Whether the gate was judged and does not hold, excused or not.
+    pub fn is_broken(&self) -> bool {
+        self.holds == Some(false)
+    }
+
+    /// Whether the gate counts against the server. Every verdict rests on this.
+    pub fn has_failed(&self) -> bool {
+        self.is_broken() && !self.excused
+    }
+
+    /// Whether the gate is broken, as the variant meant it to be.
+    pub fn is_over_budget(&self) -> bool {
+        self.is_broken() && self.excused
+    }
+}
+
+/// The words that explain a gate to someone who has not read the scenario.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    /// What is measured, such as "growth of an update for each like".
+    pub label: String,
+    /// What it says about the server if the gate fails.
+    pub means: String,
+    /// The known remedy.
+    pub cure: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Counter, Delivery, Distribution, Errors, FaultExample, GateOutcome, Params, Probe, Reconnects,
-    Series, Timeline, Traces, Traffic, Verdict, Worker, merge_by_name,
+    Recorded, Series, Timeline, Traces, Traffic, Verdict, Worker, merge_by_name,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,6 +58,12 @@ pub struct Run {
     /// Empty for a run on one machine.
     #[serde(default)]
     pub workers: Vec<Worker>,
+    /// The figures that `record` steps gave, by name.
+    #[serde(default)]
+    pub recorded: IndexMap<String, Recorded>,
+    /// Why the set-up or the tear-down failed, in whole sentences. It makes the run invalid.
+    #[serde(default)]
+    pub setup_failure: Option<String>,
     /// A family is a set of counters whose names one template makes at run time. This maps each
     /// family to the names of its members in `counters`.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
@@ -125,6 +131,7 @@ impl Run {
             ours.extend(theirs.iter().cloned());
         });
         merge_by_name(&mut self.probes, &other.probes, Probe::merge);
+        merge_by_name(&mut self.recorded, &other.recorded, Recorded::merge);
         merge_by_name(&mut self.server, &other.server, Series::merge);
         other.errors.groups.iter().for_each(|group| self.errors.add(group));
         other.faults.iter().for_each(|example| self.add_fault(example.clone()));

@@ -4,7 +4,7 @@ use super::{Cell, Table, Tone, row};
 use crate::column::{Column, latency_names};
 use crate::soundness::missing;
 use crate::text::shortened;
-use chatstorm_core::format::{bytes, duration, quantity};
+use chatstorm_core::format::{bytes, duration, number, quantity};
 use chatstorm_core::result::{Field, Figures, Run, Shown, Unit};
 
 pub(crate) fn latency(columns: &[Column]) -> Table {
@@ -42,6 +42,21 @@ pub(crate) fn probes(columns: &[Column]) -> Table {
     by_name("Probes", "probe", columns, |run| {
         run.probes.iter().map(|(name, probe)| (name.as_str(), *probe)).collect()
     })
+}
+
+pub(crate) fn recorded(columns: &[Column]) -> Table {
+    let numbers = ["count", "min", "p50", "p99", "max", "mean", "sum"];
+    let mut table = Table::new("Recorded", &["figure", "variant"], &numbers);
+    for column in columns {
+        for (name, it) in &column.run.recorded {
+            let mut row = row![name.as_str(), column, it.count];
+            let values = [0.0, 0.5, 0.99, 1.0].map(|quantile| it.quantile(quantile));
+            let values = values.into_iter().chain([it.mean(), Some(it.sum)]);
+            row.extend(values.map(|value| value.map_or_else(absent, |it| number(it).into())));
+            table.rows.push(row);
+        }
+    }
+    table.tidied(columns)
 }
 
 pub(crate) fn reconnects(columns: &[Column]) -> Table {

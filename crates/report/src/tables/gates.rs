@@ -4,8 +4,9 @@ use serde_json::Number;
 
 use super::{Cell, Table, Tone, row};
 use crate::column::{Column, grouped};
+use crate::text::as_sentence;
 use chatstorm_core::format::{number, quantity};
-use chatstorm_core::result::{GateOutcome, Results, Unit, Verdict};
+use chatstorm_core::result::{Budget, GateOutcome, Results, Unit, Verdict};
 
 pub(crate) const ACROSS: &str = "across variants";
 
@@ -56,10 +57,28 @@ pub(crate) fn story(outcome: &GateOutcome) -> String {
     format!("{}: {}", result(outcome, true).text, details.join(", "))
 }
 
+/// A broken gate in whole sentences. A budget also says what that means, and the cure.
+pub(crate) fn explained(outcome: &GateOutcome) -> String {
+    match &outcome.budget {
+        Some(budget) => {
+            let opening = as_sentence(&format!("{}, {}", budget.label, story(outcome)));
+            [opening].into_iter().chain(advice(budget)).collect::<Vec<_>>().join(" ")
+        }
+        None if outcome.excused => format!("`{}` is {}.", outcome.rule, story(outcome)),
+        None => format!("`{}` {}.", outcome.rule, story(outcome)),
+    }
+}
+
+fn advice(Budget { means, cure, .. }: &Budget) -> impl Iterator<Item = String> {
+    let cure = if cure.is_empty() { String::new() } else { format!("Cure: {cure}") };
+    [as_sentence(means), as_sentence(&cure)].into_iter().filter(|text| !text.is_empty())
+}
+
 fn result(outcome: &GateOutcome, trusted: bool) -> Cell {
     match outcome.holds {
         None => Cell::toned("skipped", Tone::Quiet),
         Some(true) => Cell::toned("held", if trusted { Tone::Good } else { Tone::Quiet }),
+        Some(false) if outcome.excused => Cell::toned("over budget", Tone::Warning),
         Some(false) if outcome.within_lag => Cell::toned("failed within the lag", Tone::Warning),
         Some(false) => Cell::toned("failed", Tone::Bad),
     }
@@ -85,7 +104,7 @@ fn sides(GateOutcome { value, limit, unit, .. }: &GateOutcome) -> [String; 2] {
 pub(crate) fn table(results: &Results, columns: &[Column]) -> Table {
     let mut gates = all(results, columns);
     gates.retain(|gate| !gate.is_routine());
-    gates.sort_by_key(|gate| gate.outcome.holds != Some(false));
+    gates.sort_by_key(|gate| (!gate.outcome.has_failed(), !gate.outcome.is_broken()));
     of("Gates", &gates)
 }
 
@@ -97,15 +116,19 @@ pub(crate) fn defaults_that_held(results: &Results, columns: &[Column]) -> Table
 
 fn of(title: &'static str, gates: &[Judged]) -> Table {
     let mut table = Table::new(title, &["result", "gate", "where"], &["value", "against"]);
-    let by_rule = grouped(gates, |gate| (gate.outcome.holds == Some(false), &gate.outcome.rule));
+    let by_rule = grouped(gates, |gate| {
+        (gate.outcome.has_failed(), gate.outcome.is_broken(), &gate.outcome.rule)
+    });
     for gate in by_rule.concat() {
         let note = gate.outcome.note.as_ref();
         let place = note.map_or(gate.place.clone(), |note| format!("{} ({note})", gate.place));
         let place = Cell { style: gate.column.map(|column| column.style), ..place.into() };
         let [value, limit] = sides(gate.outcome);
+        let rule = &gate.outcome.rule;
+        let budget = gate.outcome.budget.as_ref();
         table.rows.push(row![
             result(gate.outcome, gate.trusted),
-            gate.outcome.rule.as_str(),
+            budget.map_or(rule.clone(), |it| format!("{}: {rule}", it.label)),
             place,
             value,
             limit

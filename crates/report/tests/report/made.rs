@@ -21,6 +21,7 @@ pub(crate) fn catalog() -> Catalog {
         kinds: names(&["delivery", "typing"]),
         counters: names(&["votes"]),
         probes: names(&["indexed"]),
+        recorded: names(&["size"]),
         server: vec![("cpu".into(), Unit::Microseconds), ("memory".into(), Unit::Bytes)],
     }
 }

@@ -177,6 +177,7 @@ fn compile(
             counters: names(&counters),
             counter_prefixes: compiler.counter_prefixes(),
             probes: names(&compiler.probes),
+            recorded: Vec::new(),
             server: series.map(|selector| (selector.name.clone(), selector.unit)).collect(),
         },
         warmup_us: compiler.fixed_or(top.get("warmup"), units::duration, 0)?,

@@ -208,6 +208,7 @@ fn union<'a>(plans: impl Iterator<Item = &'a Plan>) -> Catalog {
         add(&mut all.counters, &catalog.counters);
         add(&mut all.counter_prefixes, &catalog.counter_prefixes);
         add(&mut all.probes, &catalog.probes);
+        add(&mut all.recorded, &catalog.recorded);
         add(&mut all.server, &catalog.server);
     }
     all
