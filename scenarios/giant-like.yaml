@@ -1,87 +1,127 @@
 name: giant-like
-about: One message has 76,812 likes and gets some more. What each broadcast costs everyone else.
+about: One message gets a great many likes. Whether its updates grow, and what they cost everyone else.
+needs: [login, connect, { create_room: room }, join, listen, { post: message }, like, watch_likes]
 params:
-  seeded: 76812
-  likes: 30
-  interval: 200ms
-  members: 100
-  bystanders: 10
-  design: ids
-  count_at: $.likes
-variants:
-  ids: { design: ids }
-  ids-once: { design: ids-once }
-  length: { design: length, count_at: $.likes.length }
-target:
-  reference: chat
-  likes: "{{ design }}"
-  seeded_likes: "{{ seeded }}"
-  users: 18000
-  hall: "{{ members }}"
-  rooms: 0
-scrape:
-  url: /metrics
-  every: 250ms
-  series:
-    cpu: process_cpu_seconds_total
-    memory: process_resident_memory_bytes
-    lag: event_loop_lag_seconds
-    serialisations: chat_like_serialisations_total
+  size: small
+  likes: "{{ {'small': 100, 'full': 2000}[size] }}"
+  interval: "{{ {'small': '50ms', 'full': '20ms'}[size] }}"
+  members: "{{ {'small': 20, 'full': 100}[size] }}"
+  fans: 5 # of the members, who follow the count
+  seeded: 0 # likes that the action `seed_likes` gives the message at the start
+  bystanders: 5
+  chatter: 250ms # between a bystander's messages
+  max_like_growth: 1 # bytes for each like
+  max_bystander_p99: 250ms
+drain: 10s
+setup:
+  - do: login
+  - do: connect
+  - { do: create_room, args: { name: "{{ run.id }}-elsewhere" } }
+  - set: { storm_elsewhere: "{{ room }}" }
+  - { do: create_room, args: { name: "{{ run.id }}-likes" } }
+  - { do: join, args: { room: "{{ room }}" } }
+  - { do: listen, args: { room: "{{ room }}" } }
+  - { do: post, args: { room: "{{ room }}", text: We have a new office } }
+  - { do: seed_likes, args: { message: "{{ message }}", count: "{{ seeded }}" }, if: seeded > 0 }
 groups:
-  # Only the fan parses the frames, so that the arrays load the server and not the generator.
-  fan:
-    users: 1
-    headers: { X-User: "{{ user.id }}" }
-    steps:
-      - post: /rooms
-        json: { name: Elsewhere, members: "{{ range(members, members + bystanders) | list }}" }
-        save: { room: $.id }
-      - delete: "/rooms/{{ room }}/membership"
-      - barrier: furnished
-        share: { room: "{{ room }}" }
-      - connect: /ws
-      - expect: { type: hello }
-      - watch: likes
-        match: { type: likes }
-        at: "{{ count_at }}"
-        from: "{{ seeded }}"
-      - barrier: ready
-      # The timeline starts with the bystanders at peace.
-      - wait: 1s
-      - mark: The likes begin
-      - every: "{{ interval }}"
-        times: "{{ likes }}"
+  fans:
+    users: "{{ [fans, members] | min }}"
+    setup:
+      - &enter
         steps:
-          - send: { type: like, message: 1 }
-            bump: likes
-  members:
-    users: "{{ members - 1 }}"
-    headers: { X-User: "{{ user.id }}" }
+          - do: login
+          - do: connect
+          - { do: join, args: &room { room: "{{ setup.room }}" } }
+          - { do: listen, args: *room }
+      - do: watch_likes
+        args: { <<: *room, message: "{{ setup.message }}", counter: likes, from: "{{ seeded }}" }
     steps:
-      - connect: /ws
-      - expect: { type: hello }
-      - listen: 0
-      - barrier: ready
+      - wait: 2s
+      - mark: The likes begin
+  members:
+    users: "{{ [members - fans, 0] | max }}"
+    setup: [*enter]
+  # Each comes shortly before its like and leaves after it, so that the room stays small and only
+  # the likes grow.
+  likers:
+    users: "{{ likes }}"
+    ramp: "{{ likes * seconds(interval) }}s"
+    setup: [do: login]
+    steps:
+      - { do: connect, timeout: 1m }
+      - { do: join, args: *room, timeout: 1m }
+      - { do: listen, args: *room, timeout: 1m }
+      - wait: "{{ [2 + user.index * seconds(interval) - run.seconds, 0] | max | round(3) }}s"
+      - { do: like, args: { <<: *room, message: "{{ setup.message }}" }, bump: likes, timeout: 1m }
+      - wait: 500ms
+      - disconnect
   bystanders:
     users: "{{ bystanders }}"
-    headers: { X-User: "{{ user.id }}" }
+    setup:
+      - do: login
+      - do: connect
+      - { do: join, args: &elsewhere { room: "{{ setup.storm_elsewhere }}" } }
+      - { do: listen, args: *elsewhere }
     steps:
-      - barrier: furnished
-      - connect: /ws
-      - expect: { type: hello }
-      - listen: elsewhere
-      - barrier: ready
-      - every: 100ms
-        for: "{{ 1 + likes * seconds(interval) }}s"
+      - every: "{{ chatter }}"
+        for: "{{ 2.5 + likes * seconds(interval) }}s"
         steps:
-          - send: { type: post, room: "{{ shared.room[0] }}", text: "{{ stamp('elsewhere') }}" }
+          - { do: post, args: { <<: *elsewhere, text: "{{ stamp(setup.storm_elsewhere) }}" }, timeout: 1m }
 headlines:
   bystanders' p99: delivery.p99
-  event-loop lag: server.lag.max
+  bytes that an update grows by for each like: recorded.likes_frame_growth.max
   bytes received: traffic.bytes_in
+budgets:
+  wrong counts:
+    gate: counters.likes.behind + counters.likes.ahead == 0
+    means: Members end with a count that differs from the likes given.
+    cure: Add each like in one atomic step, and always send a last update after the last like.
+  bytes of growth for each like:
+    gate: recorded.likes_frame_growth.max <= {{ max_like_growth }}
+    means: Each like resends every id, so one popular message will stall the whole server.
+    cure: Send a count, and let a client ask who liked it.
+  bystanders' p99:
+    gate: delivery.p99 <= {{ max_bystander_p99 }}
+    means: Likes in one room hold up the messages of another.
+    cure: Serialise each update once for all its receivers, keep it small, and move slow work off the event loop.
 gates:
   - counters.likes.sent == {{ likes }}
-  - ids.server.serialisations.total == {{ likes * members }}
-  - ids-once.server.serialisations.total == {{ likes }}
-  # An id and its comma are two bytes at the least.
-  - ids-once.traffic.bytes_in - length.traffic.bytes_in > {{ 2 * seeded * likes * members }}
+
+reference:
+  include: reference
+  params:
+    size: full
+    seeded: "{{ {'small': 1000, 'full': 76812}[size] }}"
+    likes: 30
+    interval: 200ms
+    fans: 1 # Only one parses the arrays, so that they load the server and not the generator.
+    bystanders: 10
+    chatter: 100ms
+    design: ids
+    count_at: $.likes
+  variants:
+    ids: { design: ids }
+    ids-once: { design: ids-once }
+    length: { design: length, count_at: $.likes.length }
+  over_budget:
+    ids: &slow [bytes of growth for each like, bystanders' p99]
+    ids-once: *slow
+  target: { reference: chat, likes: "{{ design }}", users: 18000, hall: 0, rooms: 0 }
+  actions:
+    seed_likes:
+      - { post: "/messages/{{ args.message }}/seed-likes", json: { count: "{{ args.count }}" } }
+  scrape:
+    url: /metrics
+    every: 250ms
+    series:
+      cpu: process_cpu_seconds_total
+      memory: process_resident_memory_bytes
+      lag: event_loop_lag_seconds
+      serialisations: chat_like_serialisations_total
+  headlines:
+    event-loop lag: server.lag.max
+  gates:
+    - ids.server.serialisations.total >= {{ likes * members }}
+    - ids-once.server.serialisations.total == {{ likes }}
+    # An id and its comma are two bytes at the least.
+    - ids-once.traffic.bytes_in - length.traffic.bytes_in > {{ 2 * seeded * likes * members }}

@@ -1,44 +1,73 @@
 name: poll-burst
-about: A whole room votes at once. One update per vote to everyone, against one every 3 seconds.
-params: { voters: 1000, window: 10s, design: each }
-variants:
-  each: { design: each }
-  batched: { design: batched }
-target: { reference: chat, polls: "{{ design }}", users: "{{ voters }}" }
-scrape:
-  url: /metrics
-  every: 250ms
-  series: { cpu: process_cpu_seconds_total, lag: event_loop_lag_seconds }
+about: A whole room votes at once. Whether every tally is right, how soon it shows, and how many updates each client must draw.
+needs: [login, connect, { create_room: room }, join, listen, { create_poll: poll }, vote, watch_poll]
+params:
+  size: small
+  voters: "{{ {'small': 200, 'full': 1000}[size] }}"
+  window: "{{ {'small': '5s', 'full': '10s'}[size] }}"
+  max_vote_delay: 4s
+  max_tally_rate: 10
+drain: 10s
+setup:
+  - do: login
+  - do: connect
+  - { do: create_room, args: { name: "{{ run.id }}-poll" } }
+  - { do: join, args: { room: "{{ room }}" } }
+  - { do: listen, args: { room: "{{ room }}" } }
+  - { do: create_poll, args: { room: "{{ room }}", options: [Ramen, Sushi, Curry, Soba] } }
 groups:
-  host:
-    users: 1
-    headers: { X-User: "0" }
-    steps:
-      - post: /rooms/0/polls
-        json: { question: Where shall we have lunch?, options: [Ramen, Sushi, Curry, Soba] }
-        save: { poll: $.id }
-      - barrier: open
-        share: { poll: "{{ poll }}" }
   voters:
     users: "{{ voters }}"
-    headers: { X-User: "{{ user.index }}" }
+    ramp: 0s
+    setup:
+      - do: login
+      - do: connect
+      - { do: join, args: &room { room: "{{ setup.room }}" } }
+      - { do: listen, args: *room }
+      - for_each: [0, 1, 2, 3]
+        steps:
+          - do: watch_poll
+            args: { <<: *room, poll: "{{ setup.poll }}", choice: "{{ item }}", counter: "votes_{{ item }}" }
     steps:
-      - connect: /ws
-      - expect: { type: hello }
-      - watch: votes
-        at: $.total
-      - barrier: open
+      # Each option gets another share, so that a vote booked to the wrong one shows.
+      - set: { storm_choice: "{{ [1, 0, 2, 1, 3, 1, 0, 2, 1, 2][user.index % 10] }}" }
       - wait: "0s..{{ window }}"
-      - send: { type: vote, poll: "{{ shared.poll[0] }}", choice: "{{ random(4) }}" }
-        bump: votes
+      - do: vote
+        args: { <<: *room, poll: "{{ setup.poll }}", choice: "{{ storm_choice }}" }
+        bump: "votes_{{ storm_choice }}"
 headlines:
+  frames a second for each client: recorded.votes_frame_rate.max
   frames received: traffic.frames_in
   bytes received: traffic.bytes_in
   vote-to-visible p99: votes.p99
+budgets:
+  wrong tallies:
+    gate: counters.votes.behind + counters.votes.ahead == 0
+    means: Voters end with a tally that differs from the votes cast.
+    cure: Count each vote once, for its own option, in one atomic step, and always send a last update after the last vote.
+  vote to visible:
+    gate: votes.max <= {{ max_vote_delay }}
+    means: A vote takes too long to show.
+    cure: Start the batch's timer at its first vote, keep it to about 3 s, and do not restart it at later votes.
+  tally frames a second:
+    gate: recorded.votes_frame_rate.max <= {{ max_tally_rate }}
+    means: Each vote is sent to everyone, so the frames grow with the square of the room and clients freeze.
+    cure: Let the first vote start a timer, and then send one update with the combined tally.
 gates:
-  # Everyone ends on the exact tally.
   - counters.votes.sent == {{ voters }}
-  - counters.votes.behind == 0
-  - counters.votes.ahead == 0
-  # 100 times fewer frames at the defaults. A smaller room or a longer window saves less.
-  - batched.traffic.frames_in * {{ (3 * voters / (seconds(window) + 20)) | int }} < each.traffic.frames_in
+
+reference:
+  include: reference
+  params: { size: full, design: each, batch: 3s }
+  variants:
+    each: { design: each }
+    batched: { design: batched }
+  over_budget: { each: tally frames a second }
+  target: { reference: chat, polls: "{{ design }}", poll_batch: "{{ batch }}", users: "{{ voters + 1 }}" }
+  scrape:
+    url: /metrics
+    every: 250ms
+    series: { cpu: process_cpu_seconds_total, lag: event_loop_lag_seconds }
+  gates:
+    # A client gets a frame for each vote, or about one for each batch.
+    - batched.traffic.frames_in * {{ (voters / (seconds(window) / seconds(batch) + 4)) | int }} < each.traffic.frames_in

@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use chatstorm::result::Run;
-use chatstorm_engine::{Engine, Setup};
+use chatstorm_engine::{Config, Engine};
 use chatstorm_scenario::{Choices, Scenario};
 use support::Server;
 
@@ -58,10 +58,11 @@ fn measure(
           speaker: {{ users: 1, steps: [connect: /, barrier: go, {{ every: 2ms, times: {messages}, steps: [{say}] }}] }}"
     );
     let suite = Scenario::from_text("s.yaml", text).plan(&Choices::default()).unwrap();
-    let setup = Setup { target: server.url().parse().ok(), threads: 1, seed: 1 };
+    let config =
+        Config { target: server.url().parse().ok(), threads: 1, seed: 1, ..Config::default() };
     let (runtime, engine) = (
         tokio::runtime::LocalRuntime::new().unwrap(),
-        Engine::new(suite.stages[0].plans[0].clone(), setup),
+        Engine::new(suite.stages[0].plans[0].clone(), config),
     );
     let (calls, held) = (CALLS.load(Relaxed), HELD.load(Relaxed));
     PEAK.store(held, Relaxed);

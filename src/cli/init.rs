@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::destination::Destination;
-use chatstorm_scenario::Scenario;
+use chatstorm_scenario::{Scenario, apis};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// One of the scenarios that `list` shows
+    /// One of the scenarios that `list` shows, `api` for an API file to fill in, or a bundled API file
     #[arg(default_value = "broadcast")]
     name: String,
     #[command(flatten)]
@@ -15,7 +15,11 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<u8> {
-    let scenario = Scenario::bundled(args.name.trim_end_matches(".yaml"))?;
-    args.destination.write(scenario.text(), &format!("{}.yaml", scenario.label()))?;
+    let name = args.name.trim_end_matches(".yaml");
+    let text = match apis().find(|(known, _)| *known == name) {
+        Some((_, text)) => text.to_owned(),
+        None => Scenario::bundled(name)?.text().to_owned(),
+    };
+    args.destination.write(&text, &format!("{name}.yaml"))?;
     Ok(0)
 }

@@ -12,7 +12,11 @@ use chatstorm_transport::parse_url;
 #[derive(clap::Args)]
 pub struct Selection {
     /// A YAML file, or the name of a bundled scenario
-    scenario: String,
+    #[arg(required_unless_present = "api")]
+    scenario: Option<String>,
+    /// The API file that describes the server: a path, or the name of a bundled one
+    #[arg(long, value_name = "FILE")]
+    api: Option<String>,
     /// The server to test, in place of the scenario's own target; repeat it to spread the users
     #[arg(long, value_name = "URL")]
     target: Vec<String>,
@@ -31,11 +35,27 @@ pub struct Selection {
 
 impl Selection {
     pub fn name(&self) -> &str {
-        &self.scenario
+        self.scenario.as_deref().unwrap_or_default()
     }
 
     pub fn scenario(&self) -> Result<Scenario> {
-        Ok(Scenario::open(&self.scenario)?)
+        let scenario = self.scenario.as_deref().map(Scenario::open).transpose()?;
+        match (scenario.filter(|it| !it.is_api()), &self.api) {
+            (Some(scenario), Some(api)) => Ok(scenario.with_api(api)?),
+            (Some(scenario), None) => Ok(scenario),
+            (None, _) => bail!(
+                "an API file needs a storm to run; write `chatstorm run STORM --api FILE`, or `chatstorm checkup --api FILE` for all"
+            ),
+        }
+    }
+
+    /// The API file, if the arguments name only that and no scenario.
+    pub(crate) fn lone_api(&self) -> Option<&str> {
+        match (&self.scenario, &self.api) {
+            (Some(name), None) => Scenario::open(name).is_ok_and(|it| it.is_api()).then_some(name),
+            (Some(_), Some(_)) => None,
+            (None, api) => api.as_deref(),
+        }
     }
 
     pub fn suite(&self) -> Result<Suite> {
@@ -82,12 +102,15 @@ impl Selection {
                 }
             )
         };
-        let flags = self.target.iter().map(|url| ("--target", url.clone()));
+        let flags = self.api.iter().map(|file| ("--api", file.clone()));
         let flags = flags
+            .chain(self.target.iter().map(|url| ("--target", url.clone())))
             .chain(self.variant.iter().map(|name| ("--variant", name.clone())))
             .chain(self.set.iter().map(|setting| ("--set", pair(setting))))
             .chain(self.sweep.iter().map(|sweep| ("--sweep", pair(sweep))));
-        std::iter::once(self.scenario.clone())
+        self.scenario
+            .iter()
+            .cloned()
             .chain(flags.flat_map(|(flag, value)| [flag.to_owned(), value]))
             .chain(self.network.arguments())
             .collect()

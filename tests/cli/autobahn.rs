@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use chatstorm_core::failure::Failure;
-use chatstorm_engine::{Engine, Setup};
+use chatstorm_engine::{Config, Engine};
 use chatstorm_protocol::{Link, Packet, Protocol, ProtocolSpec, Request, Sent, Ticket};
 use chatstorm_scenario::{Choices, Scenario};
 use serde_json::Value;
@@ -41,8 +41,10 @@ fn visit(server: &Broker, path: &str) {
     let mut suite = Scenario::from_text("s.yaml", text).plan(&Choices::default()).unwrap();
     let mut plan = suite.stages.remove(0).plans.remove(0);
     Arc::get_mut(&mut plan).unwrap().protocol = &ECHO;
-    let engine =
-        Engine::new(plan, Setup { target: server.url().parse().ok(), threads: 1, seed: 1 });
+    let engine = Engine::new(
+        plan,
+        Config { target: server.url().parse().ok(), threads: 1, seed: 1, ..Config::default() },
+    );
     let runtime = tokio::runtime::LocalRuntime::new().unwrap();
     runtime.block_on(engine.run(std::future::pending(), |_| {})).unwrap();
 }

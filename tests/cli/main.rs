@@ -1,5 +1,6 @@
 //! The binary, end to end, against servers that we did not write.
 
+mod actions;
 mod applied;
 mod audit;
 mod autobahn;
@@ -31,6 +32,7 @@ mod reconnect;
 mod returning;
 mod scrape;
 mod secrets;
+mod setup;
 mod shapes;
 mod socketio;
 mod sockets;

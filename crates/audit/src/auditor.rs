@@ -69,7 +69,7 @@ impl Auditor {
         let Some(last) = updates.last() else { return Vec::new() };
         self.known_us = last.known_us;
         updates.iter().for_each(|update| self.remote.replay(update, &mut self.journal));
-        let warmup_us = self.audit.settings.warmup_us;
+        let warmup_us = self.audit.warm_us();
         self.timed_from_us = if now_us >= warmup_us { warmup_us } else { 0 };
         self.waiting.drain().collect()
     }

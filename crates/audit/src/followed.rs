@@ -89,17 +89,13 @@ pub(crate) struct Followed {
     slowest: Vec<FollowedStamp>,
     frames: usize,
     tidy_at: usize,
-    warmup_us: u64,
+    /// Stamps that last arrive before this time are not among the slowest.
+    pub warm_us: u64,
     /// How many stamps it has followed.
     pub count: u64,
 }
 
 impl Followed {
-    /// A stamp whose last delivery falls within the warmup is never listed among the slowest.
-    pub(crate) fn new(warmup_us: u64) -> Self {
-        Self { warmup_us, ..Self::default() }
-    }
-
     /// Adds the facts of one machine's report. The audience of a new stamp among them is complete
     /// once every machine's reports reach `known_by_us`. `complete` is called with each stamp that
     /// has now reached everyone.
@@ -171,7 +167,7 @@ impl Followed {
     fn offer_as_slowest(&mut self, origin: &Origin, open: &Open) {
         let last_us = open.seen.last_us;
         let place = self.slowest.partition_point(|kept| kept.latency_us >= Some(last_us));
-        if place < Traces::MOST && origin.stamp.due_us + last_us >= self.warmup_us {
+        if place < Traces::MOST && origin.stamp.due_us + last_us >= self.warm_us {
             self.slowest.insert(place, open.named(origin, vec![open.seen.last_receiver]));
             self.slowest.truncate(Traces::MOST);
         }

@@ -67,7 +67,7 @@ impl RunAudit {
         Self {
             reports: (0..settings.machines).map(|_| Report::default()).collect(),
             lost_machines: Vec::new(),
-            followed: Followed::new(settings.warmup_us),
+            followed: Followed::default(),
             successions: Successions::default(),
             diverged: vec![0; settings.deliveries.len()],
             counters: IndexMap::new(),
@@ -97,6 +97,7 @@ impl RunAudit {
 
         let known_us = self.reports.iter().map(|it| it.known_us).min().unwrap_or(0);
         let mut complete = first_and_last(&self.audit, sample);
+        self.followed.warm_us = self.audit.warm_us();
         self.followed.add(facts, known_by_us, &mut complete);
         self.followed.advance(known_us, complete);
         if known_us < u64::MAX {

@@ -39,6 +39,7 @@ pub struct Audit {
     pub(super) settings: Settings,
     pub(super) channels: Channels,
     pub(super) tallies: Tallies,
+    warm_us: AtomicU64,
     absences: Mutex<Absences>,
     /// None where there is no other machine to tell.
     outbox: Option<Mutex<Outbox>>,
@@ -57,6 +58,7 @@ impl Audit {
             stamper: Stamper::new(settings.identity),
             channels: Channels::new(settings.deliveries.len(), machines),
             tallies: Tallies::default(),
+            warm_us: settings.warmup_us.into(),
             absences: Mutex::default(),
             outbox: (machines > 1).then(|| Mutex::new(Outbox::new(origin, machines))),
             updates: (0..settings.threads).map(|_| Mutex::default()).collect(),
@@ -64,6 +66,15 @@ impl Audit {
             margin_us: AtomicU64::new(0),
             settings,
         })
+    }
+
+    /// When the warmup ends.
+    pub fn warm_us(&self) -> u64 {
+        self.warm_us.load(Relaxed)
+    }
+
+    pub fn start_warmup_at(&self, at_us: u64) {
+        self.warm_us.store(at_us + self.settings.warmup_us, Relaxed);
     }
 
     #[inline]

@@ -217,7 +217,7 @@ impl Watcher {
     ) {
         let Count::Frames(frames) = &mut self.count else { return };
         // A frame that was kept may belong to a warmup that is over by now.
-        let warmup_us = auditor.audit.settings.warmup_us;
+        let warmup_us = auditor.audit.warm_us();
         let timed_from_us = if auditor.last_arrival_us >= warmup_us { warmup_us } else { 0 };
         for (bump, at_us) in matches(frames, &auditor.audit.tallies[self.counter]) {
             if at_us >= timed_from_us {
@@ -235,7 +235,7 @@ impl Watcher {
         }
         auditor.sample(self.latency, due_us, at_us);
         if self.shares_latency
-            && at_us >= auditor.audit.settings.warmup_us
+            && at_us >= auditor.audit.warm_us()
             && auditor.audit.tallies.count() <= CounterOutcome::MOST_TIMED_APART
         {
             auditor.outcome(self.counter).sample(at_us.saturating_sub(due_us));

@@ -16,7 +16,7 @@ use super::message::{Assignment, ToWorkers, WorkerMessage};
 use chatstorm_core::format::{bytes, duration};
 use chatstorm_core::result::Run;
 use chatstorm_engine::distributed::Aggregator;
-use chatstorm_engine::{Clock, Progress, Setup};
+use chatstorm_engine::{Config, Progress};
 use chatstorm_run::{Cluster, Interrupt, Options};
 use chatstorm_scenario::Plan;
 
@@ -100,13 +100,15 @@ impl Coordinator {
         Ok(())
     }
 
-    async fn start_run(&self, plan: &Arc<Plan>, setup: Setup, options: &Options) -> Result<Clock> {
+    async fn start_run(&self, plan: &Arc<Plan>, config: Config, options: &Options) -> Result<()> {
         let assignment = Assignment {
-            scenario: plan.portable(setup.target.as_ref())?,
+            scenario: plan.portable(config.target.as_ref())?,
             trust: plan.network.tls.trust.clone(),
             http2: plan.network.http2,
             threads: options.threads,
-            seed: setup.seed,
+            seed: config.seed,
+            run_id: config.run_id.clone(),
+            setup: config.setup.to_json(),
             identity: rand::random(),
         };
         let posted = encode(&assignment);
@@ -147,12 +149,13 @@ impl Coordinator {
         membership.tell(&ToWorkers::Begin { at_us });
         let aggregator = Aggregator::new(
             plan.clone(),
-            setup,
+            config,
             workers,
             assignment.identity,
             clock.instant(at_us),
         );
-        Ok(state.under_way.insert(aggregator).clock())
+        state.under_way = Some(aggregator);
+        Ok(())
     }
 
     async fn follow_run(&self, interrupt: &Interrupt, show: &mut dyn FnMut(&Progress)) -> Run {
@@ -177,10 +180,9 @@ impl Coordinator {
                     }
                 },
             }
-            aggregator
-                .new_order()
-                .into_iter()
-                .for_each(|order| membership.tell(&ToWorkers::Order(order)));
+            while let Some(order) = aggregator.new_order() {
+                membership.tell(&ToWorkers::Order(order));
+            }
         }
         aggregator.finish()
     }
@@ -214,10 +216,10 @@ impl Cluster for Coordinator {
     fn begin<'a>(
         &'a self,
         plan: &'a Arc<Plan>,
-        setup: Setup,
+        config: Config,
         options: &'a Options,
-    ) -> LocalBoxFuture<'a, Result<Clock>> {
-        self.start_run(plan, setup, options).boxed_local()
+    ) -> LocalBoxFuture<'a, Result<()>> {
+        self.start_run(plan, config, options).boxed_local()
     }
 
     fn follow<'a>(

@@ -62,5 +62,8 @@ pub(crate) struct Assignment {
     pub http2: bool,
     pub threads: Option<usize>,
     pub seed: u64,
+    pub run_id: String,
+    /// What the top-level `setup` has saved.
+    pub setup: serde_json::Value,
     pub identity: u64,
 }

@@ -16,7 +16,7 @@ use chatstorm_core::format::duration;
 use chatstorm_core::result::Worker;
 use chatstorm_engine::distributed::{Drift, Incoming, Order, Outgoing, Participant};
 use chatstorm_engine::limits::Usage;
-use chatstorm_engine::{Part, Setup};
+use chatstorm_engine::{Config, Part};
 use chatstorm_run::{self as run, Options};
 use chatstorm_scenario::Plan;
 use chatstorm_transport::{Network, Tls};
@@ -34,7 +34,7 @@ pub struct WorkerOptions {
 
 struct Prepared {
     plan: Arc<Plan>,
-    setup: Setup,
+    config: Config,
     part: Part,
     identity: u64,
     described: Worker,
@@ -146,7 +146,7 @@ impl Session<'_> {
     async fn prepare(&self, count: u32) -> Result<Prepared> {
         let WorkerOptions { broker, index, threads, sources, allow_exec, .. } = self.options;
         let assignment: Assignment = decode(&broker.fetch_plan().await?)?;
-        let Assignment { scenario, trust, http2, seed, identity, .. } = assignment;
+        let Assignment { scenario, trust, http2, seed, identity, run_id, setup, .. } = assignment;
         let tls = Tls::new(trust).map_err(anyhow::Error::msg)?;
         let suite = scenario.suite(Network { tls, sources: sources.clone(), http2 })?;
         let plan = suite.plans().next().expect("one variant was asked for").clone();
@@ -158,9 +158,15 @@ impl Session<'_> {
         let options =
             Options { threads, seed, allow_exec: *allow_exec, part, ..Options::default() };
         let warnings = run::preflight(&suite, &options)?;
-        let setup =
-            Setup { target: plan.target.url().cloned(), threads: options.threads(&plan), seed };
-        let setup = setup.prepared(&plan, part.users(&plan));
+        let config = Config {
+            target: plan.target.url().cloned(),
+            threads: options.threads(&plan),
+            seed,
+            run_id,
+            ..Config::default()
+        };
+        config.setup.replace(&setup);
+        let config = config.prepared(&plan, part.users(&plan));
 
         let clock = self.publisher.clock().await?;
         let our_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
@@ -169,19 +175,19 @@ impl Session<'_> {
             host: nix::sys::utsname::uname()?.nodename().to_string_lossy().into_owned(),
             machine: run::machine(),
             users: part.users(&plan),
-            threads: setup.threads,
+            threads: config.threads,
             clock_offset_us: our_us - clock.redis_us(Instant::now()),
             clock_uncertainty_us: clock.uncertainty_us,
             ..Worker::default()
         };
         self.publisher.send(WorkerMessage::Ready { worker: Box::new(described.clone()), warnings });
-        Ok(Prepared { plan, setup, part, identity, described })
+        Ok(Prepared { plan, config, part, identity, described })
     }
 
     async fn run(&mut self, prepared: Prepared, at_us: i64) -> Result<()> {
-        let Prepared { plan, setup, part, identity, mut described } = prepared;
+        let Prepared { plan, config, part, identity, mut described } = prepared;
         let (first, usage_before) = (self.publisher.clock().await?, Usage::so_far());
-        let participant = Participant::new(plan, setup, part, identity, first.instant(at_us));
+        let participant = Participant::new(plan, config, part, identity, first.instant(at_us));
         described.clock_uncertainty_us = 0;
         let mut drift = |now: Estimate| {
             described.clock_drift_us = first.offset_us - now.offset_us;

@@ -1,5 +1,5 @@
-//! The likely cause of a fault, where the scenario may be to blame. A wrong guess wastes more time
-//! than none, so each needs a sign that the audit saw.
+//! Suggests the likely cause of a fault when the scenario may be to blame. A wrong guess wastes more
+//! time than no guess, so each suggestion needs evidence from the audit.
 
 use super::ending::Ending;
 use super::shared::Shared;

@@ -1,5 +1,6 @@
 //! Joins the threads' slices into one run, and ends the run when nothing more is to come.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::ending::{Drain, Ending, MAX_DRAINS, SETTLE_US, SHORT_SETTLE_US};
@@ -9,7 +10,7 @@ use super::{findings, message_traces};
 use chatstorm_audit::{Report, RunAudit};
 use chatstorm_core::format;
 use chatstorm_core::result::{
-    Interval, Latencies, Mark, Precision, Run, Samples, Timeline, Verdict,
+    ErrorGroup, Interval, Latencies, Mark, Precision, Run, Samples, Timeline, Verdict,
 };
 use chatstorm_scenario::Plan;
 use chatstorm_verdict::reason_to_stop;
@@ -47,8 +48,18 @@ pub(crate) struct Collector {
     statuses: Vec<Status>,
     overruns: u64,
     secrets: Vec<String>,
+    /// The saved values that a failed `assert` shows.
+    not_secret: HashSet<String>,
     /// When progress was last shown, and the frames and requests by then.
     shown: (u64, u64),
+}
+
+/// Says why a run is invalid whose set-up or tear-down had this first error.
+pub fn setup_failure(part: &str, error: Option<&ErrorGroup>) -> String {
+    match error {
+        Some(ErrorGroup { step, example, .. }) => format!("The {part} failed at {step}: {example}"),
+        None => format!("The {part} failed: a connection that it needed had closed."),
+    }
 }
 
 impl Collector {
@@ -66,6 +77,7 @@ impl Collector {
             statuses: vec![Status::default(); sources],
             overruns: 0,
             secrets: Vec::new(),
+            not_secret: HashSet::new(),
             shown: (0, 0),
             shared,
         }
@@ -75,13 +87,17 @@ impl Collector {
     pub(crate) fn add(
         &mut self,
         source: usize,
-        Figures { status, counts, latencies, marks, secrets, overruns }: Figures,
+        Figures { status, counts, latencies, marks, secrets, shown, overruns }: Figures,
         (machine, report): (u32, Report),
     ) -> Option<Progress> {
         // A slice is cut just after the tick that ends it; only the last is cut in mid-interval.
         let is_last = !counts.generator.lag.is_empty();
-        let within_us =
-            status.at_us.saturating_sub(if is_last { 0 } else { Timeline::FIRST_INTERVAL_US });
+        status.origin_us.inspect(|origin_us| _ = self.shared.set_origin(*origin_us));
+        let within_us = self.elapsed_us(status.at_us).saturating_sub(if is_last {
+            0
+        } else {
+            Timeline::FIRST_INTERVAL_US
+        });
         let width_us = self.run.timeline.interval_us;
         if within_us / width_us > self.open.0 / width_us {
             self.close_interval();
@@ -105,7 +121,10 @@ impl Collector {
         self.overruns += overruns;
         self.run.merge(&counts);
         self.secrets.extend(secrets);
-        marks.into_iter().for_each(|mark| self.mark(mark));
+        self.not_secret.extend(shown);
+        for mark in marks {
+            self.mark(Mark { at_us: self.elapsed_us(mark.at_us), ..mark });
+        }
 
         if let Some(ending) = self.ending(all) {
             self.shared.stop(ending);
@@ -118,9 +137,15 @@ impl Collector {
         Some(progress)
     }
 
+    /// Turns a time on the engine's clock into one of the result, which leaves out the set-up.
+    fn elapsed_us(&self, at_us: u64) -> u64 {
+        self.shared.origin_us().map_or(0, |origin_us| at_us.saturating_sub(origin_us))
+    }
+
     pub(crate) fn add_audit(&mut self, machine: u32, report: Report) {
+        let warm_us = self.shared.audit.warm_us();
         self.audit.add(machine, report, |id, us, times, ended_us| {
-            if ended_us >= self.shared.plan.warmup_us {
+            if ended_us >= warm_us {
                 self.totals.get(id).record(us, times);
             }
             self.open.2.get(id).record(us, times);
@@ -149,6 +174,9 @@ impl Collector {
     }
 
     fn ending(&self, all: Status) -> Option<Ending> {
+        if all.has_setup_failed {
+            return Some(Ending::SetupFailed);
+        }
         let (plan, steps_ended_us) = (&self.shared.plan, all.steps_ended_us?);
         self.shared.start_draining();
         let settle_us = match () {
@@ -183,11 +211,11 @@ impl Collector {
         let events = traffic.frames_in + traffic.frames_out + traffic.requests;
         let (before_us, before) = std::mem::replace(&mut self.shown, (at_us, events));
         let plan = &self.shared.plan;
-        let so_far = self.so_far(at_us);
+        let so_far = self.so_far(self.elapsed_us(at_us));
         let busiest =
             self.totals.used().max_by_key(|(id, samples)| (*id != Plan::CONNECT, samples.count()));
         Progress {
-            elapsed_us: at_us,
+            elapsed_us: self.elapsed_us(at_us),
             users,
             per_second: (events - before) * 1_000_000 / (at_us - before_us),
             p99: busiest
@@ -225,7 +253,7 @@ impl Collector {
             self.mark(Mark { at_us: warmup_us, text: "The warmup ends".to_owned() });
         }
         let (ending, stopped_us) = self.shared.ending().expect("the threads have stopped");
-        let duration_us = self.duration_us(ending, stopped_us);
+        let duration_us = self.elapsed_us(self.duration_us(ending, stopped_us));
         let (plan, mut run) = (&self.shared.plan, self.run);
         run.latency = self
             .totals
@@ -244,7 +272,7 @@ impl Collector {
             Ending::OutOfTime => run.notes.push(format!(
                 "Messages were still arriving, or reactions still running, {MAX_DRAINS} drains after the last step, so some that count as lost may only be late. Raise `drain` to wait longer."
             )),
-            Ending::Complete | Ending::Silence | Ending::Stopped | Ending::Broken => {}
+            Ending::Complete | Ending::Silence | Ending::Stopped | Ending::Broken | Ending::SetupFailed => {}
         }
         run.generator.lag_p99_us = run.generator.lag_at(0.99);
         run.generator.max_lag_us = plan.max_lag_us;
@@ -255,11 +283,19 @@ impl Collector {
             params: plan.params.clone(),
             protocol: plan.protocol.name.to_owned(),
             duration_us,
-            started_at: message_traces::wall_time(&self.shared, 0),
+            started_at: message_traces::wall_time(
+                &self.shared,
+                self.shared.origin_us().unwrap_or(0),
+            ),
             warmup_us,
             ..run
         };
+        self.secrets.retain(|value| !self.not_secret.contains(value));
+        self.secrets.extend(self.shared.config.setup.private());
         plan.secrets.mask_run(&mut run, &self.secrets);
+        if ending == Ending::SetupFailed {
+            run.setup_failure = Some(setup_failure("set-up", run.errors.groups.first()));
+        }
         run
     }
 }

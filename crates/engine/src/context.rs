@@ -13,13 +13,16 @@ use super::clock::Clock;
 use super::connection::EventLoop;
 use super::part::Part;
 use super::shared::Shared;
-use super::slice::Recorder;
+use super::slice::{Recorder, SLICE_US};
 use super::timer::Timer;
 use chatstorm_audit::Auditor;
 use chatstorm_scenario::step::Place;
 use chatstorm_transport::{Address, Dialer, http};
 
 const MAX_SECRETS: usize = 1 << 16;
+const MAX_SHOWN: usize = 256;
+/// The pause between the set-up and the start, in which the server's metrics are first read.
+const LEAD_US: u64 = 3 * SLICE_US;
 
 pub(crate) struct ThreadContext {
     pub shared: Arc<Shared>,
@@ -51,6 +54,9 @@ pub(crate) struct Network {
 pub(crate) struct SavedValues {
     all: RefCell<IndexSet<Box<str>>>,
     reported: Cell<usize>,
+    /// The values that a failed `assert` has shown, which are not masked.
+    shown: RefCell<IndexSet<String>>,
+    shown_reported: Cell<usize>,
 }
 
 impl ThreadContext {
@@ -79,6 +85,17 @@ impl ThreadContext {
         &self.event_loop.timer
     }
 
+    /// Waits for the set-up of all users, and returns when schedules start.
+    pub(crate) async fn started_us(&self) -> u64 {
+        if !self.shared.plan.starts_after_setup() {
+            return self.shared.started_us();
+        }
+        let ended_us = self.shared.start_barrier().wait().await.at_us;
+        self.recorder.borrow_mut().end_setup();
+        // On a slice's edge, so that the timeline's intervals are whole.
+        self.shared.set_origin((ended_us + LEAD_US).next_multiple_of(SLICE_US))
+    }
+
     /// Returns a number that is unique in the whole run.
     pub(crate) fn new_id(&self) -> u64 {
         let (id, distance) = self.ids.get();
@@ -94,6 +111,22 @@ impl SavedValues {
         if all.len() < if is_secret { MAX_SECRETS } else { MAX_SECRETS / 8 } {
             all.extend(texts().into_iter().map(Box::from));
         }
+    }
+
+    pub(crate) fn show(&self, values: impl Iterator<Item = String>) {
+        let mut shown = self.shown.borrow_mut();
+        let room = MAX_SHOWN - shown.len();
+        shown.extend(values.take(room));
+    }
+
+    pub(crate) fn is_shown(&self, value: &str) -> bool {
+        self.shown.borrow().contains(value)
+    }
+
+    /// Returns the values that were shown since the last call.
+    pub(crate) fn take_shown(&self) -> Vec<String> {
+        let shown = self.shown.borrow();
+        shown[self.shown_reported.replace(shown.len())..].iter().cloned().collect()
     }
 
     /// Returns the values that were added since the last call.

@@ -23,6 +23,8 @@ pub enum Ending {
     Stopped,
     /// One of its machines, or the link between them, was lost.
     Broken,
+    /// A step of a group's `setup` failed.
+    SetupFailed,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

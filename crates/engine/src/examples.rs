@@ -1,4 +1,4 @@
-//! An example of each fault, in words that lead to it in a server's logs.
+//! Describes one example of each fault, with the details needed to find it in the server's logs.
 
 use super::advice::Advice;
 use super::shared::Shared;

@@ -33,6 +33,7 @@ mod part;
 mod prefetch;
 pub mod remote;
 mod schedule;
+mod setup_values;
 mod shared;
 mod slice;
 mod thread;
@@ -45,14 +46,16 @@ use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 
+use tokio::sync::SetOnce;
 use url::Url;
 
 pub use self::clock::Clock;
 use self::collector::Collector;
-pub use self::collector::Progress;
+pub use self::collector::{Progress, setup_failure};
 pub use self::ending::Ending;
 use self::limits::Usage;
 pub use self::part::Part;
+pub use self::setup_values::SetupValues;
 use self::shared::Shared;
 use self::threads::Threads;
 pub use self::trace::{Event, Trace, Tracer};
@@ -60,13 +63,19 @@ use chatstorm_audit::MachineAudit;
 use chatstorm_core::result::Run;
 use chatstorm_scenario::Plan;
 
-pub struct Setup {
+#[derive(Clone, Default)]
+pub struct Config {
     pub target: Option<Url>,
     pub threads: usize,
     pub seed: u64,
+    /// What templates see as `run.id`.
+    pub run_id: String,
+    pub setup: SetupValues,
+    /// Gets the clock of the result, which starts when the groups' `setup` has ended.
+    pub started: Arc<SetOnce<Clock>>,
 }
 
-impl Setup {
+impl Config {
     /// Limits the threads to the number of users, and prepares TLS now so that no thread stalls on
     /// that during the run.
     pub fn prepared(mut self, plan: &Plan, users: u64) -> Self {
@@ -85,9 +94,9 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(plan: Arc<Plan>, setup: Setup) -> Self {
-        let setup = setup.prepared(&plan, plan.users());
-        Self { shared: Arc::new(Shared::new(plan, setup)) }
+    pub fn new(plan: Arc<Plan>, config: Config) -> Self {
+        let config = config.prepared(&plan, plan.users());
+        Self { shared: Arc::new(Shared::new(plan, config)) }
     }
 
     /// A handle on each user of a group, which then waits for orders after its `steps`.
@@ -102,11 +111,6 @@ impl Engine {
         self
     }
 
-    /// The run's time, which began when the engine was made.
-    pub fn clock(&self) -> Clock {
-        self.shared.clock
-    }
-
     /// Returns what was measured, unjudged. When `interrupt` resolves it stops early, and marks the
     /// run as interrupted.
     pub async fn run(
@@ -115,7 +119,7 @@ impl Engine {
         mut show: impl FnMut(&Progress),
     ) -> io::Result<Run> {
         let (shared, usage_before) = (self.shared, Usage::so_far());
-        let mut collector = Collector::new(shared.clone(), shared.setup.threads);
+        let mut collector = Collector::new(shared.clone(), shared.config.threads);
         let mut audit = MachineAudit::new(shared.audit.clone());
         let mut threads = Threads::start(&shared)?;
         let mut interrupt = pin!(interrupt);

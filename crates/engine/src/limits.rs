@@ -1,4 +1,5 @@
-//! What this machine allows a process, and what the process has used.
+//! This machine's limits on descriptors and ports, how many descriptors and how much memory a plan
+//! needs, and what the process has used so far.
 
 use std::io;
 

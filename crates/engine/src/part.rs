@@ -1,4 +1,4 @@
-//! Which users a machine or a thread runs: those whose id leaves its index as the remainder.
+//! Divides users among machines and threads: part i of n runs the users whose id modulo n is i.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,5 @@
-//! When things are due, as pure functions: a stall moves nothing and skips nothing.
+//! Computes when users start, how many rounds a loop has, and how long to pause before reconnecting.
+//! These are pure functions, so a stalled server cannot move or skip anything in the schedule.
 
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};

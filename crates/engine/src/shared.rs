@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Instant, SystemTime};
 
-use super::Setup;
+use super::Config;
 use super::barrier::Barrier;
 use super::clock::Clock;
 use super::ending::Ending;
@@ -22,7 +22,7 @@ const AGREED_START_US: u64 = 50_000;
 
 pub(crate) struct Shared {
     pub plan: Arc<Plan>,
-    pub setup: Setup,
+    pub config: Config,
     pub clock: Clock,
     /// The time of day at which the clock stood at 0.
     pub began: SystemTime,
@@ -31,8 +31,10 @@ pub(crate) struct Shared {
     pub audit: Arc<Audit>,
     /// Each `decode` that any `listen` has.
     pub decodings: Vec<Decode>,
+    /// Those of the plan, and then the one that users reach at the end of their `setup`.
     pub barriers: Vec<Barrier>,
     pub tracer: Option<Tracer>,
+    origin_us: OnceLock<u64>,
     started_us: OnceLock<u64>,
     mailboxes: Mutex<HashMap<u32, Mailbox>>,
     draining: AtomicBool,
@@ -40,16 +42,16 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn new(plan: Arc<Plan>, setup: Setup) -> Self {
+    pub(crate) fn new(plan: Arc<Plan>, config: Config) -> Self {
         // The identity never comes from the seed: a repeated run must not mistake the previous
         // run's messages for its own.
-        Self::of_part(plan, setup, Part::WHOLE, rand::random(), false)
+        Self::of_part(plan, config, Part::WHOLE, rand::random(), false).begun()
     }
 
     /// For a run across machines, which agree on its identity and on when it begins.
     pub(crate) fn agreed(
         plan: Arc<Plan>,
-        setup: Setup,
+        config: Config,
         part: Part,
         identity: u64,
         begins: Instant,
@@ -58,19 +60,29 @@ impl Shared {
             clock: Clock(begins),
             began: SystemTime::now() + begins.saturating_duration_since(Instant::now()),
             started_us: AGREED_START_US.into(),
-            ..Self::of_part(plan, setup, part, identity, true)
+            ..Self::of_part(plan, config, part, identity, true)
         }
+        .begun()
+    }
+
+    fn begun(self) -> Self {
+        if !self.plan.starts_after_setup() {
+            self.set_origin(0);
+        }
+        self
     }
 
     fn of_part(
         plan: Arc<Plan>,
-        setup: Setup,
+        config: Config,
         part: Part,
         identity: u64,
         is_distributed: bool,
     ) -> Self {
-        let mut meeting = vec![0; plan.barriers.len()];
+        let mut meeting = vec![0; plan.barriers.len() + 1];
         for group in &plan.groups {
+            meeting[plan.barriers.len()] +=
+                if group.setup_steps > 0 { part.users_of(group) } else { 0 };
             group.barriers.iter().for_each(|barrier| meeting[*barrier] += part.users_of(group));
         }
         let is_used = |decode: &Decode| {
@@ -82,7 +94,7 @@ impl Shared {
             identity,
             origin: part.index,
             machines: part.count,
-            threads: setup.threads,
+            threads: config.threads,
             drain_us: plan.drain_us,
             warmup_us: plan.warmup_us,
             latencies: plan.latencies.len(),
@@ -99,6 +111,7 @@ impl Shared {
                 .map(|users| Barrier::new(users, is_distributed))
                 .collect(),
             tracer: None,
+            origin_us: OnceLock::new(),
             started_us: OnceLock::new(),
             mailboxes: Mutex::default(),
             draining: AtomicBool::new(false),
@@ -107,7 +120,7 @@ impl Shared {
             began: SystemTime::now(),
             part,
             plan,
-            setup,
+            config,
         }
     }
 
@@ -115,7 +128,25 @@ impl Shared {
         &self.plan.kinds[self.audit.kind(stamp.stream)].name
     }
 
-    /// When schedules start: a moment after the first thread is ready, so that the others are too.
+    pub(crate) fn start_barrier(&self) -> &Barrier {
+        &self.barriers[self.plan.barriers.len()]
+    }
+
+    /// The time from which the result counts: 0, or the end of the set-up. None until that is known.
+    pub(crate) fn origin_us(&self) -> Option<u64> {
+        self.origin_us.get().copied()
+    }
+
+    /// Only the first call counts. Returns the origin.
+    pub(crate) fn set_origin(&self, at_us: u64) -> u64 {
+        *self.origin_us.get_or_init(|| {
+            self.audit.start_warmup_at(at_us);
+            let _ = self.config.started.set(self.clock.from(at_us));
+            at_us
+        })
+    }
+
+    /// When schedules start in a run with no set-up: a moment after the first thread is ready, so that the others are too.
     pub(crate) fn started_us(&self) -> u64 {
         *self.started_us.get_or_init(|| self.clock.now_us() + 2000)
     }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use chatstorm_audit::{Auditor, Journal};
 use chatstorm_core::failure::Failure;
 use chatstorm_core::result::{
-    ErrorGroup, ErrorKind, Lag, Mark, Precision, Probe, Run, Samples, Sparse, Timeline,
+    ErrorGroup, ErrorKind, Lag, Mark, Precision, Probe, Run, Samples, Sparse, Timeline, Traffic,
 };
 use chatstorm_scenario::Plan;
 use chatstorm_scenario::plan::LatencyId;
@@ -34,6 +34,8 @@ pub(crate) struct Figures {
     pub marks: Vec<Mark>,
     /// New saved values, to mask in examples.
     pub secrets: Vec<String>,
+    /// Saved values that a failed `assert` shows, and so are not to be masked.
+    pub shown: Vec<String>,
     /// Rounds of `every` whose own waits were longer than the interval.
     pub overruns: u64,
 }
@@ -46,6 +48,9 @@ pub(crate) struct Status {
     pub known_us: u64,
     /// The most users that were running or connected at once during the slice.
     pub users: u64,
+    /// When the set-up ended, or 0 if there is none. None while it lasts.
+    pub origin_us: Option<u64>,
+    pub has_setup_failed: bool,
     pub steps_ended_us: Option<u64>,
     /// When a user was last in the middle of a reaction, or of coming back.
     pub busy_us: u64,
@@ -62,6 +67,8 @@ impl Status {
             at_us: self.at_us.min(other.at_us),
             known_us: self.known_us.min(other.known_us),
             users: self.users + other.users,
+            origin_us: self.origin_us.or(other.origin_us),
+            has_setup_failed: self.has_setup_failed || other.has_setup_failed,
             steps_ended_us: self.steps_ended_us.zip(other.steps_ended_us).map(|(a, b)| a.max(b)),
             busy_us: self.busy_us.max(other.busy_us),
             is_behind: self.is_behind.zip(other.is_behind).map(|(a, b)| a || b),
@@ -85,6 +92,8 @@ pub(crate) struct Recorder {
     pub tick_lag: Samples,
     pub overruns: u64,
     pub decodings_left: u32,
+    pub has_setup_failed: bool,
+    is_in_setup: bool,
     errors_explained: FxHashSet<(Place, ErrorKind, Option<u16>)>,
 }
 
@@ -99,7 +108,32 @@ impl Recorder {
             tick_lag: Samples::new(Precision::Interval),
             overruns: 0,
             decodings_left: DECODINGS_PER_SLICE,
+            has_setup_failed: false,
+            is_in_setup: plan.starts_after_setup(),
             errors_explained: FxHashSet::default(),
+        }
+    }
+
+    pub(crate) fn record(&mut self, name: &str, value: f64) {
+        match self.counts.recorded.get_mut(name) {
+            Some(figure) => figure.add(value),
+            None => self.counts.recorded.entry(name.to_owned()).or_default().add(value),
+        }
+    }
+
+    pub(crate) fn end_setup(&mut self) {
+        self.forget_setup();
+        self.is_in_setup = false;
+    }
+
+    /// The set-up gives no samples and no traffic. Its sockets still show that the target was reached.
+    fn forget_setup(&mut self) {
+        if self.is_in_setup {
+            let _: Vec<()> = self.audit.latencies.drain(|_, _| ());
+            self.counts.traffic =
+                Traffic { sockets: self.counts.traffic.sockets, ..Traffic::default() };
+            self.step_lag = Samples::new(Precision::Interval);
+            self.tick_lag = Samples::new(Precision::Interval);
         }
     }
 
@@ -111,6 +145,7 @@ impl Recorder {
         explain: impl FnOnce(&str) -> String,
     ) {
         let Failure { kind, code, ref message } = *failure;
+        self.has_setup_failed |= self.is_in_setup;
         let is_first = self.errors_explained.insert((place.clone(), kind, code));
         let example = if is_first { explain(message) } else { String::new() };
         self.counts.errors.add(&ErrorGroup {
@@ -127,12 +162,14 @@ impl Recorder {
     }
 
     pub(crate) fn take(&mut self, plan: &Plan, thread: usize, status: Status) -> Slice {
+        self.forget_setup();
         let mut counts = std::mem::take(&mut self.counts);
         let names = plan.probes.iter().map(|probe| probe.name.clone());
         counts.probes = names.zip(self.probes.iter_mut().map(std::mem::take)).collect();
         self.decodings_left = DECODINGS_PER_SLICE;
         let figures = Figures {
             status: Status {
+                has_setup_failed: self.has_setup_failed,
                 known_us: self.audit.known_us(status.at_us),
                 last_arrival_us: self.audit.last_arrival_us,
                 last_progress_us: self.audit.last_progress_us,
@@ -142,6 +179,7 @@ impl Recorder {
             latencies: self.audit.latencies.drain(|id, samples| (id, samples.sparse())),
             marks: std::mem::take(&mut self.marks),
             secrets: Vec::new(),
+            shown: Vec::new(),
             overruns: std::mem::take(&mut self.overruns),
         };
         Slice { thread, figures, journal: self.audit.take_journal(status.at_us) }

@@ -40,7 +40,7 @@ pub(crate) struct Thread {
 
 impl Thread {
     pub(crate) fn new(index: usize, shared: Arc<Shared>) -> io::Result<Self> {
-        let part = shared.part.divided(index, shared.setup.threads);
+        let part = shared.part.divided(index, shared.config.threads);
         let context = Rc::new(ThreadContext::new(index, part, shared)?);
         Ok(Self { index, part, context, users: RefCell::default() })
     }
@@ -117,6 +117,7 @@ impl Thread {
     fn slice(&self, at_us: u64) -> Slice {
         let (context, shared) = (&self.context, &self.context.shared);
         let mut status = context.activity.end_slice(at_us);
+        status.origin_us = shared.origin_us();
         status.is_behind = shared.is_draining().then_some(false);
         for user in self.users.borrow().values().take_while(|_| shared.is_draining()) {
             // A user that is reconnecting gets the length of one drain to do so, from its drop.
@@ -129,6 +130,7 @@ impl Thread {
         recorder.counts.traffic.sockets = context.network.dialer.take_opened();
         let mut slice = recorder.take(&shared.plan, self.index, status);
         slice.figures.secrets = context.saved_values.take_new();
+        slice.figures.shown = context.saved_values.take_shown();
         slice
     }
 
@@ -137,12 +139,14 @@ impl Thread {
         let (context, shared) = (&self.context, &self.context.shared);
         let (first, step) = (self.part.first_of(&group), self.part.count as usize);
         let permits = Arc::new(Semaphore::new(MAX_CONNECTING.div_ceil(step)));
-        let start_us = shared.started_us();
-        let starts = (0..).zip(schedule::starts_us(&group, shared.setup.seed));
+        let has_setup = group.setup_steps > 0;
+        let start_us = if has_setup { 0 } else { context.started_us().await };
+        context.timer().sleep_until(start_us).await;
+        let starts = (0..).zip(schedule::starts_us(&group, shared.config.seed));
         for (index, after_us) in starts.skip(first as usize).step_by(step) {
             let (due_us, permit) = match group.start {
-                Start::Spread(_) => (start_us + after_us, None),
-                Start::Gentle => {
+                Start::Spread(_) if !has_setup => (start_us + after_us, None),
+                _ => {
                     let permit = permits.clone().acquire_owned().await.ok();
                     (context.clock.now_us(), permit)
                 }
@@ -154,7 +158,10 @@ impl Thread {
             }
             let user = User::start(context.clone(), group.clone(), index, Flow::start_recovery);
             self.users.borrow_mut().insert(user.id, user.clone());
-            spawn_local(Flow::main(user, due_us, permit));
+            let after_setup = has_setup.then(|| (after_us, permits.clone()));
+            spawn_local(Flow::main(user, due_us, permit, after_setup));
         }
+        // This thread may have no user that waits for the start, and must still learn of it.
+        context.started_us().await;
     }
 }

@@ -22,7 +22,7 @@ impl Threads {
     pub(crate) fn start(shared: &Arc<Shared>) -> io::Result<Self> {
         let (sender, slices) = unbounded_channel();
         let handles =
-            (0..shared.setup.threads).map(|index| spawn(index, shared.clone(), sender.clone()));
+            (0..shared.config.threads).map(|index| spawn(index, shared.clone(), sender.clone()));
         let handles = handles.collect::<io::Result<_>>();
         Ok(Self { handles: handles.inspect_err(|_| shared.stop(Ending::Interrupted))?, slices })
     }

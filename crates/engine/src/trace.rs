@@ -1,4 +1,5 @@
-//! Telling a [`Tracer`] what each user does, as it happens. A run with none pays one branch a hook.
+//! Reports what each user does to a [`Tracer`] as it happens, for `chatstorm debug`. Without a
+//! tracer, each such report costs one branch.
 
 use std::sync::Arc;
 

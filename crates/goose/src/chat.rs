@@ -63,7 +63,11 @@ impl Chat {
             .driver()
             .actions
             .get(action)
-            .ok_or_else(|| refuse(format!("the group has no action `{action}`")))?;
+            .ok_or_else(|| refuse(format!("the group has no action `{action}`")))?
+            .as_ref()
+            .map_err(|why| {
+                refuse(format!("the action `{action}` cannot be run from code: {why}"))
+            })?;
         let arguments = Serde(arguments).into();
         self.0.remote.run(steps.clone(), arguments).await.ok_or_else(|| {
             self.0.has_failed.store(true, Ordering::Relaxed);

@@ -1,4 +1,5 @@
-//! Finds room for a service's tables on the user's MariaDB server, without touching other data.
+//! Chooses a database for a service's tables on the user's MariaDB server, and empties it of tables
+//! from earlier starts. It never drops any other table.
 
 use anyhow::{Context, Result, bail};
 use mysql_async::prelude::Queryable;

@@ -7,18 +7,18 @@ use futures_util::future::LocalBoxFuture;
 
 use super::{Interrupt, Options};
 use chatstorm_core::result::Run;
-use chatstorm_engine::{Clock, Progress, Setup};
+use chatstorm_engine::{Config, Progress};
 use chatstorm_scenario::Plan;
 
 pub trait Cluster {
-    /// Starts a run on the workers, and returns the run's clock. After an error, no load has been
+    /// Starts a run on the workers. After an error, no load has been
     /// sent.
     fn begin<'a>(
         &'a self,
         plan: &'a Arc<Plan>,
-        setup: Setup,
+        config: Config,
         options: &'a Options,
-    ) -> LocalBoxFuture<'a, Result<Clock>>;
+    ) -> LocalBoxFuture<'a, Result<()>>;
 
     /// Waits for the run to end, and returns the workers' merged measurements, not yet judged.
     fn follow<'a>(

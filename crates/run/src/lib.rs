@@ -5,16 +5,17 @@ mod capacity;
 mod cluster;
 mod exporter;
 mod machine;
+mod measure;
 mod output;
 mod paired;
 mod preflight;
 mod scrape;
 mod search;
 mod service;
+mod setup;
 mod warmup;
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::SetOnce;
@@ -24,17 +25,15 @@ pub use self::capacity::{Range, find_capacity};
 pub use self::cluster::Cluster;
 pub use self::exporter::Exporter;
 pub use self::machine::describe as machine;
+use self::measure::measure;
 pub use self::output::Output;
 pub use self::paired::compare_live;
 pub use self::preflight::{check_services, preflight};
-use self::scrape::Scraper;
-use self::service::Service;
 use chatstorm_core::result::{FORMAT, Params, Results, Run, Trial, Verdict};
 use chatstorm_engine::Part;
-use chatstorm_engine::{Clock, Engine, Progress, Setup, Tracer};
-use chatstorm_scenario::plan::Target;
+use chatstorm_engine::{Progress, Tracer};
 use chatstorm_scenario::{Plan, Suite};
-use chatstorm_verdict::{judge, judge_run, overall};
+use chatstorm_verdict::{judge, overall};
 
 #[derive(Default)]
 pub struct Options {
@@ -183,102 +182,6 @@ fn judge_stages(results: &mut Results, suite: &Suite) {
                 results.gates.push(gate);
             }
         }
-    }
-}
-
-/// Runs one plan once, and judges the run. Returns None if an interrupt came before the run began.
-async fn measure(
-    plan: &Arc<Plan>,
-    label: &str,
-    round: u32,
-    options: &Options,
-    interrupt: &Interrupt,
-    observer: &mut dyn Observer,
-) -> Result<Option<Run>> {
-    if interrupt.initialized() {
-        return Ok(None);
-    }
-    let (service, target, described) = match &plan.target {
-        Target::Url(url) => {
-            let all: Vec<_> =
-                [url].into_iter().chain(&plan.more_targets).map(Url::as_str).collect();
-            (None, Some(url.clone()), plan.secrets.mask_settings(&all.join(", ")))
-        }
-        Target::None => (None, None, String::new()),
-        Target::Service { name, settings } => {
-            let Some((service, url)) = Service::start(name, settings, interrupt).await? else {
-                return Ok(None);
-            };
-            (Some(service), Some(url), format!("reference {name}"))
-        }
-    };
-    let mut scraper = plan
-        .scrape
-        .as_ref()
-        .map(|scrape| Scraper::new(scrape, target.as_ref(), plan.network.clone()))
-        .transpose()?;
-    if let Some(scraper) = &mut scraper {
-        scraper.read(None).await;
-    }
-
-    let local_target = target.as_ref().is_some_and(is_local);
-    // Each round gets its own seed. With the same random waits and choices, rounds would agree more
-    // closely than independent repeats do.
-    let seed = options.seed.wrapping_add(u64::from(round).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let threads = options.threads(plan);
-    let setup = Setup { target: target.clone(), threads, seed };
-    let (run, clock) = if let Some(cluster) = &options.cluster {
-        let clock = tokio::select! {
-            clock = cluster.begin(plan, setup, options) => clock?,
-            _ = interrupt.wait() => return Ok(None),
-        };
-        observer.starting(label, plan.estimated_us());
-        let mut show = |progress: &Progress| observer.progress(progress);
-        let run = scraped(cluster.follow(interrupt, &mut show), &mut scraper, clock).await;
-        observer.finished();
-        (run, clock)
-    } else {
-        observer.starting(label, plan.estimated_us());
-        let engine = Engine::new(plan.clone(), setup).traced(observer.tracer(plan));
-        let attacks = chatstorm_goose::Attacks::start(&engine, plan, target.as_ref(), threads)?;
-        let clock = engine.clock();
-        let running = engine.run(async { _ = interrupt.wait().await }, |it| observer.progress(it));
-        let outcome = scraped(running, &mut scraper, clock).await;
-        observer.finished();
-        let mut run = outcome?;
-        attacks.finish(&mut run, plan).await?;
-        (run, clock)
-    };
-
-    let mut run = Run { round, target: described, local_target, ..run };
-    if let Some(mut scraper) = scraper {
-        if !interrupt.initialized() {
-            scraper.read(Some(clock)).await;
-        }
-        scraper.finish(&mut run, |text| plan.secrets.mask_settings(text));
-    }
-    if let Some(service) = service {
-        run.notes.extend(service.stop().await);
-    }
-    warmup::keep_what_only_it_measured(&mut run);
-    judge_run(&mut run, &plan.gates, &plan.catalog);
-    for gate in run.gates.iter_mut().chain(&mut run.stopped_by) {
-        gate.rule = plan.secrets.mask_settings(&gate.rule);
-    }
-    observer.measured(&run);
-    Ok(Some(run))
-}
-
-async fn scraped<T>(
-    running: impl Future<Output = T>,
-    scraper: &mut Option<Scraper>,
-    clock: Clock,
-) -> T {
-    match scraper {
-        Some(scraper) => {
-            tokio::select! { outcome = running => outcome, never = scraper.follow(clock) => never }
-        }
-        None => running.await,
     }
 }
 

@@ -43,7 +43,12 @@ pub(crate) fn fits_twice(plan: &Plan, options: &Options) -> bool {
 /// returns any warnings.
 pub fn preflight(suite: &Suite, options: &Options) -> Result<Vec<String>> {
     check_services(suite)?;
-    if !options.allow_exec && suite.plans().any(|plan| plan.runs_programs) {
+    if !options.allow_exec
+        && suite
+            .plans()
+            .flat_map(|plan| plan.setup.iter().chain([plan]))
+            .any(|plan| plan.runs_programs)
+    {
         bail!("this scenario runs programs with `exec`; read it, then pass --allow-exec");
     }
     // In a run across machines, each worker checks its own machine.

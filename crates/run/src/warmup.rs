@@ -1,4 +1,5 @@
-//! Latencies that were measured during the warmup and never again, as `connect` often is.
+//! Keeps the warmup's samples of a latency that was never measured afterwards, as often happens
+//! with `connect`. Otherwise a gate on it would have nothing to judge.
 
 use indexmap::IndexMap;
 

@@ -10,6 +10,8 @@ use chatstorm_support::suggest::nearest;
 pub struct Position {
     pub line: u32,
     pub column: u32,
+    /// Which file of a scenario: 0 for its own, and from 1 up for those that it includes.
+    pub file: u16,
 }
 
 #[derive(Debug)]
@@ -51,6 +53,19 @@ impl Position {
 }
 
 impl ScenarioError {
+    pub(super) fn at(&self) -> Position {
+        self.0.at
+    }
+
+    pub(super) fn cause(&self) -> &str {
+        &self.0.cause
+    }
+
+    pub(super) fn of_file(mut self, file: u16) -> Self {
+        self.0.at.file = file;
+        self
+    }
+
     pub(super) fn masked(mut self, mask: impl Fn(&str) -> String) -> Self {
         self.0.cause = mask(&self.0.cause);
         self
@@ -72,7 +87,8 @@ impl ScenarioError {
 
 impl fmt::Display for ScenarioError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Details { file, at: Position { line, column }, source_line, cause, mend } = &*self.0;
+        let Details { file, at: Position { line, column, .. }, source_line, cause, mend } =
+            &*self.0;
         match (line, column) {
             (0, _) => writeln!(f, "{file}: {cause}")?,
             (_, 0) => writeln!(f, "{file}:{line}: {cause}")?,

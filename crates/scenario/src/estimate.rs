@@ -15,7 +15,7 @@ impl Plan {
         for _ in 0..=self.barriers.len() {
             for group in self.groups.iter().filter(|group| group.users > 0) {
                 let mut now = start(group.start);
-                for step in group.steps.iter() {
+                for step in &group.steps[group.setup_steps..] {
                     now = now.saturating_add(length(step));
                     if let Action::Barrier { index, .. } = step.action {
                         releases[index] = now.max(releases[index]);
@@ -47,7 +47,7 @@ fn length(step: &Step) -> u64 {
             rounds(&every.limit, known(&every.interval_us).max(all(&every.steps)))
         }
         Action::Repeat(repeat) => rounds(&repeat.limit, all(&repeat.steps)),
-        Action::Timed { steps, .. } => all(steps),
+        Action::Timed { steps, .. } | Action::Block(steps) => all(steps),
         _ => 0,
     }
 }

@@ -4,10 +4,12 @@ mod bundled;
 mod choices;
 mod compile;
 pub mod data;
+mod document;
 mod error;
 mod estimate;
 mod fields;
 mod import;
+mod needs;
 mod params;
 pub mod plan;
 mod portable;
@@ -24,10 +26,12 @@ pub mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use bundled::{bundle, bundled};
+pub use bundled::{STORMS, apis, bundle, bundled};
 pub use choices::Choices;
-pub use error::ScenarioError;
-use error::{Checked, Position};
+use document::Document;
+use error::Checked;
+pub use error::{Position, ScenarioError};
+use fields::Fields;
 pub use import::import;
 pub use plan::Plan;
 pub use portable::Portable;
@@ -46,6 +50,8 @@ pub struct Scenario {
     text: String,
     /// The folder that the paths of its data files are relative to.
     folder: PathBuf,
+    /// The API file that it runs against: a path, or a bundled name.
+    api: Option<String>,
 }
 
 impl Scenario {
@@ -69,7 +75,7 @@ impl Scenario {
     }
 
     pub fn from_text(label: &str, text: impl Into<String>) -> Self {
-        Self { label: label.to_owned(), text: text.into(), folder: PathBuf::new() }
+        Self { label: label.to_owned(), text: text.into(), ..Self::default() }
     }
 
     pub fn label(&self) -> &str {
@@ -85,18 +91,58 @@ impl Scenario {
         &self.text
     }
 
+    /// A scenario that calls each action of an API file once.
+    pub fn each_action(api: &str) -> Checked<Self> {
+        bundled::each_action().with_api(api)
+    }
+
+    /// Aims the scenario at the server that an API file describes, in place of its `reference`.
+    pub fn with_api(self, api: &str) -> Checked<Self> {
+        let scenario = Self { api: Some(api.to_owned()), ..self };
+        scenario.read(None, |top, document| document.refuse_unused_params(top))?;
+        Ok(scenario)
+    }
+
+    /// Whether the file has actions and no groups, and so is no scenario by itself.
+    pub fn is_api(&self) -> bool {
+        let has_only_actions =
+            |top: Fields| top.get("actions").is_some() && top.get("groups").is_none();
+        yaml::parse(&self.text)
+            .is_ok_and(|root| Fields::of(&root, &document::KEYS).is_ok_and(has_only_actions))
+    }
+
+    /// The actions that it `needs`, and that no file defines.
+    pub fn missing_actions(&self) -> Checked<Vec<String>> {
+        self.read(None, |top, _| needs::missing(top))
+    }
+
+    pub fn has_param(&self, name: &str) -> bool {
+        let has =
+            |top: Fields| Some(top.get("params")?.map("").ok()?.iter().any(|it| &*it.key == name));
+        self.read(None, |top, _| Ok(has(top))).is_ok_and(|has| has == Some(true))
+    }
+
     pub fn about(&self) -> Checked<String> {
-        self.read(|root| Ok(suite::describe(root, &self.label)?.1))
+        self.read(None, |top, _| Ok(suite::describe(top, &self.label).1))
     }
 
     /// Checks the whole scenario, and makes a plan for each run that the choices ask for.
     pub fn plan(&self, choices: &Choices) -> Checked<Suite> {
-        self.read(|root| suite::plan(root, self, choices))
+        self.read(choices.given.as_deref(), |top, document| {
+            suite::plan(top, document, self, choices)
+        })
     }
 
-    fn read<T>(&self, from_tree: impl FnOnce(&yaml::Node) -> Checked<T>) -> Checked<T> {
-        let outcome = yaml::parse(&self.text).and_then(|root| from_tree(&root));
-        outcome.map_err(|error| error.in_file(&self.label, Some(&self.text)))
+    fn read<T>(
+        &self,
+        given: Option<&recipe::Given>,
+        from_tree: impl FnOnce(Fields, &Document) -> Checked<T>,
+    ) -> Checked<T> {
+        let mut document = Document::new(self, given);
+        let root = document.read(self.api.as_deref());
+        let outcome =
+            root.and_then(|root| from_tree(Fields::of(&root, &document::KEYS)?, &document));
+        outcome.map_err(|error| document.locate(error))
     }
 }
 

@@ -64,7 +64,7 @@ pub(crate) fn settle(
     for default in defaults {
         check_name(&default.key, default.at)?;
         let node = &variant.iter().find(|entry| entry.key == default.key).unwrap_or(default).value;
-        let mut declared = || {
+        let declared = |settled: &mut Settled| {
             let template = settled.names.template(node)?;
             let value = template.value(&NoUser);
             let value =
@@ -78,8 +78,15 @@ pub(crate) fn settle(
             Ok(value)
         };
         let value = match set.iter().rfind(|(name, _)| **name == *default.key) {
-            Some((_, text)) => from_command_line(text, node),
-            None => declared()?,
+            Some((_, text)) => {
+                // A default that is worked out from other params has the type of its value.
+                let is_computed = |it: &&str| it.contains("{{") && !it.contains("env");
+                let computed = node.scalar().filter(is_computed).and_then(|_| {
+                    settled.names.template(node).ok()?.as_constant().map(Value::kind)
+                });
+                from_command_line(text, node, computed)
+            }
+            None => declared(&mut settled)?,
         };
         if text_of(&value).len() > MAX_BYTES {
             let cause = format!("this param is larger than {} MiB", MAX_BYTES >> 20);
@@ -95,12 +102,13 @@ pub(crate) fn settle(
 
 /// Reads a `--set` value. It stays text if the default is text, so that a password of `1.10` does
 /// not become a number.
-fn from_command_line(text: &str, default: &yaml::Node) -> Value {
+fn from_command_line(text: &str, default: &yaml::Node, computed: Option<ValueKind>) -> Value {
     match &default.shape {
         yaml::Shape::Scalar { text: default, quoted } => {
             let is_text =
                 !default.contains("{{") && (*quoted || yaml::typed(default).as_str().is_some());
-            let (typed, like) = (yaml::typed(text), yaml::typed(default).kind());
+            let (typed, like) =
+                (yaml::typed(text), computed.unwrap_or(yaml::typed(default).kind()));
             match (units::flag(&typed), units::count(&typed)) {
                 _ if is_text || text.is_empty() => text.into(),
                 (Ok(flag), _) if like == ValueKind::Bool => flag.into(),

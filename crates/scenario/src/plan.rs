@@ -8,7 +8,7 @@ use url::Url;
 use super::data::Table;
 use super::recipe::Recipe;
 pub use super::step::LatencyId;
-use super::step::{Headers, Step, Steps};
+use super::step::{Headers, Slot, Step, Steps};
 use chatstorm_core::result::{Params, Unit};
 use chatstorm_frame::Pattern;
 use chatstorm_protocol::ProtocolSpec;
@@ -27,6 +27,8 @@ pub struct Plan {
     pub network: Arc<Network>,
     pub protocol: &'static ProtocolSpec,
     pub groups: Vec<Arc<Group>>,
+    /// The plan of the one user that runs the top-level `setup` and `teardown`.
+    pub setup: Option<Arc<Plan>>,
     pub latencies: Vec<String>,
     pub kinds: Vec<Measured>,
     /// The counters with a fixed name, and one entry for each family of counters that are named at
@@ -85,7 +87,12 @@ pub struct Group {
     /// How the rate of starts changes over a [`Start::Spread`]. Empty if the rate is constant.
     pub stages: Vec<Stretch>,
     pub is_poisson: bool,
+    /// The group's `setup`, and then its `steps`.
     pub steps: Steps,
+    /// How many of `steps` come before the clock starts.
+    pub setup_steps: usize,
+    /// Whether this is the user of the top-level `setup`, whose saved values everyone sees.
+    pub is_setup: bool,
     pub table: Option<Arc<Table>>,
     pub headers: Headers,
     pub own_http_connections: bool,
@@ -99,6 +106,10 @@ pub struct Group {
     pub connections: u64,
     /// The connections' names, by slot. The unnamed connection is "".
     pub connection_names: Vec<String>,
+    /// The slots of devices that have no connection, and only poll.
+    pub polling_devices: Vec<Slot>,
+    /// Whether any `connect` has `fail_on`.
+    pub has_refusals: bool,
     /// Whether users stay connected after their last step. Those of a group with `arrive` do not.
     pub stays: bool,
     /// Whether its users are all connected at once.
@@ -141,7 +152,7 @@ pub struct Stretch {
 }
 
 /// Frames that a later `expect` or `watch` may ask for, and so must be kept.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Want {
     /// The part of the step's pattern that is known before the run.
     pub sieve: Arc<Pattern>,
@@ -175,14 +186,14 @@ impl Reconnect {
     }
 }
 
-/// The Goose code that drives a group's users once their `steps` are done.
-#[derive(Debug)]
+/// The code that drives a group's users once their `steps` are done.
+#[derive(Debug, Default)]
 pub struct Driver {
     /// The names of Goose scenarios.
     pub scenarios: Vec<String>,
     pub seconds: u64,
-    /// Steps that the code may have its user run.
-    pub actions: indexmap::IndexMap<String, Steps>,
+    /// The actions that the code may have its user run, or why one cannot be run so.
+    pub actions: indexmap::IndexMap<String, Result<Steps, String>>,
     /// The names of Goose requests that gates may use.
     pub latencies: Vec<String>,
     /// The params, with secrets not masked.
@@ -243,6 +254,11 @@ impl Plan {
     /// Whether any users come back after a drop.
     pub fn reconnects(&self) -> bool {
         self.groups.iter().any(|group| group.reconnects())
+    }
+
+    /// Whether any users have a `setup`, so that the clock starts only when they are done.
+    pub fn starts_after_setup(&self) -> bool {
+        self.groups.iter().any(|group| group.users > 0 && group.setup_steps > 0)
     }
 
     pub fn goes_offline(&self) -> bool {

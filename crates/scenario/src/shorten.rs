@@ -32,7 +32,8 @@ impl Plan {
         let mut places = Vec::new();
         for group in &mut self.groups {
             let group = Arc::get_mut(group).expect("not yet shared");
-            shorten(&mut group.steps, &mut places);
+            // Later steps rely on all that the set-up does.
+            shorten(&mut Arc::make_mut(&mut group.steps)[group.setup_steps..], &mut places);
             if let Some(driver) = group.driver.as_mut().filter(|it| it.seconds > GOOSE_SECONDS) {
                 driver.seconds = GOOSE_SECONDS;
                 places.push(format!("{}: goose, to {GOOSE_SECONDS} s", group.name).into());
@@ -43,16 +44,19 @@ impl Plan {
 }
 
 /// Steps that run beside the main flow are not shortened, because they do not keep the run going.
-fn shorten(steps: &mut Steps, places: &mut Vec<Place>) {
-    for step in Arc::make_mut(steps) {
+fn shorten(steps: &mut [Step], places: &mut Vec<Place>) {
+    for step in steps {
         if cut(&mut step.action) {
             places.push(step.place.clone());
         }
+        let mut inner = |steps: &mut Steps| shorten(Arc::make_mut(steps), places);
         match &mut step.action {
-            Action::Every(every) => shorten(&mut every.steps, places),
-            Action::Repeat(repeat) => shorten(&mut repeat.steps, places),
-            Action::ForEach { steps, .. } | Action::Timed { steps, .. } => shorten(steps, places),
-            Action::Pick(branches) => branches.iter_mut().for_each(|it| shorten(&mut it.1, places)),
+            Action::Every(every) => inner(&mut every.steps),
+            Action::Repeat(repeat) => inner(&mut repeat.steps),
+            Action::ForEach { steps, .. } | Action::Timed { steps, .. } | Action::Block(steps) => {
+                inner(steps)
+            }
+            Action::Pick(branches) => branches.iter_mut().for_each(|it| inner(&mut it.1)),
             _ => {}
         }
     }
@@ -86,6 +90,8 @@ fn cut(action: &mut Action) -> bool {
                 high.min(PAUSE_US)
             ))
         }
+        // A user that is in a room, and does not listen there, would report leaks.
+        Action::ForEach { steps, .. } if steps.iter().any(|step| step.listens) => false,
         Action::ForEach { list, .. } => {
             cap!(list, units::list, |list| list.into_iter().take(ROUNDS as usize).collect())
         }

@@ -8,6 +8,7 @@ use hyper::header::HeaderName;
 use minijinja::Value;
 use regex::bytes::Regex;
 
+use super::error::Position;
 use super::template::{Setting, Template};
 use chatstorm_audit::{Order, Source as Audited};
 use chatstorm_frame::{Decode, Encode, JsonPath, Pattern};
@@ -25,6 +26,12 @@ pub type Place = Arc<str>;
 #[derive(Clone, Debug)]
 pub struct Step {
     pub place: Place,
+    pub at: Position,
+    /// The device that the step runs under, by the `on` of a `do` or a `set`.
+    pub device: Option<Slot>,
+    /// Whether it is part of an action that joins or leaves, which counts as one request to the
+    /// server even if it waits.
+    pub is_joining: bool,
     pub condition: Option<Template>,
     pub action: Action,
     /// Whether the step sends a stamp.
@@ -49,24 +56,55 @@ pub enum Action {
     Expect(Expect),
     Http(Http),
     Listen(Listen),
-    Unlisten { channels: Setting<Vec<String>>, on: Option<Slot> },
+    Unlisten {
+        channels: Setting<Vec<String>>,
+        on: Option<Slot>,
+    },
     Watch(Arc<Watch>),
-    Barrier { index: usize, share: Option<Template> },
+    Barrier {
+        index: usize,
+        share: Option<Template>,
+    },
     Wait(Setting<(u64, u64)>),
     Every(Every),
     Repeat(Repeat),
-    ForEach { list: Setting<Vec<Value>>, steps: Steps, counts_rounds: bool },
+    ForEach {
+        list: Setting<Vec<Value>>,
+        steps: Steps,
+        counts_rounds: bool,
+    },
     Pick(Vec<(f64, Steps)>),
-    Timed { latency: LatencyId, steps: Steps },
-    Background(Steps),
+    Timed {
+        latency: LatencyId,
+        steps: Steps,
+    },
+    Block(Steps),
+    Bind(Bind),
+    Assert(Box<Assert>),
+    Record(Vec<(String, Setting<f64>)>),
+    /// `feed` is set where the steps stand in for a connection, as the long poll of an API's
+    /// `connect` does. It renders as the `args`, which tell one feed of a device from another.
+    Background {
+        steps: Steps,
+        feed: Option<Template>,
+    },
     React(Arc<React>),
     Probe(Arc<Probe>),
     Disconnect(Option<Slot>),
-    PauseReading { length: Setting<(u64, u64)>, on: Option<Slot> },
-    Offline { length: Setting<(u64, u64)>, on: Option<Slot> },
+    PauseReading {
+        length: Setting<(u64, u64)>,
+        on: Option<Slot>,
+    },
+    Offline {
+        length: Setting<(u64, u64)>,
+        on: Option<Slot>,
+    },
     Mark(Template),
     Set(Vec<(usize, Template)>),
-    Exec { command: Vec<Template>, timeout_us: u64 },
+    Exec {
+        command: Vec<Template>,
+        timeout_us: u64,
+    },
 }
 
 impl Action {
@@ -79,6 +117,25 @@ impl Action {
         }
     }
 
+    /// The connection that it sends on, or the device that makes its request.
+    pub fn via(&self) -> Option<Slot> {
+        match self {
+            Self::Send(send) => Some(send.on),
+            Self::Connect(connect) => Some(connect.slot),
+            Self::Http(http) => http.on,
+            _ => None,
+        }
+    }
+
+    /// Whether it makes a stamp for a later step to send.
+    pub fn holds_stamps(&self) -> bool {
+        match self {
+            Self::Set(values) => values.iter().any(|(_, value)| value.stamps()),
+            Self::Bind(bind) => bind.values.iter().any(|(_, value)| value.stamps()),
+            _ => false,
+        }
+    }
+
     /// The lists of steps nested in this action.
     pub fn inner(&self) -> Vec<&Steps> {
         match self {
@@ -86,13 +143,35 @@ impl Action {
             | Self::Repeat(Repeat { steps, .. })
             | Self::ForEach { steps, .. }
             | Self::Timed { steps, .. }
-            | Self::Background(steps) => vec![steps],
+            | Self::Block(steps)
+            | Self::Background { steps, .. } => vec![steps],
             Self::Pick(branches) => branches.iter().map(|(_, steps)| steps).collect(),
             Self::React(react) => vec![&react.steps],
             Self::Probe(probe) => vec![&probe.write, &probe.read],
             _ => Vec::new(),
         }
     }
+}
+
+/// Works out the `args` of a `do`, for the steps after it.
+#[derive(Clone, Debug)]
+pub struct Bind {
+    pub id: u32,
+    /// If false, the values are added to those that an earlier step of the same call has bound.
+    pub is_first: bool,
+    pub constants: Value,
+    pub values: Vec<(String, Template)>,
+    /// How many steps of the list belong to the call, from this one on.
+    pub length: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assert {
+    pub condition: Template,
+    pub source: String,
+    /// What the condition compares, each with its text.
+    pub operands: Vec<(String, Template)>,
+    pub message: Option<Template>,
 }
 
 #[derive(Clone, Debug)]
@@ -109,6 +188,7 @@ pub struct Connect {
     /// Whether it offers permessage-deflate.
     pub deflate: bool,
     pub may_close: bool,
+    pub fail_on: Option<Setting<Arc<Pattern>>>,
 }
 
 #[derive(Clone, Debug)]
@@ -246,13 +326,21 @@ pub enum History {
     Frames(Setting<Arc<Pattern>>),
 }
 
+impl Watch {
+    /// What the figures that describe a counter's frames have after its name.
+    pub const FRAME_RATE: &str = "_frame_rate";
+    pub const FRAME_GROWTH: &str = "_frame_growth";
+}
+
 #[derive(Debug)]
 pub struct Watch {
     pub counter: Setting<String>,
     /// The counter's latency, or its family's if the counter is named at run time.
     pub latency: LatencyId,
     /// Where a frame holds the counter's value. If None, the matching frames are counted.
-    pub at: Option<JsonPath>,
+    pub at: Option<Setting<Arc<JsonPath>>>,
+    /// Where a frame holds the events to count, if it may hold several.
+    pub count: Option<Setting<Arc<JsonPath>>>,
     pub pattern: Option<Setting<Arc<Pattern>>>,
     pub from: Option<Setting<i64>>,
     pub own: bool,
@@ -283,6 +371,9 @@ pub enum Limit {
 
 #[derive(Debug)]
 pub struct React {
+    /// An action is compiled once for each call, and this tells that two calls have the same step.
+    pub at: Position,
+    pub device: Option<Slot>,
     pub place: Place,
     pub pattern: Setting<Arc<Pattern>>,
     pub on: Option<Slot>,

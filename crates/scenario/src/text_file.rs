@@ -26,7 +26,7 @@ pub(crate) fn read(path: &Path, max_bytes: u64) -> Checked<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed || text.contains('\0') {
         let line = text.lines().take_while(|line| !line.contains(['\u{fffd}', '\0'])).count() + 1;
-        let at = Position { line: line as u32, column: 0 };
+        let at = Position { line: line as u32, ..Position::default() };
         return Err(match malformed {
             true => refuse(at, "this is not UTF-8 text".into(), "save the file as UTF-8"),
             false => refuse(

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::value::{self, text_of, to_json};
 use super::yaml::is_ambiguous_number;
-use chatstorm_frame::Pattern;
+use chatstorm_frame::{JsonPath, Pattern};
 
 /// Reads a value, or says what it should have looked like.
 pub type Reader<T> = fn(&Value) -> Result<T, &'static str>;
@@ -35,6 +35,15 @@ pub fn count(value: &Value) -> Result<u64, &'static str> {
 
 pub fn integer(value: &Value) -> Result<i64, &'static str> {
     text_of(value).trim().parse().map_err(|_| "a whole number, such as 1000")
+}
+
+pub fn figure(value: &Value) -> Result<f64, &'static str> {
+    let number = text_of(value).trim().parse().ok().filter(|it: &f64| it.abs() < 1e300);
+    number.or((value.kind() == ValueKind::Bool).then(|| value.is_true().into())).ok_or("a number")
+}
+
+pub fn json_path(value: &Value) -> Result<Arc<JsonPath>, &'static str> {
+    JsonPath::parse(&text_of(value)).map(Arc::new).map_err(|_| "a JSON path, such as `$.total`")
 }
 
 pub fn weight(value: &Value) -> Result<f64, &'static str> {

@@ -129,9 +129,19 @@ fn too_deep(at: Position) -> ScenarioError {
 }
 
 pub fn parse(text: &str) -> Checked<Node> {
+    parse_file(text, 0)
+}
+
+/// `file` goes into every [`Position`].
+pub(crate) fn parse_file(text: &str, file: u16) -> Checked<Node> {
+    parse_document(text, file).map_err(|error| error.of_file(file))
+}
+
+fn parse_document(text: &str, file: u16) -> Checked<Node> {
     let text = text_file::unfenced(text);
     let mut events = Parser::new_from_str(text);
-    let mut builder = Builder { text, events: &mut events, anchors: HashMap::new(), weight: 0 };
+    let mut builder =
+        Builder { text, file, events: &mut events, anchors: HashMap::new(), weight: 0 };
     let mut documents = Vec::new();
     loop {
         match builder.next()? {
@@ -155,6 +165,7 @@ type Events<'a, 'b> =
 
 struct Builder<'a, 'b> {
     text: &'a str,
+    file: u16,
     events: Events<'a, 'b>,
     /// Each anchor's node, with its weight and its height.
     anchors: HashMap<usize, (Node, usize, usize)>,
@@ -163,7 +174,9 @@ struct Builder<'a, 'b> {
 
 impl<'a> Builder<'a, '_> {
     fn next(&mut self) -> Checked<(Event<'a>, Position)> {
+        let file = self.file;
         let position = |marker: &Marker| Position {
+            file,
             line: marker.line() as u32,
             column: marker.col() as u32 + 1,
         };

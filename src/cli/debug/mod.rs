@@ -16,7 +16,7 @@ use chatstorm_core::result::Run;
 use chatstorm_engine::{Progress, Tracer};
 use chatstorm_report::visible;
 use chatstorm_run::{self as run, Observer, Options};
-use chatstorm_scenario::{Plan, Suite, shorten};
+use chatstorm_scenario::{Plan, Scenario, Suite, shorten};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,7 +42,10 @@ pub struct Args {
 impl Args {
     /// The suite, cut down to the first variant at the first value of a sweep.
     fn suite(&self) -> Result<Suite> {
-        let mut suite = self.selection.suite()?;
+        let mut suite = match self.selection.lone_api() {
+            Some(api) => Scenario::each_action(api)?.plan(&self.selection.choices()?)?,
+            None => self.selection.suite()?,
+        };
         suite.stages.truncate(1);
         suite.stages[0].plans.truncate(1);
         let plan = Arc::get_mut(&mut suite.stages[0].plans[0]).expect("not yet shared");
@@ -94,6 +97,7 @@ pub fn main(args: Args) -> Result<u8> {
 /// limits are meant for the full load.
 fn summarise(run: &Run) -> bool {
     let mut lines = vec![String::new(), format!("errors: {}", count(run.errors.total))];
+    lines.extend(run.setup_failure.clone());
     for (name, counts) in run.audits() {
         if counts.published > 0 {
             let [sent, owed, arrived] =
@@ -112,5 +116,5 @@ fn summarise(run: &Run) -> bool {
         lines.push(format!("{name}: {} never showed", count(probe.never_shown)));
     }
     lines.iter().for_each(|line| say(&visible(line)));
-    !run.has_faults()
+    !run.has_faults() && run.setup_failure.is_none()
 }

@@ -24,10 +24,25 @@ fn local_workers_run_a_bundled_scenario_and_leave_nothing_in_redis() {
     ];
     let small = ["--set", "voters=20", "--set", "window=1s", "--redis", REDIS];
     let outcome = lab.hub.chatstorm(&[], &run).args(small).finish();
-    let votes = outcome.run().counters["votes"];
-    assert_eq!((votes.sent, votes.watchers, votes.behind, votes.ahead), (20, 20, 0, 0));
+    let votes = outcome.run().counter("votes").unwrap();
+    assert_eq!((votes.sent, votes.watchers, votes.behind, votes.ahead), (20, 80, 0, 0));
     assert!(outcome.read("out/report.html").contains("clock offset"));
     assert_eq!(lab.hub.shell(&format!("redis-cli -h {HUB} dbsize")), "0\n");
+}
+
+#[test]
+fn workers_get_included_files_and_the_setup_s_values_and_start_together() {
+    let lab = Lab::new(2);
+    let _server = lab.server(crate::actions::LOG);
+    let scenario = format!("{}\n    include: more.yaml", crate::setup::REFRESH);
+    let scenario = scenario.replace("setup: [get: /login]", "setup: [do: login]");
+    let coordinator =
+        lab.coordinator(&scenario).file("more.yaml", "actions: { login: [get: /login] }");
+    let run = lab.run(coordinator, 0).run();
+    assert_eq!((run.traffic.requests, run.latency["http"].count), (4, 4));
+
+    let broken = lab.coordinator(&scenario).file("more.yaml", "actions: { login: [get: /bad] }");
+    assert!(lab.run(broken, 3).run().invalid[0].contains("no entry"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! The search for the largest value of a param at which the gates hold.
+//! The stored outcome of a capacity search: each trial, and the values at which the gates hold and
+//! fail.
 
 use std::ops::Range;
 

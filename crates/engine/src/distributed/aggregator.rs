@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::{Order, Report};
 use crate::collector::Collector;
 use crate::shared::Shared;
-use crate::{Clock, Ending, Part, Progress, Setup};
+use crate::{Config, Ending, Part, Progress};
 use chatstorm_core::format::duration;
 use chatstorm_core::result::{Run, Worker};
 use chatstorm_scenario::Plan;
@@ -19,22 +19,24 @@ pub struct Aggregator {
     /// The workers that have neither finished nor been lost.
     running: Vec<u32>,
     last_order: Option<Order>,
+    /// How many changes of the set-up's values the machines know of.
+    changes_told: u64,
 }
 
 impl Aggregator {
     /// `workers` are in order of index.
     pub fn new(
         plan: Arc<Plan>,
-        setup: Setup,
+        config: Config,
         workers: Vec<Worker>,
         identity: u64,
         begins: Instant,
     ) -> Self {
         let part = Part { index: 0, count: workers.len() as u32 };
-        let shared = Arc::new(Shared::agreed(plan, setup, part, identity, begins));
+        let shared = Arc::new(Shared::agreed(plan, config, part, identity, begins));
         let collector = Collector::new(shared.clone(), workers.len());
         let running = workers.iter().map(|worker| worker.index).collect();
-        Self { shared, collector, workers, running, last_order: None }
+        Self { shared, collector, workers, running, last_order: None, changes_told: 0 }
     }
 
     pub fn running(&self) -> Vec<u32> {
@@ -43,10 +45,6 @@ impl Aggregator {
 
     pub fn is_stopping(&self) -> bool {
         self.shared.ending().is_some()
-    }
-
-    pub fn clock(&self) -> Clock {
-        self.shared.clock
     }
 
     /// Returns progress when it is time to show some.
@@ -78,6 +76,10 @@ impl Aggregator {
 
     /// What the machines have yet to be told.
     pub fn new_order(&mut self) -> Option<Order> {
+        let setup = &self.shared.config.setup;
+        if std::mem::replace(&mut self.changes_told, setup.changes()) != self.changes_told {
+            return Some(Order::Values(setup.to_json()));
+        }
         let lost = self.workers.iter().filter(|it| it.lost.is_some()).map(|it| it.index);
         let order = match self.shared.ending() {
             Some((ending, _)) => Order::Stop { ending, lost: lost.collect() },

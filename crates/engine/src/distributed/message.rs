@@ -24,6 +24,8 @@ pub enum Outgoing {
 pub enum Order {
     /// Every user's steps have ended.
     Drain,
+    /// The user of the top-level `setup` has saved something, and now has these values.
+    Values(serde_json::Value),
     /// This order is sent again whenever another machine is lost.
     Stop { ending: Ending, lost: Vec<u32> },
 }

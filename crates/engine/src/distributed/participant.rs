@@ -14,7 +14,7 @@ use crate::slice::{Figures, SLICE_US, Slice, Status};
 use crate::threads::Threads;
 use chatstorm_audit::{self as audit, MachineAudit};
 
-use crate::{Ending, Part, Setup};
+use crate::{Config, Ending, Part};
 use chatstorm_core::result::{Latencies, Precision};
 use chatstorm_scenario::Plan;
 
@@ -38,16 +38,22 @@ impl Drop for Participant {
 }
 
 impl Participant {
-    /// `setup` has been prepared. Every machine gets the same `identity`, and the same moment as
+    /// `config` has been prepared. Every machine gets the same `identity`, and the same moment as
     /// `begins`.
-    pub fn new(plan: Arc<Plan>, setup: Setup, part: Part, identity: u64, begins: Instant) -> Self {
-        let shared = Arc::new(Shared::agreed(plan, setup, part, identity, begins));
+    pub fn new(
+        plan: Arc<Plan>,
+        config: Config,
+        part: Part,
+        identity: u64,
+        begins: Instant,
+    ) -> Self {
+        let shared = Arc::new(Shared::agreed(plan, config, part, identity, begins));
         let latencies = Latencies::new(shared.plan.latencies.len(), Precision::Run);
         Self {
             audit: MachineAudit::new(shared.audit.clone()),
             barriers: Barriers::new(&shared),
             correction_us: 0,
-            statuses: vec![Status::default(); shared.setup.threads],
+            statuses: vec![Status::default(); shared.config.threads],
             unreported: (Figures::default(), latencies),
             reported_us: 0,
             shared,
@@ -99,6 +105,7 @@ impl Participant {
                 self.correction_us = drift.correction_us;
                 self.audit.set_drift(drift);
             }
+            Incoming::Order(Order::Values(json)) => self.shared.config.setup.replace(&json),
             Incoming::Order(Order::Drain) => self.shared.start_draining(),
             Incoming::Order(Order::Stop { ending, lost }) => {
                 self.audit.stop(&lost);
@@ -131,6 +138,7 @@ impl Participant {
         unreported.counts.merge(&figures.counts);
         unreported.marks.extend(figures.marks);
         unreported.secrets.extend(figures.secrets);
+        unreported.shown.extend(figures.shown);
         unreported.overruns += figures.overruns;
         figures.latencies.iter().for_each(|(id, samples)| latencies.get(*id).add(samples));
 

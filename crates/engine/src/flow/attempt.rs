@@ -19,8 +19,9 @@ pub(crate) struct Attempt {
 }
 
 impl Attempt {
-    pub(crate) fn restart(&mut self) {
-        self.untouched.clear();
+    pub(crate) fn restart(&mut self, user: &User) {
+        let polling = user.group.polling_devices.iter().copied();
+        self.untouched = polling.filter(|slot| !user.is_returning(*slot)).collect();
     }
 
     /// Reconnecting repeats the steps of all the user's connections. Returns whether this step

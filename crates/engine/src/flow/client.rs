@@ -17,7 +17,7 @@ use crate::user::User;
 use chatstorm_core::failure::Failure;
 use chatstorm_core::result::ErrorKind;
 use chatstorm_scenario::step::{Body, Headers, Http};
-use chatstorm_scenario::template::{Scope, Template, text_of};
+use chatstorm_scenario::template::{Input, Scope, Template, text_of};
 use chatstorm_transport::http::{self, Request, Response};
 use chatstorm_transport::{Address, io_failure};
 
@@ -48,7 +48,7 @@ impl Client<'_> {
             return Ok(known.clone());
         }
         let target =
-            if turn == 0 { thread.shared.setup.target.as_ref() } else { more.get(turn - 1) };
+            if turn == 0 { thread.shared.config.target.as_ref() } else { more.get(turn - 1) };
         let address = Rc::new(Address::resolve(target, &text)?);
         if url.as_constant().is_some() {
             thread.network.addresses[turn].borrow_mut().insert(text.into_owned(), address.clone());
@@ -82,9 +82,21 @@ impl Client<'_> {
     ) -> Outcome<HeaderMap> {
         let is_home = first.is_secure() == to.is_secure() && first.authority() == to.authority();
         let mut headers = HeaderMap::with_capacity(6);
-        let given = self.user.group.headers.iter().chain(own);
-        for (name, value) in given.filter(|(name, _)| is_home || redirect::may_leave_origin(name)) {
-            headers.insert(name, header_value(name, &value.text(self.scope)?)?);
+        let is_unsaved = |input: &Input| match input {
+            Input::Saved(_) => self.scope.input(input).is_none(),
+            Input::Setup => self.user.group.is_setup,
+            _ => false,
+        };
+        for (given, may_wait) in [(&self.user.group.headers, true), (own, false)] {
+            for (name, value) in
+                given.iter().filter(|it| is_home || redirect::may_leave_origin(&it.0))
+            {
+                match value.text(self.scope) {
+                    // Such as `Authorization`, in the request that logs in.
+                    Err(_) if may_wait && value.uses(&is_unsaved) => {}
+                    text => _ = headers.insert(name, header_value(name, &text?)?),
+                }
+            }
         }
         Ok(headers)
     }

@@ -18,6 +18,10 @@ impl Flow {
             )
             .into());
         }
+        if self.user.group.has_refusals {
+            let pattern = connect.fail_on.as_ref().map(|it| it.get(self)).transpose()?;
+            self.user.fail_on(connect.slot, pattern, &step.place);
+        }
         let address = self.client().address(&connect.url)?;
         let known = self.thread().network.path_is_namespace.borrow().get(&step.place).copied();
         let (opening, protocol) =

@@ -1,4 +1,4 @@
-//! A user that takes its next steps from code.
+//! Runs the steps that Goose code asks a user to take, in place of a fixed list.
 
 use super::{Flow, Halt};
 use crate::remote::{Command, Mailbox, Report};
@@ -22,15 +22,20 @@ impl Flow {
         }
     }
 
-    async fn obey(&mut self, Command { steps, arguments, answer }: Command) {
+    async fn obey(&mut self, Command { steps, arguments, mut answer }: Command) {
         // The code is a closed loop, so its steps are due when it asks.
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
-        self.locals.arguments = Some(arguments);
+        self.locals.bind(0, arguments);
         self.break_run();
-        let outcome: Result<(), Halt> = self.run(&steps).await;
+        // After Ctrl-C nobody waits for the set-up any more, and the tear-down must not either.
+        let is_setup = self.user.group.is_setup;
+        let outcome = tokio::select! {
+            outcome = self.run(&steps) => outcome,
+            () = answer.closed(), if is_setup => Err(Halt::Flow),
+        };
         let saved = self.user.group.saved.iter().enumerate();
         let saved = saved.filter_map(|(slot, saved)| {
-            Some((saved.name.clone(), to_json(&self.user.saved(slot)?)))
+            Some((saved.name.clone(), to_json(&self.user.saved(slot, None)?)))
         });
         let _ = answer.send(outcome.ok().map(|()| saved.collect()));
     }

@@ -5,7 +5,6 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use super::{Flow, Halt, Outcome, Role};
-use crate::connection::Ended;
 use crate::user::FrameQuery;
 use chatstorm_core::failure::Failure;
 use chatstorm_core::result::ErrorKind;
@@ -16,7 +15,13 @@ use chatstorm_scenario::step::{Expect, Slot};
 const MOST_TIMEOUTS_TO_TELL: u64 = 4;
 
 /// None after a timeout.
-type Found = Option<Result<(KeptFrame, u64), Ended>>;
+type Found = Option<Result<(KeptFrame, u64), Cut>>;
+
+/// What ended a wait before any frame matched.
+enum Cut {
+    Closed,
+    Refused(Failure),
+}
 
 impl Flow {
     /// The outcome of a step whose connection has gone. A drop counts as one error, so the steps
@@ -43,11 +48,17 @@ impl Flow {
             Some(Ok((kept, at_us))) => {
                 self.accept(&expect.reply, &kept.frame(), None, asked_due_us, at_us)
             }
+            // The refusal was counted when it came.
+            Some(Err(Cut::Refused(failure))) => {
+                (self.due_us, self.free_us, self.timed_out) = (self.now_us(), self.now_us(), false);
+                self.rare().attempt.last_failure = Some(failure);
+                Err(Halt::Round)
+            }
             _ if expect.optional => {
                 self.resume_after_own_wait(self.now_us());
                 Ok(())
             }
-            Some(Err(Ended)) => Err(self.gone(
+            Some(Err(Cut::Closed)) => Err(self.gone(
                 expect.on,
                 &format!("the connection closed before a frame matched {pattern}"),
             )),
@@ -59,11 +70,18 @@ impl Flow {
             }
             None => {
                 let latency = expect.reply.latency.map(|latency| (latency, asked_due_us));
-                let halt = self.time_out(
+                let mut halt = self.time_out(
                     latency,
                     format!("no frame matched {pattern}"),
                     expect.timeout_us,
                 );
+                let came = self.user.inbox.borrow().quote_unmatched(&query);
+                if let Halt::Failed(failure) = &mut halt
+                    && !came.is_empty()
+                {
+                    let (words, came) = (&failure.message, came.join(" after "));
+                    failure.message = format!("{words}; the last that came: {came}").into();
+                }
                 let is_tracked = latency.is_some() && self.role != Role::Recovery;
                 self.rare().overdue.note_timeout(query, asked_us, is_tracked);
                 Err(halt)
@@ -140,8 +158,13 @@ impl Flow {
         let found = loop {
             let found = poll_fn(|_| match user.inbox.borrow_mut().found(id) {
                 Some(found) => Poll::Ready(Ok(found)),
+                None if let Some(failure) = user.take_refusal(on, self.outgoing_us.1) => {
+                    Poll::Ready(Err(Cut::Refused(failure)))
+                }
                 None if is_away() => Poll::Pending,
-                None if was_connected && user.connections(on).is_empty() => Poll::Ready(Err(Ended)),
+                None if was_connected && user.connections(on).is_empty() => {
+                    Poll::Ready(Err(Cut::Closed))
+                }
                 None => Poll::Pending,
             });
             let started_us = self.now_us();

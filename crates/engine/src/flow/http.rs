@@ -70,7 +70,7 @@ impl Flow {
         if let Some(source) = http.audit {
             user.receive(&frame, Route { from: http.on, is_reply: true, source, at_us });
         }
-        if user.group.connections == 0 {
+        if user.group.connections == user.group.polling_devices.len() as u64 {
             self.connect_permit = None;
         }
         self.accept(

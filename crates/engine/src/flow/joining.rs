@@ -6,7 +6,7 @@
 
 use crate::user::User;
 use chatstorm_audit::Asking;
-use chatstorm_scenario::step::Action;
+use chatstorm_scenario::step::{Action, Step};
 
 #[derive(Default)]
 pub(crate) struct Joining {
@@ -30,8 +30,9 @@ impl Joining {
         Self { may_listen, ..Self::default() }
     }
 
-    pub(crate) fn before_step(&mut self, user: &User, action: &Action) -> Run {
-        match action {
+    pub(crate) fn before_step(&mut self, user: &User, step: &Step) -> Run {
+        match step.action {
+            Action::Wait(_) if step.is_joining => {}
             Action::Connect(_) | Action::Http(_) | Action::Send(_) | Action::Subscribe(_) => {
                 self.continue_run(user)
             }
@@ -55,7 +56,11 @@ impl Joining {
             | Action::Listen(_)
             | Action::Watch(_)
             | Action::React(_)
-            | Action::Background(_)
+            | Action::Background { .. }
+            | Action::Block(_)
+            | Action::Bind(_)
+            | Action::Assert(_)
+            | Action::Record(_)
             | Action::Mark(_)
             | Action::Set(_) => {}
         }

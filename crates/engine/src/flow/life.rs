@@ -3,24 +3,29 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use tokio::sync::OwnedSemaphorePermit;
+use minijinja::Value;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::joining::Joining;
 use super::pace::Rounds;
-use super::{Flow, Locals, Role};
-use crate::user::{FrameQuery, Reaction, User};
+use super::{Flow, Locals, Outcome, Role};
+use crate::user::{Feed, FrameQuery, Reaction, User};
 use chatstorm_audit::Scope;
-use chatstorm_scenario::step::{Action, React, Step, Steps};
+use chatstorm_scenario::Position;
+use chatstorm_scenario::step::{Action, React, Slot, Step, Steps};
 
 fn any_listens(steps: &[Step]) -> bool {
     steps.iter().any(|step| step.listens)
 }
 
 impl Flow {
+    /// For a user with a `setup`, `after_setup` says how far into the run it is due, and has the
+    /// permits that pace the set-up.
     pub(crate) async fn main(
         user: Rc<User>,
         due_us: u64,
         connect_permit: Option<OwnedSemaphorePermit>,
+        after_setup: Option<(u64, Arc<Semaphore>)>,
     ) {
         let group = user.group.clone();
         let mut flow = Flow {
@@ -32,30 +37,40 @@ impl Flow {
         // The mailbox is taken before the steps run, so that the driving code hears if one fails.
         let mut mailbox =
             group.driver.as_ref().and_then(|_| flow.thread().shared.take_mailbox(flow.user.id));
-        let (mut barriers_passed, mut has_failed) = (0, false);
-        for (started, step) in (1..).zip(group.steps.iter()) {
-            flow.user.steps_started.set(started);
-            if !group.listens_beside
-                && mailbox.is_none()
-                && !any_listens(&group.steps[started as usize - 1..])
-            {
-                flow.joining.stop_asking(&flow.user);
-            }
-            if flow.step(step).await.is_err() {
-                (mailbox, has_failed) = (None, true);
+        if let Some((after_us, permits)) = after_setup
+            && !Box::pin(flow.set_up(after_us, permits)).await
+        {
+            return;
+        }
+        let mut failed_at = None;
+        for place in group.setup_steps..group.steps.len() {
+            if flow.own_step(place, mailbox.is_some()).await.is_err() {
+                (mailbox, failed_at) = (None, Some(place));
                 break;
             }
-            barriers_passed += usize::from(matches!(step.action, Action::Barrier { .. }));
-            flow.user.inbox.borrow_mut().tidy(&group.wants, flow.user.wanting_from());
         }
         if let Some(mailbox) = mailbox {
             Box::pin(flow.serve(mailbox)).await;
         }
-        flow.end_steps(barriers_passed, has_failed);
+        flow.end_steps(failed_at);
         Box::pin(flow.end()).await;
     }
 
-    fn end_steps(&mut self, barriers_passed: usize, has_failed: bool) {
+    /// Runs the step at that place among the group's own.
+    pub(super) async fn own_step(&mut self, place: usize, is_driven: bool) -> Outcome {
+        let group = self.user.group.clone();
+        self.user.steps_started.set(place as u32 + 1);
+        if !group.listens_beside && !is_driven && !any_listens(&group.steps[place..]) {
+            self.joining.stop_asking(&self.user);
+        }
+        self.step(&group.steps[place]).await?;
+        self.user.inbox.borrow_mut().tidy(&group.wants, self.user.wanting_from());
+        Ok(())
+    }
+
+    fn end_steps(&mut self, failed_at: Option<usize>) {
+        self.withdraw_held_stamps();
+        let has_failed = failed_at.is_some();
         let (user, now_us) = (self.user.clone(), self.now_us());
         let group = &user.group;
         self.connect_permit = None;
@@ -63,8 +78,10 @@ impl Flow {
             true => user.extras().last_asking.set(self.joining.asking.take()),
             false => self.end_asking(!has_failed),
         }
-        for barrier in &group.barriers[barriers_passed..] {
-            user.thread.shared.barriers[*barrier].count(None, now_us);
+        for step in &group.steps[failed_at.unwrap_or(group.steps.len())..] {
+            if let Action::Barrier { index, .. } = step.action {
+                user.thread.shared.barriers[index].count(None, now_us);
+            }
         }
         user.steps_started.set(u32::MAX - 1);
         user.inbox.borrow_mut().tidy(&group.wants, user.wanting_from());
@@ -90,6 +107,7 @@ impl Flow {
     pub(super) async fn end(mut self) {
         let user = self.user.clone();
         self.finish_leaving();
+        self.withdraw_held_stamps();
         user.flows.update(|flows| flows - 1);
         user.update_presence();
         let is_held =
@@ -122,7 +140,7 @@ impl Flow {
     async fn run_reaction(mut self, reaction: Rc<Reaction>) {
         let (step, mut rounds) = (&reaction.step, Rounds::default());
         while let Some((kept, at_us, _hold)) = reaction.next_frame() {
-            match self.user.save(&step.save, &kept.frame(), None) {
+            match self.user.save(&step.save, step.device, &kept.frame(), None) {
                 Ok(()) => self.react(&step.steps, &mut rounds, at_us).await,
                 Err(failure) => self.user.error(&step.place, &failure),
             }
@@ -141,14 +159,35 @@ impl Flow {
         self.end_asking(outcome.is_ok());
     }
 
-    pub(super) fn start_background(&self, steps: &Steps) {
+    /// A `feed` is not started while it is running already, and it ends at a `disconnect`.
+    pub(super) fn start_background(
+        &self,
+        steps: &Steps,
+        feed: Option<(Position, Option<Slot>, Value)>,
+    ) {
+        let closed = Rc::new(Notify::new());
+        if let Some(key) = feed {
+            let mut feeds = self.user.absence().feeds.borrow_mut();
+            // Only the list still refers to a feed that has ended by itself.
+            feeds.retain(|it| Rc::strong_count(&it.closed) > 1);
+            if feeds.iter().any(|it| it.key == key) {
+                return;
+            }
+            feeds.push(Feed { key, closed: closed.clone() });
+        }
         let beside = Self::beside(self.user.clone(), self.locals.clone(), self.due_us);
         let joining = Joining::new(any_listens(steps));
         let mut flow =
             Self { role: Role::Background, outgoing_us: self.outgoing_us, joining, ..beside };
         let steps = steps.clone();
         tokio::task::spawn_local(async move {
-            let outcome = flow.run(&steps).await;
+            let outcome = tokio::select! {
+                biased;
+                () = closed.notified() => Ok(()),
+                outcome = flow.run(&steps) => outcome,
+            };
+            drop(closed);
+            flow.sending.get_mut().settle(&flow.user, false);
             flow.end_asking(outcome.is_ok());
             flow.end().await;
         });

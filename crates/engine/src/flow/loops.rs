@@ -1,4 +1,4 @@
-//! Steps that hold other steps.
+//! The steps that run a list of other steps: `every`, `repeat`, `for_each`, `pick` and `timed`.
 
 use std::rc::Rc;
 
@@ -24,20 +24,22 @@ impl Flow {
     async fn round(&mut self, round: Option<u64>, steps: &[Step]) -> Outcome<bool> {
         // Rounds that never wait must still let the connections be read.
         coop::consume_budget().await;
-        let outer = self.locals.round;
-        self.locals.round = round.or(outer);
+        let outer = (self.locals.round, self.locals.device);
+        self.locals.round = round.or(outer.0);
         let opened_outside = self.rare.as_mut().map(|rare| std::mem::take(&mut rare.opened));
         let outcome = self.run(steps).await;
-        self.locals.round = outer;
+        (self.locals.round, self.locals.device) = outer;
         let outside = opened_outside.unwrap_or_default();
         let opened = self
             .rare
             .as_mut()
             .map(|rare| std::mem::replace(&mut rare.opened, outside))
             .unwrap_or_default();
-        let goes_on = self.role != Role::Recovery
-            && !self.user.has_left.get()
-            && self.thread().shared.ending().is_none();
+        // A failure ends an attempt to reconnect, and the top-level set-up, at once.
+        let is_strict =
+            self.role == Role::Recovery || self.role == Role::Main && self.user.group.is_setup;
+        let goes_on =
+            !is_strict && !self.user.has_left.get() && self.thread().shared.ending().is_none();
         match outcome {
             // The next round connects afresh, so this one's connections end with it.
             Err(ref halt)
@@ -51,7 +53,7 @@ impl Flow {
                 }
                 Ok(false)
             }
-            Err(Halt::Round) if self.role != Role::Recovery => Ok(false),
+            Err(Halt::Round) if !is_strict => Ok(false),
             outcome => outcome.map(|()| true),
         }
     }

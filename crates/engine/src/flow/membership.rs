@@ -6,7 +6,7 @@ use super::{Flow, Outcome, Role};
 use crate::ending::MAX_DRAINS;
 use crate::user::Filter;
 use chatstorm_audit::{Rules, Scope, Standing, Stream};
-use chatstorm_scenario::step::{Action, History, Listen, Slot};
+use chatstorm_scenario::step::{History, Listen, Slot, Step};
 use chatstorm_scenario::template::Setting;
 
 /// How often a user that is leaving looks at what it is still owed.
@@ -14,8 +14,8 @@ const OWED_POLL_US: u64 = 10_000;
 
 impl Flow {
     /// Tells the audit what the step that is about to start means for joining and leaving.
-    pub(super) fn follow_run(&mut self, action: &Action) {
-        if self.joining.before_step(&self.user, action) == Run::Broken {
+    pub(super) fn follow_run(&mut self, step: &Step) {
+        if self.joining.before_step(&self.user, step) == Run::Broken {
             self.finish_leaving();
         }
     }
@@ -102,6 +102,7 @@ impl Flow {
         self.leave(scope, closing, Some(closing)).await;
         self.until_online(on).await;
         self.recovered().await;
+        self.user.close_feeds(on);
         let closed = self.user.close_connections(on);
         if self.role != Role::Recovery {
             closed.iter().for_each(|connection| self.user.keep_closed(connection.slot));

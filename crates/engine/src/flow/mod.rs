@@ -1,6 +1,8 @@
 //! A flow: one sequence of a user's steps, and the time from which its next step counts.
 
 mod attempt;
+mod calls;
+mod checks;
 mod client;
 mod connect;
 mod connector;
@@ -22,6 +24,7 @@ mod rejoin;
 mod scope;
 mod sending;
 mod sends;
+mod setup;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -41,7 +44,7 @@ use self::sending::Sending;
 use super::context::ThreadContext;
 use super::trace::Event;
 use super::user::User;
-use chatstorm_audit::Stream;
+use chatstorm_audit::{Outgoing, Stream};
 use chatstorm_core::failure::{Failure, excerpt};
 use chatstorm_core::result::ErrorKind;
 use chatstorm_frame::Frame;
@@ -54,8 +57,22 @@ use chatstorm_scenario::template::{Setting, is_true};
 struct Locals {
     round: Option<u64>,
     item: Option<Value>,
-    arguments: Option<Value>,
+    /// The `args` of each `do` that the flow has passed, by its number.
+    arguments: Vec<(u32, Value)>,
+    /// The device that the step under way runs under.
+    device: Option<Slot>,
     probe_word: Option<Rc<ProbeWord>>,
+}
+
+impl Locals {
+    fn arguments(&self, id: u32) -> Option<Value> {
+        self.arguments.iter().find(|(its, _)| *its == id).map(|(_, value)| value.clone())
+    }
+
+    fn bind(&mut self, id: u32, value: Value) {
+        self.arguments.retain(|(its, _)| *its != id);
+        self.arguments.push((id, value));
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -101,6 +118,8 @@ struct Rare {
     /// The streams that the flow has left with `unlisten`, and may still be telling the server
     /// about.
     leaving: Vec<(Vec<Stream>, Option<Slot>)>,
+    /// The stamps that `set` or `args` has made, and no step has sent yet.
+    held: Vec<Outgoing>,
     overdue: Overdue,
     /// Used only while the flow reconnects.
     attempt: Attempt,
@@ -196,6 +215,9 @@ impl Flow {
     fn announce(&mut self, step: &Step, unacknowledged_on: Option<u64>, payload: &[u8]) {
         let (due_us, now_us) = (self.timed_from_us(), self.now_us());
         (self.outgoing_us, self.pace.behind_us) = ((due_us, now_us), 0);
+        if step.stamps {
+            self.send_held_stamps(payload);
+        }
         let sending = self.sending.get_mut();
         sending.announce_bump(&self.user, due_us, now_us);
         sending.announce_stamps(&self.user, unacknowledged_on, Some((step, payload)));
@@ -238,7 +260,7 @@ impl Flow {
                 .into());
             }
         }
-        self.user.save(&reply.save, frame, headers)?;
+        self.user.save(&reply.save, self.locals.device, frame, headers)?;
         // A frame that waited because the user was paused or offline says nothing about the server.
         let was_held_up = headers.is_none()
             && self.role != Role::Recovery
@@ -278,6 +300,7 @@ impl Flow {
         if self.user.has_left.get() || self.thread().shared.ending().is_some() {
             return Err(Halt::Flow);
         }
+        self.locals.device = step.device;
         let outcome = match step.condition.as_ref().map(|condition| condition.value(self)) {
             Some(Ok(condition)) if !is_true(&condition) => {
                 self.trace_step(step, true);
@@ -287,6 +310,9 @@ impl Flow {
             _ => self.perform(step).await,
         };
         self.sending.get_mut().settle(&self.user, outcome.is_ok());
+        if outcome.is_err() {
+            self.withdraw_held_stamps();
+        }
         let Err(Halt::Failed(failure)) = outcome else { return outcome };
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
         self.timed_out = failure.kind == ErrorKind::Timeout;

@@ -1,4 +1,4 @@
-//! Rounds that start late, and how much of that is the server's doing.
+//! Tracks how late each round of a loop starts, and how much of that delay the server caused.
 //!
 //! A round that the server held up would have run earlier, so each of its samples counts from that
 //! much earlier. A round that the scenario's own waits held up is only late.

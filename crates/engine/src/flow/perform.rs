@@ -1,10 +1,10 @@
-//! From a step to the code that does it.
+//! Dispatches each step to the method that performs it.
 
 use std::borrow::Cow;
 
 use super::sending::Sending;
 use super::{Flow, Halt, Outcome, Role};
-use crate::user::FrameQuery;
+use crate::user::{FrameQuery, WatchSettings};
 use chatstorm_audit::{Auditor, CounterId};
 use chatstorm_core::result::Mark;
 use chatstorm_scenario::step::{Action, Step};
@@ -28,7 +28,7 @@ impl Flow {
             return Ok(());
         }
         self.trace_step(step, false);
-        self.follow_run(&step.action);
+        self.follow_run(step);
         if step.stamps || step.bump.is_some() {
             let counter = step.bump.as_ref().map(|name| self.counter(name)).transpose()?;
             *self.sending.get_mut() = Sending::new(step, counter);
@@ -38,6 +38,8 @@ impl Flow {
             Action::Connect(_)
                 | Action::Http(_)
                 | Action::Set(_)
+                | Action::Bind(_)
+                | Action::Block(_)
                 | Action::Timed { .. }
                 | Action::Listen(_)
         ) {
@@ -81,7 +83,15 @@ impl Flow {
             Action::Exec { command, timeout_us } => {
                 Box::pin(self.exec(command, *timeout_us)).await?
             }
-            Action::Timed { latency, steps } => Box::pin(self.timed(*latency, steps)).await?,
+            Action::Timed { latency, steps } => Box::pin(self.block(steps, Some(*latency))).await?,
+            Action::Block(steps) => Box::pin(self.block(steps, None)).await?,
+            Action::Assert(assert) => self.assert(assert)?,
+            Action::Record(figures) => self.record_figures(figures)?,
+            Action::Bind(bind) => {
+                self.sending.get_mut().via = step.device;
+                self.bind(bind)?;
+                self.hold_stamps();
+            }
             Action::Wait(range) => self.wait(self.draw_us(range)?).await,
             Action::Barrier { index, share } => {
                 let share = share.as_ref().map(|share| share.value(self)).transpose()?;
@@ -99,10 +109,12 @@ impl Flow {
             Action::Watch(watch) => {
                 let pattern =
                     watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
+                let path = watch.at.as_ref().or(watch.count.as_ref());
+                let path = path.map(|path| path.get(self)).transpose()?;
                 self.user.watch(
                     watch,
                     self.counter(&watch.counter)?,
-                    pattern,
+                    WatchSettings { pattern, path },
                     watch.from.as_ref().map(|from| from.get(self)).transpose()?,
                 );
             }
@@ -114,15 +126,20 @@ impl Flow {
                 };
                 self.start_reacting(react, query);
             }
-            Action::Background(steps) => self.start_background(steps),
+            Action::Background { steps, feed } => {
+                let feed = feed.as_ref().map(|args| args.value(self)).transpose()?;
+                self.start_background(steps, feed.map(|args| (step.at, step.device, args)))
+            }
             Action::Mark(text) => {
                 let mark = Mark { at_us: self.now_us(), text: self.user.mask(&text.text(self)?) };
                 self.thread().recorder.borrow_mut().marks.push(mark);
             }
             Action::Set(values) => {
+                self.sending.get_mut().via = step.device;
                 for (slot, value) in values {
-                    self.user.set(*slot, value.value(self)?);
+                    self.user.set(*slot, step.device, value.value(self)?);
                 }
+                self.hold_stamps();
             }
         }
         Ok(())

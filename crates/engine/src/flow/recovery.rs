@@ -144,7 +144,7 @@ impl Flow {
                 );
                 self.wait_until(self.now_us() + pause_us).await;
             }
-            self.rare().attempt.restart();
+            self.rare().attempt.restart(&user);
             let outcome = self.restore(steps, !reconnect.ends.is_empty()).await;
             let to_restore = absence.to_restore.borrow().clone();
             let is_back = outcome.is_ok()

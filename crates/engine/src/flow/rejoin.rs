@@ -4,7 +4,7 @@
 //! and joined others inside a loop. A *join* is the last request before a `listen`, with the
 //! `expect`s after it, or else a `subscribe`.
 
-use super::{Flow, Outcome, Role};
+use super::{Flow, Locals, Outcome, Role};
 use crate::user::Join;
 use chatstorm_audit::Standing;
 use chatstorm_scenario::step::{Action, Slot, Step, any_step};
@@ -22,7 +22,12 @@ fn join_for(steps: &[Step], place: usize) -> Vec<usize> {
                 return join;
             }
             Action::Expect(_) => join.insert(0, place),
-            Action::Wait(_) | Action::Barrier { .. } | Action::Set(_) => {}
+            Action::Wait(_)
+            | Action::Barrier { .. }
+            | Action::Set(_)
+            | Action::Bind(_)
+            | Action::Assert(_)
+            | Action::Record(_) => {}
             _ => break,
         }
     }
@@ -45,9 +50,10 @@ impl Flow {
         let joins = self.user.absence().joins.borrow().clone();
         for join in joins {
             if self.is_in_force(&join) {
-                (self.locals.round, self.locals.item) = (join.round, join.item);
+                let Join { round, item, arguments, .. } = join;
+                self.locals = Locals { round, item, arguments, ..Locals::default() };
                 let outcome = self.run(&join.steps).await;
-                (self.locals.round, self.locals.item) = (None, None);
+                self.locals = Locals::default();
                 outcome?;
             }
         }
@@ -84,17 +90,25 @@ impl Flow {
         let steps = join_for(steps, place).into_iter().map(|it| steps[it].clone()).collect();
         let mut joins = user.absence().joins.borrow_mut();
         joins.retain(|it| (&it.channels, it.on) != (&channels, on) && self.is_in_force(it));
-        let (round, item) = (self.locals.round, self.locals.item.clone());
-        joins.push(Join { channels, on, steps, round, item });
+        let Locals { round, item, arguments, .. } = self.locals.clone();
+        joins.push(Join { channels, on, steps, round, item, arguments });
     }
 
     /// Whether the step at `place` joins or listens for channels that the user has left since.
-    pub(super) fn joins_channels_left(&self, steps: &[Step], place: usize) -> bool {
+    pub(super) fn joins_channels_left(&mut self, steps: &[Step], place: usize) -> bool {
         if !self.rare.as_ref().is_some_and(|rare| rare.attempt.skips_channels_left) {
             return false;
         }
         let next = (place..steps.len()).find(|it| steps[*it].action.listen().is_some());
         let next = next.filter(|next| *next == place || join_for(steps, *next).contains(&place));
+        // The `listen` may be in another action, whose `args` have not been worked out yet.
+        for step in &steps[place..next.unwrap_or(place)] {
+            if let Action::Bind(bind) = &step.action
+                && !step.action.holds_stamps()
+            {
+                let _ = self.bind(bind);
+            }
+        }
         next.and_then(|next| self.listened_by(&steps[next])).is_some_and(|(channels, on)| {
             let is_left = |it: &String| self.user.standing(it, on) == Some(Standing::Left);
             !channels.is_empty() && channels.iter().all(is_left)

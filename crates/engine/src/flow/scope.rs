@@ -3,8 +3,8 @@
 use std::cell::RefMut;
 use std::sync::Arc;
 
-use minijinja::Value;
 use minijinja::value::{Enumerator, Object, merge_maps};
+use minijinja::{Value, context};
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::Flow;
@@ -40,7 +40,7 @@ impl Scope for Flow {
         let user = &self.user;
         match input {
             Input::Constant(value) => Some(value.clone()),
-            Input::Saved(slot) => user.saved(*slot),
+            Input::Saved(slot) => user.saved(*slot, self.locals.device),
             Input::User => Some(Value::from_object(Who { index: user.index(), id: user.id })),
             Input::Row => user
                 .group
@@ -48,7 +48,14 @@ impl Scope for Flow {
                 .as_ref()
                 .map(|table| table.row(user.index() as usize % table.row_count())),
             Input::Round => self.locals.round.map(Value::from),
-            Input::Arguments => self.locals.arguments.clone(),
+            Input::Arguments(id) => self.locals.arguments(*id),
+            Input::Setup => Some(self.thread().shared.config.setup.mapping()),
+            Input::Run => {
+                let shared = &self.thread().shared;
+                let elapsed_us =
+                    shared.origin_us().map_or(0, |it| self.now_us().saturating_sub(it));
+                Some(context! { id => &shared.config.run_id, seconds => elapsed_us as f64 / 1e6 })
+            }
             Input::Item => self.locals.item.clone(),
             Input::Probe => {
                 self.locals.probe_word.as_ref().map(|probe_word| probe_word.word.as_str().into())

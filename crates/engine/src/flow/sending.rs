@@ -62,13 +62,7 @@ fn digests(stamper: &Stamper, step: &Step, payload: &[u8]) -> Vec<(Stamp, u32)> 
 impl Sending {
     /// Make it before the step renders anything. `counter` is the one that the step bumps.
     pub(crate) fn new(step: &Step, counter: Option<CounterId>) -> Self {
-        let via = match &step.action {
-            Action::Send(send) => Some(send.on),
-            Action::Connect(connect) => Some(connect.slot),
-            Action::Http(http) => http.on,
-            _ => None,
-        };
-        Self { via, counter, ..Self::default() }
+        Self { via: step.action.via(), counter, ..Self::default() }
     }
 
     /// Tells the audit of the step's bump, if it has one.

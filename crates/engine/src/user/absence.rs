@@ -2,11 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
+use std::rc::Rc;
 
 use minijinja::Value;
 use tokio::sync::Notify;
 
 use super::User;
+use chatstorm_scenario::Position;
 use chatstorm_scenario::step::{Slot, Steps};
 
 /// One `offline` step that has not ended.
@@ -23,13 +25,22 @@ pub(crate) struct Join {
     pub channels: Vec<String>,
     pub on: Option<Slot>,
     pub steps: Steps,
-    /// The `round` and the `item` that those steps saw.
+    /// The `round`, the `item` and the `args` that those steps saw.
     pub round: Option<u64>,
     pub item: Option<Value>,
+    pub arguments: Vec<(u32, Value)>,
+}
+
+/// A `background` that stands in for a connection, and is running.
+pub(crate) struct Feed {
+    /// Its step, its device and its `args`.
+    pub key: (Position, Option<Slot>, Value),
+    pub closed: Rc<Notify>,
 }
 
 #[derive(Default)]
 pub(crate) struct Absence {
+    pub feeds: RefCell<Vec<Feed>>,
     pub joins: RefCell<Vec<Join>>,
     pub offline_periods: RefCell<Vec<OfflinePeriod>>,
     /// The connections that the user is bringing back.
@@ -56,6 +67,20 @@ impl User {
     /// Whether that connection, or with None the whole user, is offline or still coming back.
     pub(crate) fn is_offline(&self, slot: Option<Slot>) -> bool {
         self.any_offline_period(|period| period.on.is_none() || period.on == slot)
+    }
+
+    /// Whether that device is coming back from being offline.
+    pub(crate) fn is_returning(&self, slot: Slot) -> bool {
+        self.any_offline_period(|it| it.is_returning && it.on.is_none_or(|on| on == slot))
+    }
+
+    /// Ends the feeds of one device, or with None all.
+    pub(crate) fn close_feeds(&self, on: Option<Slot>) {
+        let Some(extras) = self.extras_if_any() else { return };
+        let mut feeds = extras.absence.feeds.borrow_mut();
+        feeds
+            .extract_if(.., |it| on.is_none() || it.key.1 == on)
+            .for_each(|it| it.closed.notify_one());
     }
 
     pub(crate) fn is_partly_offline(&self) -> bool {

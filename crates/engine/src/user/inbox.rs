@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::unmatched::Unmatched;
 use chatstorm_frame::{Frame, KeptFrame, Pattern};
 use chatstorm_scenario::plan::Want;
 use chatstorm_scenario::step::Slot;
@@ -49,6 +50,8 @@ pub(crate) struct Inbox {
     kept: VecDeque<Kept>,
     bytes: usize,
     waiting: Vec<Waiting>,
+    /// Kept only while a step that may time out is waiting, or still to come.
+    unmatched: Option<Box<Unmatched>>,
     /// Whether frames were ever dropped for want of room.
     pub overflowed: bool,
 }
@@ -61,7 +64,16 @@ fn is_wanted(wants: &[Want], steps_started: u32, frame: &Frame, taken: bool) -> 
     })
 }
 
+fn may_expect(wants: &[Want], steps_started: u32) -> bool {
+    wants.iter().any(|want| steps_started < want.before_step && !want.even_if_taken)
+}
+
 impl Inbox {
+    /// The start of the latest frames that came for a query, and that no `expect` took.
+    pub(crate) fn quote_unmatched(&self, query: &FrameQuery) -> Vec<String> {
+        self.unmatched.as_ref().map_or(Vec::new(), |it| it.quote(query.on, query.since_us))
+    }
+
     pub(crate) fn offer(
         &mut self,
         frame: &Frame,
@@ -83,6 +95,9 @@ impl Inbox {
                 waiting.waker.wake_by_ref();
                 taken = true;
             }
+        }
+        if !taken && (!self.waiting.is_empty() || may_expect(wants, steps_started)) {
+            self.unmatched.get_or_insert_default().add(frame, from, at_us);
         }
         if is_wanted(wants, steps_started, frame, taken) {
             self.bytes += frame.bytes.len();
@@ -123,6 +138,7 @@ impl Inbox {
 
     /// Drops what no later step can want.
     pub(crate) fn tidy(&mut self, wants: &[Want], steps_started: u32) {
+        self.unmatched.take_if(|_| self.waiting.is_empty() && !may_expect(wants, steps_started));
         if self.kept.capacity() > 0 {
             self.kept.retain(|it| is_wanted(wants, steps_started, &it.frame.frame(), it.taken));
             self.kept.shrink_to_fit();

@@ -7,7 +7,10 @@ mod inbox;
 mod listening;
 mod network;
 mod react;
+mod refusals;
 mod tracing;
+mod unmatched;
+mod updates;
 mod values;
 mod watch;
 
@@ -23,13 +26,15 @@ use rand::rngs::Xoshiro256PlusPlus;
 use smallvec::SmallVec;
 
 use self::absence::Absence;
-pub(crate) use self::absence::{Join, OfflinePeriod};
+pub(crate) use self::absence::{Feed, Join, OfflinePeriod};
 use self::arrivals::Listening;
 pub(crate) use self::arrivals::Route;
 pub(crate) use self::filter::Filter;
 pub(crate) use self::inbox::FrameQuery;
 use self::inbox::Inbox;
 pub(crate) use self::react::Reaction;
+use self::refusals::Refusals;
+pub(crate) use self::watch::WatchSettings;
 use self::watch::Watching;
 use super::connection::Connection;
 use super::context::ThreadContext;
@@ -67,6 +72,8 @@ pub(crate) struct Extras {
     /// What the protocol of each dropped connection left for its replacement.
     pub memories: RefCell<BTreeMap<Slot, Memory>>,
     absence: Absence,
+    /// The values that actions have saved under a device, by the device and the value's slot.
+    device_values: RefCell<BTreeMap<(Slot, usize), Value>>,
     /// The last run of server-facing steps in the main flow. A `react` or a `background` may still
     /// follow it with `listen`.
     pub last_asking: Cell<Option<Asking>>,
@@ -97,6 +104,7 @@ pub(crate) struct User {
     slots: RefCell<SmallVec<[SlotState; 1]>>,
     watching: RefCell<Vec<Watching>>,
     reactions: RefCell<Box<[Rc<Reaction>]>>,
+    refusals: RefCell<Box<[Refusals]>>,
     extras: OnceCell<Box<Extras>>,
 }
 
@@ -108,7 +116,7 @@ impl User {
         start_recovery: StartRecovery,
     ) -> Rc<Self> {
         let id = (group.first_id + index) as u32;
-        let seed = thread.shared.setup.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(id);
+        let seed = thread.shared.config.seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(id);
         let listening = Listening::new(&thread.recorder.borrow().audit, id);
         let user = Rc::new(Self {
             id,
@@ -126,6 +134,7 @@ impl User {
             slots: RefCell::new(smallvec::smallvec![SlotState::Empty; group.connections as usize]),
             watching: RefCell::default(),
             reactions: RefCell::default(),
+            refusals: RefCell::default(),
             extras: OnceCell::new(),
             group,
             thread,
@@ -158,6 +167,9 @@ impl User {
         recorder.counts.traffic.bytes_in += route.new_bytes(frame);
         if !self.thread.shared.plan.kinds.is_empty() {
             self.audit_frame(frame, route, recorder);
+        }
+        if self.group.has_refusals && !route.is_reply {
+            frame.each_message(|frame| self.look_for_refusal(frame, from, at_us, recorder));
         }
         if self.group.looks_into_frames {
             frame.each_message(|frame| {

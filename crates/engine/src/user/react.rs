@@ -38,10 +38,11 @@ impl User {
     /// the previous step.
     pub(crate) fn react(&self, step: &Arc<React>, query: FrameQuery, start_runner: StartRunner) {
         let mut reactions = self.reactions.borrow_mut();
-        if reactions
-            .iter()
-            .any(|known| Arc::ptr_eq(&known.step, step) && known.query.pattern == query.pattern)
-        {
+        if reactions.iter().any(|known| {
+            known.step.at == step.at
+                && known.query.on == query.on
+                && known.query.pattern == query.pattern
+        }) {
             return;
         }
         let reaction = Rc::new(Reaction {
@@ -88,7 +89,7 @@ impl User {
             return;
         }
         let outcome = if reaction.step.steps.is_empty() {
-            self.save(&reaction.step.save, frame, None)
+            self.save(&reaction.step.save, reaction.step.device, frame, None)
         } else if reaction.queue.borrow().len() == MAX_QUEUED
             || reaction.queued_bytes.get() >= MAX_QUEUED_BYTES
         {

@@ -4,6 +4,7 @@ use super::User;
 use crate::trace::{Event, Trace, Tracer};
 use chatstorm_frame::Frame;
 use chatstorm_scenario::step::{Action, Ready, Save, Step};
+use chatstorm_secrets::Private;
 
 impl User {
     #[inline]
@@ -19,9 +20,18 @@ impl User {
         let mut saves = Vec::new();
         collect_saves(&self.group.steps, &mut saves);
         self.group.reconnect.iter().for_each(|again| collect_saves(&again.steps, &mut saves));
-        let actions = self.group.driver.iter().flat_map(|driver| driver.actions.values());
+        let actions = self.group.driver.iter().flat_map(|driver| driver.actions.values().flatten());
         actions.for_each(|steps| collect_saves(steps, &mut saves));
         let mut secrets = self.private_values(|saved| saved.is_secret);
+        secrets.extend(
+            self.thread
+                .shared
+                .config
+                .setup
+                .private()
+                .into_iter()
+                .filter(|it| Private::unpacked(it).is_credential),
+        );
         secrets.extend(match &event {
             Event::Received(frame) => self.secrets_in(&saves, frame, None),
             Event::Reply { body, headers, .. } => {

@@ -13,7 +13,7 @@ use chatstorm_core::failure::{Failure, excerpt};
 use chatstorm_core::result::ErrorKind;
 use chatstorm_frame::Frame;
 use chatstorm_scenario::plan::Saved;
-use chatstorm_scenario::step::{Save, Source};
+use chatstorm_scenario::step::{Save, Slot, Source};
 use chatstorm_scenario::template::{Packed, from_json};
 use chatstorm_secrets::{self as secrets, Private, is_secret_name, looks_random};
 
@@ -70,25 +70,48 @@ fn from_jar(jar: &CookieStore, name: &str, url: Option<&Url>) -> Option<Value> {
 }
 
 impl User {
-    pub(crate) fn saved(&self, slot: usize) -> Option<Value> {
-        self.saved.borrow()[slot].clone()
+    /// Under a device, what that device saved comes first.
+    pub(crate) fn saved(&self, slot: usize, device: Option<Slot>) -> Option<Value> {
+        let own = || self.extras_if_any()?.device_values.borrow().get(&(device?, slot)).cloned();
+        own().or_else(|| self.saved.borrow()[slot].clone())
     }
 
-    pub(crate) fn set(&self, slot: usize, value: Value) {
+    /// A value that is saved under no device replaces those of all devices.
+    pub(crate) fn set(&self, slot: usize, device: Option<Slot>, value: Value) {
         let Saved { name, is_secret, .. } = &self.group.saved[slot];
         // A short number, such as an id, would mask every count and time that it happens to be in.
+        let is_no_id = |packed: &String| {
+            let Private { text, is_credential } = Private::unpacked(packed);
+            let is_short = |number: f64| number < LEAST_PRIVATE_NUMBER as f64;
+            is_credential || !text.parse().is_ok_and(is_short)
+        };
+        let private =
+            || secrets::values_in(&value, *is_secret).into_iter().filter(is_no_id).collect();
         if *is_secret || !is_short_number(&value) {
-            let is_no_id = |packed: &String| {
-                let Private { text, is_credential } = Private::unpacked(packed);
-                let is_short = |number: f64| number < LEAST_PRIVATE_NUMBER as f64;
-                is_credential || !text.parse().is_ok_and(is_short)
-            };
-            self.thread.saved_values.remember(*is_secret, || {
-                secrets::values_in(&value, *is_secret).into_iter().filter(is_no_id).collect()
-            });
+            self.thread.saved_values.remember(*is_secret, private);
+        }
+        if self.group.is_setup {
+            self.thread.shared.config.setup.set(name, value.clone(), private());
         }
         self.trace(|| Event::Saved { name, value: &value });
+        if let Some(device) = device {
+            self.extras().device_values.borrow_mut().insert((device, slot), value.clone());
+        } else if let Some(extras) = self.extras_if_any() {
+            extras.device_values.borrow_mut().retain(|(_, its), _| *its != slot);
+        }
         self.saved.borrow_mut()[slot] = Some(value);
+    }
+
+    /// Leaves unmasked the saved values that a failed `assert` quotes, unless they are named like a
+    /// secret or look like one.
+    pub(crate) fn show_values_in(&self, text: &str) {
+        let is_plain = |packed: &String| {
+            let value = Private::unpacked(packed);
+            !value.is_credential
+                && text.contains(value.text)
+                && !looks_random(value.text.as_bytes())
+        };
+        self.thread.saved_values.show(self.saved_values(|_| true).into_iter().filter(is_plain));
     }
 
     /// What these steps would save from a frame under a secret's name.
@@ -112,6 +135,7 @@ impl User {
     pub(crate) fn save(
         &self,
         saves: &[Save],
+        device: Option<Slot>,
         frame: &Frame,
         reply: Option<(&HeaderMap, &Url)>,
     ) -> Result<(), Failure> {
@@ -124,7 +148,7 @@ impl User {
                 _ => None,
             };
             match extract(from, frame, headers).or_else(kept).or_else(|| default.clone()) {
-                Some(value) => self.set(*slot, value),
+                Some(value) => self.set(*slot, device, value),
                 None if outcome.is_ok() => {
                     let name = &self.group.saved[*slot].name;
                     let why = match from {
@@ -168,7 +192,8 @@ impl User {
     /// Hides this user's saved values and cookies in text that may become an example. What every
     /// user shares is masked at the end of the run.
     pub(crate) fn mask(&self, text: &str) -> String {
-        let values = self.private_values(|_| true);
+        let mut values = self.private_values(|_| true);
+        values.retain(|value| !self.thread.saved_values.is_shown(value));
         if values.is_empty() {
             text.to_owned()
         } else {
@@ -176,13 +201,20 @@ impl User {
         }
     }
 
+    fn saved_values(&self, chosen: fn(&Saved) -> bool) -> Vec<String> {
+        let of_devices = self.extras_if_any().map(|extras| extras.device_values.borrow());
+        let of_devices =
+            of_devices.iter().flat_map(|it| it.iter()).map(|((_, slot), it)| (*slot, it));
+        let own = self.saved.borrow();
+        let all = own.iter().enumerate().filter_map(|(slot, it)| Some((slot, it.as_ref()?)));
+        let all = all.chain(of_devices).map(|(slot, value)| (&self.group.saved[slot], value));
+        let all = all.filter(|(saved, _)| chosen(saved));
+        all.flat_map(|(saved, value)| secrets::values_in(value, saved.is_secret)).collect()
+    }
+
     /// The user's cookies and its `chosen` saved values, each [packed](Private::packed).
     pub(crate) fn private_values(&self, chosen: fn(&Saved) -> bool) -> Vec<String> {
-        let mut values = Vec::new();
-        for (saved, value) in self.group.saved.iter().zip(self.saved.borrow().iter()) {
-            let value = value.iter().filter(|_| chosen(saved));
-            values.extend(value.flat_map(|value| secrets::values_in(value, saved.is_secret)));
-        }
+        let mut values = self.saved_values(chosen);
         if let Some(extras) = self.extras_if_any() {
             values.extend(extras.cookies.borrow().iter_any().filter_map(|it| private_cookie(it)));
             values.extend(extras.former_cookies.borrow().iter().cloned());

@@ -3,33 +3,68 @@
 use std::sync::Arc;
 
 use super::User;
+use super::updates::{Growth, Rate};
 use chatstorm_audit::{Auditor, CounterId, Counting, Watcher};
-use chatstorm_frame::{Frame, Pattern, json};
+use chatstorm_frame::{Frame, JsonPath, Pattern, json};
 use chatstorm_scenario::step::{Slot, Watch};
+
+/// The options of a `watch`, worked out for one user.
+pub(crate) struct WatchSettings {
+    pub pattern: Option<Arc<Pattern>>,
+    /// The step's `at` or its `count`.
+    pub path: Option<Arc<JsonPath>>,
+}
 
 pub(crate) struct Watching {
     step: Arc<Watch>,
-    pattern: Option<Arc<Pattern>>,
+    settings: WatchSettings,
     watcher: Watcher,
+    /// Only the first watcher of a family counts its frames, since one frame may serve them all.
+    rate: Rate,
+    growth: Option<Growth>,
+    /// How many frames or events it has counted.
+    counted: i64,
     /// A later `watch` has replaced this one, which is kept only until it can be judged.
     is_replaced: bool,
 }
 
 impl Watching {
+    /// Returns whether the frame was one of the counter's.
     #[inline]
-    fn offer(&mut self, auditor: &mut Auditor, frame: &Frame, from: Option<Slot>, at_us: u64) {
+    fn offer(
+        &mut self,
+        auditor: &mut Auditor,
+        frame: &Frame,
+        from: Option<Slot>,
+        at_us: u64,
+    ) -> bool {
         if self.is_replaced
             || self.step.on.is_some_and(|slot| from != Some(slot))
-            || self.pattern.as_ref().is_some_and(|it| !it.matches(frame))
+            || self.settings.pattern.as_ref().is_some_and(|it| !it.matches(frame))
         {
-            return;
+            return false;
         }
-        let value_at = |path: &chatstorm_frame::JsonPath| json::count(path.last(frame.json()?)?);
-        match self.step.at.as_ref().map(value_at) {
-            Some(None) => {}
-            None if frame.is_acknowledgement => {}
-            value => self.watcher.see(auditor, value.flatten(), at_us),
+        let mut is_seen = false;
+        let mut see = |value: Option<i64>, bytes: usize| {
+            self.watcher.see(auditor, value, at_us);
+            self.counted += 1;
+            let point = (value.unwrap_or(self.counted), bytes as u32);
+            self.growth.get_or_insert(Growth::new(point)).add(point);
+            is_seen = true;
+        };
+        match (&self.settings.path, self.step.at.is_some()) {
+            (Some(path), true) => {
+                if let Some(value) = frame.json().and_then(|it| json::count(path.last(it)?)) {
+                    see(Some(value), frame.bytes.len());
+                }
+            }
+            _ if frame.is_acknowledgement => {}
+            (Some(path), false) => {
+                frame.json().inspect(|json| path.each(json, |event| see(None, event.len())));
+            }
+            (None, _) => see(None, frame.bytes.len()),
         }
+        is_seen
     }
 
     /// Whether the counter's frames may come by that connection. None stands for all connections.
@@ -45,7 +80,7 @@ impl User {
         &self,
         step: &Arc<Watch>,
         counter: CounterId,
-        pattern: Option<Arc<Pattern>>,
+        settings: WatchSettings,
         from: Option<i64>,
     ) {
         let is_same =
@@ -62,8 +97,15 @@ impl User {
             };
             let latency = (step.latency, step.counter.fixed().is_none());
             let watcher = Watcher::new(auditor, (counter, self.id), latency, counting, now_us);
-            let mut watching =
-                Watching { step: step.clone(), pattern, watcher, is_replaced: false };
+            let mut watching = Watching {
+                step: step.clone(),
+                settings,
+                watcher,
+                rate: Rate::default(),
+                growth: None,
+                counted: 0,
+                is_replaced: false,
+            };
             for kept in self.inbox.borrow().kept().filter(|_| step.at.is_some()) {
                 watching.offer(auditor, &kept.frame.frame(), kept.from, kept.at_us);
             }
@@ -84,7 +126,16 @@ impl User {
         at_us: u64,
         auditor: &mut Auditor,
     ) {
-        self.watching.borrow_mut().iter_mut().for_each(|it| it.offer(auditor, frame, from, at_us));
+        let (all, mut counted_for) = (&mut *self.watching.borrow_mut(), None);
+        for place in 0..all.len() {
+            let family = (all[place].step.latency, all[place].step.on);
+            if all[place].offer(auditor, frame, from, at_us)
+                && counted_for.replace(family) != Some(family)
+            {
+                let first = all.iter_mut().find(|it| (it.step.latency, it.step.on) == family);
+                first.expect("this one is of the family").rate.add(at_us);
+            }
+        }
     }
 
     pub(super) fn is_watching(&self) -> bool {
@@ -148,11 +199,19 @@ impl User {
         self.watching.take().into_iter().for_each(|watching| self.finish_watcher(watching));
     }
 
-    fn finish_watcher(&self, Watching { step, watcher, .. }: Watching) {
+    fn finish_watcher(&self, Watching { step, settings, watcher, rate, growth, .. }: Watching) {
         let shared = &self.thread.shared;
         // Nobody knows how many bumps a lost machine really sent.
         let in_flight_from_us = (!shared.has_lost_a_machine()).then(|| shared.in_flight_from_us());
-        let at = || step.at.as_ref().map(ToString::to_string);
-        watcher.finish(&mut self.thread.recorder.borrow_mut().audit, in_flight_from_us, at);
+        let at = || settings.path.filter(|_| step.at.is_some()).map(|it| it.to_string());
+        let recorder = &mut *self.thread.recorder.borrow_mut();
+        watcher.finish(&mut recorder.audit, in_flight_from_us, at);
+        let (name, growth) =
+            (&shared.plan.latencies[step.latency], growth.map(Growth::bytes_for_each));
+        for (suffix, value) in
+            [(Watch::FRAME_RATE, rate.per_second()), (Watch::FRAME_GROWTH, growth)]
+        {
+            value.inspect(|value| recorder.record(&format!("{name}{suffix}"), *value));
+        }
     }
 }

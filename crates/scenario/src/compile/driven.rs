@@ -1,6 +1,6 @@
 //! Groups whose users are driven by Goose code.
 
-use super::{Compiler, Owner};
+use super::{Compiler, Owner, held_stamps};
 use crate::error::Checked;
 use crate::fields::Fields;
 use crate::plan::{Driver, Plan};
@@ -10,7 +10,19 @@ use crate::yaml::Node;
 
 pub(super) const KEYS: &[&str] = &["for", "scenarios", "actions", "latencies"];
 
+const ACTIONS: &str = "`actions: { say: [send: hi] }`";
+
 impl Compiler<'_> {
+    /// Adds the actions that a group's `goose` has of its own to the scenario's.
+    pub(super) fn add_own_actions(&mut self, goose: &Node) -> Checked<()> {
+        for entry in
+            Fields::of(goose, KEYS)?.get("actions").map_or(Ok(&[][..]), |it| it.map(ACTIONS))?
+        {
+            self.actions.insert(entry.key.to_string(), entry.value.clone());
+        }
+        Ok(())
+    }
+
     pub(super) fn driver(&mut self, node: &Node) -> Checked<Driver> {
         let fields = Fields::of(node, KEYS)?;
         if self.group.arrives {
@@ -32,15 +44,24 @@ impl Compiler<'_> {
             self.latency(&name, Owner::Step, node.at)?;
             latencies.push(name);
         }
+        let own = fields.get("actions").map_or(Ok(&[][..]), |node| node.map(ACTIONS))?;
         let mut actions = indexmap::IndexMap::new();
-        for entry in fields
-            .get("actions")
-            .map_or(Ok(&[][..]), |node| node.map("`actions: { say: [send: hi] }`"))?
-        {
-            let steps = self.with_name("args", Input::Arguments, |compiler| {
-                compiler.detached(|compiler| compiler.steps(&entry.value))
-            })?;
-            actions.insert(entry.key.to_string(), steps);
+        for (name, body) in self.actions.clone() {
+            let before = (self.group.clone(), self.names.clone());
+            let steps = self.with_name("args", Input::Arguments(0), |compiler| {
+                compiler.detached(|compiler| compiler.steps(&body))
+            });
+            let steps =
+                steps.and_then(|it| held_stamps::check(&it, self.group.devices.len()).map(|()| it));
+            // A shared action may be meant only for other groups, so it fails only if it is called.
+            let steps = match steps {
+                Err(error) if own.iter().all(|it| *it.key != *name) => {
+                    (self.group, self.names) = before;
+                    Err(error.cause().to_owned())
+                }
+                steps => Ok(steps?),
+            };
+            actions.insert(name, steps);
         }
         Ok(Driver {
             scenarios: self.fixed(fields.need("scenarios", "[Browse]")?, units::names)?,

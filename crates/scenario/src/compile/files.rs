@@ -8,7 +8,8 @@ use regex::Regex;
 
 use super::Compiler;
 use crate::data::{Columns, Table, text_of_file};
-use crate::error::Checked;
+use crate::document::{Document, File};
+use crate::error::{Checked, Position};
 use crate::fields::Fields;
 use crate::recipe::Given;
 use crate::step::Body;
@@ -19,7 +20,9 @@ use chatstorm_support::suggest::nearest;
 
 /// Data files, read once however many variants use them.
 pub(crate) struct Tables {
-    folder: PathBuf,
+    /// The scenario, and the files that it includes.
+    files: Vec<File>,
+    api: Option<usize>,
     given: Option<Arc<Given>>,
     loaded: HashMap<(PathBuf, Columns), Arc<Table>>,
     /// The files to upload whose names are known before the run.
@@ -27,12 +30,33 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(crate) fn new(folder: &Path, given: Option<Arc<Given>>) -> Self {
-        Self { folder: folder.to_owned(), given, loaded: HashMap::new(), uploads: Vec::new() }
+    pub(crate) fn new(document: &Document, given: Option<Arc<Given>>) -> Self {
+        let (files, api) = (document.files.clone(), document.api);
+        Self { files, api, given, loaded: HashMap::new(), uploads: Vec::new() }
     }
 
+    /// The data files and the included files.
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        Vec::from_iter(BTreeSet::from_iter(self.loaded.keys().map(|(path, _)| path.clone())))
+        let included = self.files.iter().filter_map(|file| file.path.as_ref());
+        let all = self.loaded.keys().map(|(path, _)| path).chain(included);
+        Vec::from_iter(BTreeSet::from_iter(all.cloned()))
+    }
+
+    fn folder_of(&self, at: Position) -> &Path {
+        &self.files[usize::from(at.file)].folder
+    }
+
+    /// "line 12", with the file's name if it is an included one.
+    pub(super) fn line_of(&self, at: Position) -> String {
+        let label = Path::new(&self.files[usize::from(at.file)].label);
+        match label.file_name().filter(|_| at.file > 0) {
+            Some(name) => format!("{}, line {}", name.display(), at.line),
+            None => format!("line {}", at.line),
+        }
+    }
+
+    pub(super) fn is_from_api(&self, at: Position) -> bool {
+        self.api.is_some_and(|api| usize::from(at.file) >= api)
     }
 
     /// Each data file, by its name in the scenario.
@@ -48,7 +72,7 @@ impl Tables {
     }
 
     fn name_of(&self, path: &Path) -> String {
-        path.strip_prefix(&self.folder).unwrap_or(path).display().to_string()
+        path.strip_prefix(&self.files[0].folder).unwrap_or(path).display().to_string()
     }
 
     fn given(&self, path: &Path) -> Option<&str> {
@@ -63,7 +87,7 @@ impl Tables {
     }
 
     fn existing(&self, name: &str, node: &Node, is_there: fn(&Path) -> bool) -> Checked<PathBuf> {
-        let path = self.folder.join(name);
+        let path = self.folder_of(node.at).join(name);
         if self.given(&path).is_some() || is_there(&path) {
             return Ok(path);
         }
@@ -145,6 +169,6 @@ impl Compiler<'_> {
             let path = self.tables.existing(&name, node, Path::is_file)?;
             self.tables.uploads.push(path);
         }
-        Ok(Body::File(path, self.tables.folder.clone()))
+        Ok(Body::File(path, self.tables.folder_of(node.at).to_owned()))
     }
 }

@@ -1,4 +1,5 @@
-//! Steps that shape a user's flow: waits, loops, choices, barriers and side flows.
+//! Compiles waits, loops, `pick`, `timed`, `background` and `barrier`, and also `probe`, `set`,
+//! `mark` and `exec`.
 
 use std::sync::Arc;
 
@@ -115,10 +116,15 @@ impl Compiler<'_> {
         let before = std::mem::replace(&mut self.group.in_background, true);
         let steps = self.detached(|compiler| compiler.steps(step.value));
         self.group.in_background = before;
-        steps.map(Action::Background)
+        let is_feed = self.group.calls.is_joining();
+        let feed = is_feed.then(|| self.names.text("{{ args }}", step.value.at)).transpose()?;
+        Ok(Action::Background { steps: steps?, feed })
     }
 
     pub(super) fn barrier(&mut self, Written { value, fields, .. }: Written) -> Checked<Action> {
+        if self.group.ruled_out {
+            return Ok(Action::Set(Vec::new()));
+        }
         let unknowable = "nobody can know how many users meet here";
         if self.group.depth > 1 || self.group.detached {
             return Err(value.error(
@@ -133,6 +139,12 @@ impl Compiler<'_> {
             ));
         }
         let name = self.fixed(value, units::text)?;
+        if *self.barriers_in_setup.entry(name.clone()).or_insert(self.group.in_setup)
+            != self.group.in_setup
+        {
+            let cause = format!("`{name}` is both before and after the start of the clock");
+            return Err(value.error(cause, "name it in every group's `setup`, or in none"));
+        }
         let entry = self.barriers.entry(name.clone());
         let index = entry.index();
         *entry.or_default() += self.group.users;
@@ -190,10 +202,16 @@ impl Compiler<'_> {
     }
 
     pub(super) fn set(&mut self, step: Written) -> Checked<Action> {
-        let entries = step.value.map("`set: { name: value }`")?.iter();
-        let values = entries
-            .map(|entry| Ok((self.saved_slot(&entry.key), self.unsent_template(&entry.value)?)));
-        values.collect::<Checked<_>>().map(Action::Set)
+        let mut values = Vec::new();
+        for entry in step.value.map("`set: { name: value }`")? {
+            let stamps_before = self.names.stamp_uses;
+            values.push((self.saved_slot(&entry.key), self.names.template(&entry.value)?));
+            match self.names.stamp_uses > stamps_before {
+                true => self.names.stamped.insert(entry.key.to_string()),
+                false => self.names.stamped.swap_remove(&*entry.key),
+            };
+        }
+        Ok(Action::Set(values))
     }
 
     pub(super) fn mark(&mut self, step: Written) -> Checked<Action> {

@@ -5,17 +5,20 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use minijinja::Value;
 
-use super::Compiler;
+use super::actions::Calls;
+use super::devices::Device;
+use super::{Compiler, held_stamps, setup};
 use crate::error::{Checked, Position};
 use crate::fields::Fields;
-use crate::plan::{Group, Saved, Want};
-use crate::step::{Action, Step, any_step};
-use crate::template::Input;
-use crate::yaml::{Entry, Node};
+use crate::plan::{Group, Saved, Start, Want};
+use crate::step::{Action, Headers, Slot, Step, Steps, any_step};
+use crate::template::{Input, words};
+use crate::yaml::{Entry, Node, Shape};
 use chatstorm_secrets::is_secret_name;
 
-pub(super) const KEYS: [&str; 13] = [
+pub(super) const KEYS: [&str; 14] = [
     "steps",
+    "setup",
     "users",
     "ramp",
     "arrive",
@@ -33,14 +36,18 @@ pub(super) const KEYS: [&str; 13] = [
 const MAX_USERS: u64 = u32::MAX as u64;
 
 /// What is known so far of the group whose steps are being read.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Progress {
     pub name: String,
     pub users: u64,
     pub arrives: bool,
     pub saved: IndexMap<String, Option<Value>>,
-    /// The unnamed connection is "".
-    pub connections: Vec<String>,
+    /// The saved values that only the API file's templates see.
+    pub api_names: Vec<(String, Input)>,
+    pub devices: Vec<Device>,
+    pub calls: Calls,
+    pub in_setup: bool,
+    pub has_refusals: bool,
     pub barriers: Vec<usize>,
     pub wants: Vec<Want>,
     pub gathers: bool,
@@ -68,9 +75,10 @@ impl Compiler<'_> {
         let mut groups = Vec::new();
         let mut users = 0;
         for entry in node.map("`groups: { voters: { users: 10, steps: … } }`")? {
-            let outside = self.names.clone();
+            let (outside, actions) = (self.names.clone(), self.actions.clone());
             let group = self.group(entry, users)?;
             self.names.kinds = std::mem::replace(&mut self.names, outside).kinds;
+            self.actions = actions;
             users = group.users.saturating_add(users);
             if users > MAX_USERS {
                 return Err(entry
@@ -89,7 +97,15 @@ impl Compiler<'_> {
 
     fn group(&mut self, entry: &Entry, first_id: u64) -> Checked<Group> {
         let fields = Fields::of(&entry.value, &KEYS)?;
-        let table = fields.get("data").map(|node| self.table(node, &entry.value)).transpose()?;
+        let mut reached = vec![entry.value.clone()];
+        if let Some(goose) = fields.get("goose") {
+            self.add_own_actions(goose)?;
+            reached.extend(self.actions.values().cloned());
+        }
+        let reached = self.with_called(&Node { at: entry.at, shape: Shape::List(reached.into()) });
+        let templates = Shape::List([&reached].into_iter().chain(&self.headers).cloned().collect());
+        let templates = Node { at: entry.at, shape: templates };
+        let table = fields.get("data").map(|node| self.table(node, &templates)).transpose()?;
         let (users, start, stages) = match fields.get("stages") {
             Some(node) => self.stages(fields, node)?,
             None => self.size(fields).map(|(users, start)| (users, start, Vec::new()))?,
@@ -102,15 +118,8 @@ impl Compiler<'_> {
         }
         let (name, arrives) = (entry.key.to_string(), fields.get("arrive").is_some());
         self.group = Progress { name, users, arrives, ..Progress::default() };
-        self.names.define("user", Input::User);
-        self.names.define("shared", Input::Shared);
-        self.declare_saved(&entry.value)?;
-
-        let headers = self.headers(fields.get("headers"))?;
-        let steps = match (fields.get("steps"), fields.get("goose")) {
-            (None, Some(_)) => Arc::from([]),
-            _ => self.steps(fields.need("steps", "[connect: /]")?)?,
-        };
+        let headers = self.begin_group(&reached, fields.get("headers"))?;
+        let (steps, setup_steps) = self.own_steps(fields)?;
         let driver = fields.get("goose").map(|node| self.driver(node)).transpose()?;
         let reconnect = self.reconnect(fields.get("reconnect"), &steps)?;
         let own_http_connections = match fields.get("http_connections") {
@@ -118,8 +127,94 @@ impl Compiler<'_> {
             None => false,
         };
 
+        let again = reconnect.iter().map(|it| &it.steps);
+        for steps in again.chain([&steps]) {
+            held_stamps::check(steps, self.group.devices.len())?;
+        }
+        Ok(Group {
+            start,
+            stages,
+            is_poisson,
+            setup_steps,
+            table,
+            own_http_connections,
+            reconnect,
+            driver,
+            ..self.end_group(steps, headers, first_id)?
+        })
+    }
+
+    /// The group's `setup` and `steps` as one list, and how many of them are set-up.
+    fn own_steps(&mut self, fields: Fields) -> Checked<(Steps, usize)> {
+        let mut setup_steps = 0;
+        let steps = self.nested(|compiler, steps| {
+            if let Some(node) = fields.get("setup") {
+                compiler.group.in_setup = true;
+                compiler.group.calls.timeout_us = Some(setup::TIMEOUT_US);
+                compiler.add_steps(node, steps)?;
+                (compiler.group.in_setup, compiler.group.calls.timeout_us) = (false, None);
+                setup::refuse_audited(steps)?;
+                setup_steps = steps.len();
+            }
+            match (fields.get("steps"), fields.get("goose").or(fields.get("setup"))) {
+                (None, Some(_)) => Ok(()),
+                _ => compiler.add_steps(fields.need("steps", "[connect: /]")?, steps),
+            }
+        })?;
+        Ok((steps, setup_steps))
+    }
+
+    /// Defines the names that a group's templates may use, and returns its headers. `reached` holds
+    /// its steps and the actions that they call.
+    pub(super) fn begin_group(&mut self, reached: &Node, own: Option<&Node>) -> Checked<Headers> {
+        self.names.define("user", Input::User);
+        self.names.define("shared", Input::Shared);
+        let actions = Value::from_iter(self.actions.keys().cloned());
+        let has_setup = !self.names.saved_by_setup.is_empty();
+        let optional = [("run", Input::Run), ("actions", Input::Constant(actions))];
+        // A param may have one of these names.
+        for (name, input) in
+            optional.into_iter().chain(has_setup.then_some(("setup", Input::Setup)))
+        {
+            if !self.names.has(name) {
+                self.names.define(name, input);
+            }
+        }
+        self.declare_saved(reached)?;
+
+        let mut headers = Vec::new();
+        let common = self.headers.clone();
+        for entry in common
+            .iter()
+            .map(|it| it.map("`headers: { Authorization: … }`"))
+            .next()
+            .unwrap_or(Ok(&[]))?
+        {
+            // A header for all groups may use a value that only some of them save.
+            for word in words(entry.value.scalar().unwrap_or_default()) {
+                if self.saved_anywhere.iter().any(|it| it == word) && !self.names.has(word) {
+                    self.declare(word, entry.at)?;
+                }
+            }
+            let shadowed = self.see_names_of(entry.at);
+            headers.push(self.header(entry)?);
+            self.restore_names(shadowed);
+        }
+        headers.extend(self.headers(own)?);
+        Ok(headers)
+    }
+
+    /// Makes a group of what its steps have shown. Its users start gently, and nothing drives them.
+    pub(super) fn end_group(
+        &mut self,
+        steps: Steps,
+        headers: Headers,
+        first_id: u64,
+    ) -> Checked<Group> {
+        let has_connection = self.has_connection();
         let done = std::mem::take(&mut self.group);
-        let has_only_history = done.connections.is_empty() && !done.audits_replies;
+        let has_only_history = !has_connection && !done.audits_replies;
+        let polling = (0..=Slot::MAX).zip(&done.devices).filter(|(_, it)| it.opened_as.is_none());
         if let Some(at) = done.reads_frames.filter(|_| has_only_history && !done.fetches_history) {
             return Err(at.error(
                 "no frame can reach these users",
@@ -128,7 +223,7 @@ impl Compiler<'_> {
         }
         let disconnects = |step: &Step| matches!(step.action, Action::Disconnect(_));
         let is_beside =
-            |step: &Step| matches!(step.action, Action::React(_) | Action::Background(_));
+            |step: &Step| matches!(step.action, Action::React(_) | Action::Background { .. });
         Ok(Group {
             name: done.name,
             saved: done
@@ -139,25 +234,29 @@ impl Compiler<'_> {
             looks_into_frames: !done.wants.is_empty(),
             barriers: done.barriers,
             wants: done.wants,
-            connections: done.connections.len() as u64,
+            connections: done.devices.len() as u64,
             gathers: done.gathers
-                || !arrives && !done.connections.is_empty() && !any_step(&steps, &disconnects),
-            connection_names: done.connections,
-            stays: !arrives,
+                || !done.arrives && has_connection && !any_step(&steps, &disconnects),
+            polling_devices: polling.map(|(slot, _)| slot).collect(),
+            connection_names: done.devices.into_iter().map(|it| it.name).collect(),
+            has_refusals: done.has_refusals,
+            stays: !done.arrives,
             has_only_history,
             listens_beside: any_step(&steps, &|step| is_beside(step) && step.listens),
             goes_offline: done.goes_offline.is_some(),
-            users,
+            users: done.users,
             first_id,
-            start,
-            stages,
-            is_poisson,
             steps,
-            table,
             headers,
-            own_http_connections,
-            reconnect,
-            driver,
+            start: Start::Gentle,
+            stages: Vec::new(),
+            is_poisson: false,
+            setup_steps: 0,
+            is_setup: false,
+            table: None,
+            own_http_connections: false,
+            reconnect: None,
+            driver: None,
         })
     }
 }

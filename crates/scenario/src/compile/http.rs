@@ -12,7 +12,7 @@ use crate::plan::Plan;
 use crate::step::{Action, Body, Headers, Http};
 use crate::template::{NoUser, Template};
 use crate::units;
-use crate::yaml::Node;
+use crate::yaml::{Entry, Node};
 use chatstorm_audit::Source;
 use chatstorm_transport::{is_whole_url, parse_url};
 
@@ -107,13 +107,13 @@ impl Compiler<'_> {
     pub(super) fn headers(&mut self, node: Option<&Node>) -> Checked<Headers> {
         let entries =
             node.map_or(Ok(&[][..]), |node| node.map("`headers: { Authorization: … }`"))?;
-        let mut headers = Vec::new();
-        for entry in entries {
-            let value = self.payload(&entry.value)?;
-            super::refuse_stamps(&value, &entry.value)?;
-            headers.push((header_name(&entry.key, entry.at)?, value));
-        }
-        Ok(headers)
+        entries.iter().map(|entry| self.header(entry)).collect()
+    }
+
+    pub(super) fn header(&mut self, entry: &Entry) -> Checked<(HeaderName, Template)> {
+        let value = self.payload(&entry.value)?;
+        super::refuse_stamps(&value, &entry.value)?;
+        Ok((header_name(&entry.key, entry.at)?, value))
     }
 }
 

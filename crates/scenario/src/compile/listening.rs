@@ -11,7 +11,7 @@ use crate::template::Setting;
 use crate::units;
 use crate::yaml::Node;
 use chatstorm_audit::Order;
-use chatstorm_frame::Decode;
+use chatstorm_frame::{Decode, JsonPath};
 
 const ORDERS: &[(&str, Order)] =
     &[("sender", Order::Sender), ("total", Order::Total), ("none", Order::None)];
@@ -49,6 +49,14 @@ impl Compiler<'_> {
         })
     }
 
+    /// A JSON path that may differ from user to user.
+    fn computed_path(&mut self, node: &Node) -> Checked<Setting<Arc<JsonPath>>> {
+        match self.unsent_template(node)?.as_constant() {
+            Some(_) => Ok(Setting::Fixed(Arc::new(self.json_path(node)?))),
+            None => self.setting(node, units::json_path),
+        }
+    }
+
     fn decode(&mut self, node: &Node) -> Checked<Decode> {
         self.choice(node, "encoding", &Vec::from_iter(Decode::named()))
     }
@@ -75,7 +83,9 @@ impl Compiler<'_> {
     pub(super) fn watch(&mut self, step: Written) -> Checked<Action> {
         let fields = step.fields;
         self.group.gathers = true;
-        match (fields.get("at"), fields.get("match"), fields.get("from"), fields.get("own")) {
+        fields.one_of(&["at", "count"])?;
+        let counted = fields.get("match").or(fields.get("count"));
+        match (fields.get("at"), counted, fields.get("from"), fields.get("own")) {
             (None, None, ..) => {
                 let mend = "add `at: $.total` to follow a number, or `match` to count frames";
                 return Err(fields.at.error("this `watch` has neither `at` nor `match`", mend));
@@ -96,10 +106,14 @@ impl Compiler<'_> {
         let pattern = self.optional(fields.get("match"), units::pattern)?;
         self.want(pattern.as_ref(), self.this_step(), true);
         let (counter, latency) = self.watched(step.value)?;
+        let (name, _) = self.latencies.get_index(latency).expect("just added");
+        self.recorded
+            .extend([Watch::FRAME_RATE, Watch::FRAME_GROWTH].map(|it| format!("{name}{it}")));
         Ok(Action::Watch(Arc::new(Watch {
             counter,
             latency,
-            at: fields.get("at").map(|node| self.json_path(node)).transpose()?,
+            at: fields.get("at").map(|node| self.computed_path(node)).transpose()?,
+            count: fields.get("count").map(|node| self.computed_path(node)).transpose()?,
             from: self.optional(fields.get("from"), units::integer)?,
             own: self.fixed_or(fields.get("own"), units::flag, false)?,
             on: self.reading_slot(step)?,

@@ -81,7 +81,8 @@ impl Compiler<'_> {
         let (name, prefix) = match &setting {
             Setting::Fixed(name) => (name.clone(), None),
             Setting::Computed(template, _) => {
-                let (name, prefix) = family(template);
+                let passed = node.scalar().and_then(|text| self.names.argument(text));
+                let (name, prefix) = family(passed.unwrap_or(template));
                 (name, Some(prefix))
             }
         };

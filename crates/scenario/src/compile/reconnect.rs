@@ -10,29 +10,44 @@ use crate::yaml::Node;
 
 pub(super) const KEYS: &[&str] = &["steps", "backoff", "attempts"];
 
+/// Whether the step connects, by itself or through an action.
+fn connects(step: &Step) -> bool {
+    match &step.action {
+        Action::Block(steps) | Action::Timed { steps, .. } => steps.iter().any(connects),
+        action => matches!(action, Action::Connect(_)),
+    }
+}
+
 /// The default steps for reconnecting: the group's own, from the first `connect` to the last one
 /// that listens or watches. Returns the values for [`Reconnect::steps`] and [`Reconnect::ends`], or
 /// None if there is no `connect`.
 fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
-    let first = steps.iter().position(|step| matches!(step.action, Action::Connect(_)))?;
+    let first = steps.iter().position(connects)?;
     // These steps are not repeated: they are still in force after a drop, or must happen only once.
     let is_once = |step: &Step| {
         let goes_offline = |step: &Step| matches!(step.action, Action::Offline { .. });
         any_step(std::slice::from_ref(step), &goes_offline)
             || matches!(
                 step.action,
-                Action::Barrier { .. } | Action::Background(_) | Action::React(_) | Action::Mark(_)
+                Action::Barrier { .. }
+                    | Action::Background { .. }
+                    | Action::React(_)
+                    | Action::Mark(_)
             )
     };
-    let (mut again, mut ends) = (Vec::new(), Vec::new());
+    // If the first `connect` is inside an action, it needs that action's `args`.
+    let binds = steps[..first].iter().enumerate().filter(
+        |(place, step)| matches!(&step.action, Action::Bind(bind) if place + bind.length > first),
+    );
+    let (mut again, mut ends) = (Vec::from_iter(binds.map(|(_, step)| step.clone())), Vec::new());
     for (place, step) in (0..).zip(steps).skip(first).filter(|(_, step)| !is_once(step)) {
         again.push(step.clone());
         let is_end = match &step.action {
             Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_) => true,
             // An example is a loop that joins each room in a list.
-            Action::ForEach { .. } | Action::Timed { .. } => step.listens,
-            _ => again.len() == 1,
-        };
+            Action::ForEach { .. } | Action::Timed { .. } | Action::Block(_) => step.listens,
+            _ => false,
+        } || place as usize == first;
         ends.extend(is_end.then_some((place, again.len())));
     }
     again.truncate(ends.last()?.1);
@@ -63,9 +78,7 @@ impl Compiler<'_> {
             (Some(node), _) => (self.steps_to_come_back(node)?, Vec::new()),
             (None, Some(default)) => default,
             // Users that only poll have no connection to restore. They simply go on polling.
-            (None, None) if node.is_none() && self.group.connections.is_empty() => {
-                Default::default()
-            }
+            (None, None) if node.is_none() && !self.has_connection() => Default::default(),
             (None, None) => {
                 let mend = "add one to the group's own steps, or give it `reconnect` with `steps`";
                 return Err(at.error("there is no `connect` step to repeat", mend));

@@ -67,7 +67,8 @@ impl Compiler<'_> {
     }
 
     pub(super) fn timeout(&mut self, fields: Fields) -> Checked<u64> {
-        self.fixed_or(fields.get("timeout"), units::interval, DEFAULT_TIMEOUT_US)
+        let usual_us = self.group.calls.timeout_us.unwrap_or(DEFAULT_TIMEOUT_US);
+        self.fixed_or(fields.get("timeout"), units::interval, usual_us)
     }
 
     /// Parses a template whose value is never sent. A stamp in it is refused, because it would

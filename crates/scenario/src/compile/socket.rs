@@ -9,7 +9,7 @@ use super::steps::Written;
 use crate::error::Checked;
 use crate::fields::{Fields, same_key};
 use crate::plan::{Plan, Want};
-use crate::step::{Action, Connect, Expect, Message, React, Send, Slot, Step, any_step};
+use crate::step::{Action, Connect, Expect, Message, React, Send, Step, any_step};
 use crate::template::{Setting, Template};
 use crate::units;
 use crate::yaml::Node;
@@ -17,24 +17,19 @@ use chatstorm_frame::Pattern;
 use chatstorm_protocol::Options;
 
 impl Compiler<'_> {
-    pub(super) fn connect(&mut self, Written { value, fields, .. }: Written) -> Checked<Action> {
-        let name = self.fixed_or(fields.get("as"), units::text, String::new())?;
-        let known = &mut self.group.connections;
-        let slot = known.iter().position(|other| *other == name).unwrap_or_else(|| {
-            known.push(name);
-            known.len() - 1
-        });
+    pub(super) fn connect(&mut self, step: Written) -> Checked<Action> {
+        let (Written { value, fields, .. }, slot) = (step, self.opened_slot(step)?);
+        self.group.has_refusals |= fields.get("fail_on").is_some();
         if self.protocol.name == "sse"
             && !self.group.ruled_out
             && let Some((key, node)) = fields.one_of(&["deflate", "subprotocols"])?
         {
             return Err(node.error(format!("the sse protocol has no `{key}`"), "leave it out"));
         }
-        let too_many = |_| value.error("a user has at most 256 connections", "use more users");
         Ok(Action::Connect(Connect {
             auth: self.special_template(fields, "auth")?,
             namespace: self.special_template(fields, "namespace")?,
-            slot: slot.try_into().map_err(too_many)?,
+            slot,
             url: self.url(value)?,
             headers: self.headers(fields.get("headers"))?,
             subprotocols: self
@@ -44,6 +39,7 @@ impl Compiler<'_> {
             timeout_us: self.timeout(fields)?,
             options: self.protocol_options(fields)?,
             deflate: self.fixed_or(fields.get("deflate"), units::flag, false)?,
+            fail_on: self.optional(fields.get("fail_on"), units::pattern)?,
             may_close: self.fixed_or(fields.get("may_close"), units::flag, false)?,
         }))
     }
@@ -70,33 +66,6 @@ impl Compiler<'_> {
             polling: self.special_flag(fields, "polling")?,
             skip_negotiation: self.special_flag(fields, "skip_negotiation")?,
         })
-    }
-
-    /// The connection that `on` names.
-    pub(super) fn slot(&mut self, on: Option<&Node>) -> Checked<Option<Slot>> {
-        let Some(node) = on else { return Ok(None) };
-        let name = self.fixed(node, units::text)?;
-        let known = self.group.connections.iter().map(String::as_str);
-        let slot = known.clone().position(|other| other == name).map(|slot| Some(slot as Slot));
-        slot.ok_or_else(|| {
-            node.at.unknown("connection", &name, known.filter(|name| !name.is_empty()))
-        })
-    }
-
-    /// The connection that a step sends on: by default the unnamed one, or else the first.
-    pub(super) fn sending_slot(&mut self, step: Written) -> Checked<Slot> {
-        if self.group.connections.is_empty() {
-            let cause = format!("`{}` needs a connection", step.keyword);
-            return Err(step.fields.at.error(cause, "put a `connect` step above it"));
-        }
-        let unnamed = self.group.connections.iter().position(String::is_empty).unwrap_or(0);
-        Ok(self.slot(step.fields.get("on"))?.unwrap_or(unnamed as Slot))
-    }
-
-    /// The connection that a step reads from. None means all of the user's connections.
-    pub(super) fn reading_slot(&mut self, step: Written) -> Checked<Option<Slot>> {
-        self.group.reads_frames.get_or_insert(step.fields.at);
-        self.slot(step.fields.get("on"))
     }
 
     pub(super) fn send(&mut self, step: Written) -> Checked<Action> {
@@ -205,6 +174,8 @@ impl Compiler<'_> {
         Ok(Action::React(Arc::new(React {
             is_audited: any_step(&steps, &|step: &Step| step.stamps || step.bump.is_some()),
             place: self.place(step),
+            at: step.fields.at,
+            device: self.group.calls.device,
             pattern,
             on: self.reading_slot(step)?,
             save: self.reply(step.fields, false)?.save,

@@ -19,6 +19,9 @@ pub(crate) struct Written<'a> {
 
 type Compile = for<'a, 'b, 'c> fn(&'a mut Compiler<'b>, Written<'c>) -> Checked<Action>;
 
+/// Actions that call each other twice would otherwise double a scenario at each level.
+const MAX_STEPS: usize = 1_000_000;
+
 const HTTP: &[&str] = &[
     "json",
     "form",
@@ -51,6 +54,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
             "timeout",
             "max_frame",
             "may_close",
+            "fail_on",
             "deflate",
             "heartbeat",
             "ready",
@@ -94,7 +98,7 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
         c.listen(step)
     }),
     ("unlisten", &["on"], |c, step| c.unlisten(step)),
-    ("watch", &["at", "match", "from", "own", "on"], |c, step| c.watch(step)),
+    ("watch", &["at", "count", "match", "from", "own", "on"], |c, step| c.watch(step)),
     ("react", &["save", "steps", "on"], |c, step| c.react(step)),
     ("disconnect", &[], |c, step| c.disconnect(step)),
     ("pause_reading", &["on"], |c, step| c.pause_reading(step)),
@@ -108,7 +112,11 @@ const STEPS: &[(&str, &[&str], Compile)] = &[
     ("timed", &["steps"], |c, step| c.timed(step)),
     ("background", &[], |c, step| c.background(step)),
     ("probe", &["write", "read", "at", "interval", "timeout"], |c, step| c.probe(step)),
-    ("set", &[], |c, step| c.set(step)),
+    ("do", &["args", "name", "bump", "timeout", "on"], |c, step| c.block(step)),
+    ("steps", &[], |c, step| c.block(step)),
+    ("assert", &["message"], |c, step| c.assert(step)),
+    ("record", &[], |c, step| c.record(step)),
+    ("set", &["on"], |c, step| c.set(step)),
     ("mark", &[], |c, step| c.mark(step)),
     ("exec", &["timeout"], |c, step| c.exec(step)),
 ];
@@ -120,31 +128,47 @@ pub(crate) fn step_keys() -> impl Iterator<Item = (&'static str, &'static [&'sta
 
 impl Compiler<'_> {
     pub(super) fn steps(&mut self, node: &Node) -> Checked<Steps> {
-        let nodes = node.list("`- connect: /`, one step to a line")?;
-        if nodes.is_empty() {
-            return Err(node.error("there are no steps", "add one, such as `- connect: /`"));
-        }
-        self.group.depth += 1;
+        self.nested(|compiler, into| compiler.add_steps(node, into))
+    }
+
+    /// Makes a list of steps, one level deeper, from those that `fill` adds.
+    pub(super) fn nested(
+        &mut self,
+        fill: impl FnOnce(&mut Self, &mut Vec<Step>) -> Checked<()>,
+    ) -> Checked<Steps> {
         let mut steps = Vec::new();
-        for node in nodes {
-            if self.group.depth == 1 {
-                self.group.top_step = steps.len() as u32;
-            }
-            steps.extend(self.step(node)?);
-        }
+        self.group.depth += 1;
+        fill(self, &mut steps)?;
         self.group.depth -= 1;
         Ok(steps.into())
     }
 
-    /// Returns None if the step's `if` is known to be false before the run.
-    fn step(&mut self, node: &Node) -> Checked<Option<Step>> {
+    pub(super) fn add_steps(&mut self, node: &Node, into: &mut Vec<Step>) -> Checked<()> {
+        let nodes = node.list("`- connect: /`, one step to a line")?;
+        if nodes.is_empty() {
+            return Err(node.error("there are no steps", "add one, such as `- connect: /`"));
+        }
+        nodes.iter().try_for_each(|node| self.add_step(node, into))
+    }
+
+    /// Adds nothing if the step's `if` is known to be false before the run.
+    pub(super) fn add_step(&mut self, node: &Node, into: &mut Vec<Step>) -> Checked<()> {
+        self.steps_read += 1;
+        if self.steps_read > MAX_STEPS {
+            let cause = "with its actions written out, the scenario has over a million steps";
+            return Err(node.error(cause, "use loops instead"));
+        }
+        if self.group.depth == 1 {
+            self.group.top_step = into.len() as u32;
+        }
         let nothing = Node { at: node.at, shape: Shape::Scalar { text: "".into(), quoted: false } };
         let (written, compile) = identify(node, &nothing)?;
         let condition = written.fields.get("if").map(|node| self.condition(node)).transpose()?;
         let settled = condition.as_ref().and_then(Template::as_constant).map(is_true);
         if settled == Some(false) {
-            self.check_only(written, compile)?;
-            return Ok(None);
+            // The step may be switched off because an optional action is missing.
+            let is_complete = self.called_by(node).values().all(Option::is_some);
+            return if is_complete { self.check_only(written, compile) } else { Ok(()) };
         }
         let condition = condition.filter(|_| settled.is_none());
         if condition.is_some() && written.keyword == "barrier" {
@@ -153,18 +177,42 @@ impl Compiler<'_> {
                 "put these users in a group of their own",
             ));
         }
-        let kinds_before = self.names.kinds.len();
+        let has = |option| written.fields.get(option).is_some();
+        if ["do", "steps"].contains(&written.keyword)
+            && condition.is_none()
+            && !has("name")
+            && !has("bump")
+        {
+            return self.expand(written, into);
+        }
+        let stamps_before = self.names.stamp_uses;
         let action = compile(self, written)?;
         let sends = matches!(action, Action::Send(_) | Action::Http(_) | Action::Connect(_));
-        Ok(Some(Step {
-            place: self.place(written),
-            stamps: sends && self.names.kinds.len() > kinds_before,
+        let on = written.fields.get("on").filter(|_| written.keyword == "set");
+        into.push(Step {
+            stamps: sends && self.names.stamp_uses > stamps_before,
             bump: written.fields.get("bump").map(|node| self.bumped(node)).transpose()?,
+            device: self.slot(on)?,
+            condition,
+            ..self.plain_step(written, action)
+        });
+        Ok(())
+    }
+
+    /// A step with no condition, which sends no stamp and no bump.
+    pub(super) fn plain_step(&self, written: Written, action: Action) -> Step {
+        Step {
+            place: self.place(written),
+            at: written.fields.at,
+            device: self.group.calls.device,
+            is_joining: self.group.calls.is_joining(),
+            condition: None,
+            stamps: false,
+            bump: None,
             listens: matches!(action, Action::Listen(_) | Action::Subscribe(_))
                 || action.inner().iter().any(|steps| steps.iter().any(|step| step.listens)),
-            condition,
             action,
-        }))
+        }
     }
 
     /// Compiles a step that will never run, to report its mistakes and declare its names. Its other
@@ -175,9 +223,9 @@ impl Compiler<'_> {
         let (runs_programs, gathers) = (self.runs_programs, self.group.gathers);
         let (reacts, goes_offline) = (self.reacts, self.group.goes_offline);
         let was_ruled_out = std::mem::replace(&mut self.group.ruled_out, true);
-        if written.keyword != "barrier" {
-            compile(self, written)?;
-        }
+        let stamped = self.names.stamped.clone();
+        compile(self, written)?;
+        self.names.stamped = stamped;
         self.group.ruled_out = was_ruled_out;
         self.names.kinds.truncate(kinds);
         self.group.wants.truncate(wants);
@@ -189,7 +237,8 @@ impl Compiler<'_> {
     }
 
     pub(super) fn place(&self, step: Written) -> crate::step::Place {
-        format!("{}: {} (line {})", self.group.name, step.keyword, step.fields.at.line).into()
+        format!("{}: {} ({})", self.group.name, step.keyword, self.tables.line_of(step.fields.at))
+            .into()
     }
 
     pub(super) fn condition(&mut self, node: &Node) -> Checked<Template> {
@@ -237,7 +286,12 @@ fn identify<'a>(node: &'a Node, nothing: &'a Node) -> Checked<(Written<'a>, Comp
         };
     }
     let entries = node.map("`- connect: /`")?;
-    let mut found = entries.iter().filter_map(|entry| Some((find(&entry.key)?, entry)));
+    let mut found = Vec::from_iter(entries.iter().filter_map(|it| Some((find(&it.key)?, it))));
+    // Beside another keyword, `steps` is an option of that step.
+    if found.len() > 1 {
+        found.retain(|((keyword, ..), _)| *keyword != "steps");
+    }
+    let mut found = found.into_iter();
     let Some(((keyword, options, compile), entry)) = found.next() else {
         let is_option =
             |key: &str| key == "if" || STEPS.iter().any(|(_, options, _)| options.contains(&key));

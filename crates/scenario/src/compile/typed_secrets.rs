@@ -35,11 +35,13 @@ struct Search<'a> {
 /// The values of headers and fields that are named like a secret, the params that go there, tokens
 /// among subprotocols, and the credentials inside any URL or text.
 pub(crate) fn in_scenario<'a>(
-    nodes: impl IntoIterator<Item = &'a Node>,
+    nodes: impl IntoIterator<Item = (&'a str, &'a Node)>,
     params: &IndexMap<String, Value>,
 ) -> Vec<String> {
     let mut search = Search { params, found: Vec::new() };
-    nodes.into_iter().for_each(|node| search.gather(node, Place::Elsewhere));
+    for (key, node) in nodes {
+        search.gather(node, if SENT.contains(&key) { Place::Sent } else { Place::Elsewhere });
+    }
     for packed in params.values().flat_map(|value| secrets::values_in(value, false)) {
         search.found.extend(typed_credentials(Private::unpacked(&packed).text).map(str::to_owned));
     }

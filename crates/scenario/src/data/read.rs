@@ -142,7 +142,10 @@ impl Table {
         let line_of = |row: &StringRecord| {
             let rest = text[start(row)..].trim_start_matches(['\r', '\n']);
             let before = text[..text.len() - rest.len()].replace("\r\n", "\n");
-            Position { line: before.matches(['\r', '\n']).count() as u32 + 1, column: 0 }
+            Position {
+                line: before.matches(['\r', '\n']).count() as u32 + 1,
+                ..Position::default()
+            }
         };
         let columns: Vec<String> = header.iter().map(|name| unpadded(name).into_owned()).collect();
         for name in &named.wanted {

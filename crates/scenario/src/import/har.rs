@@ -25,7 +25,7 @@ pub(crate) fn parse(text: &str) -> Checked<Vec<Entry<'_>>> {
         entries: Vec<Entry<'a>>,
     }
     serde_json::from_str(text).map(|file: File| file.log.entries).map_err(|error| {
-        let at = Position { line: error.line() as u32, column: error.column() as u32 };
+        let at = Position { line: error.line() as u32, column: error.column() as u32, file: 0 };
         let cause = error.to_string();
         let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
         at.error(

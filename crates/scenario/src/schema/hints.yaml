@@ -15,7 +15,24 @@ scenario:
   drain: [How long a silence ends the wait for what is still owed., duration]
   max_lag: [How far the generator may fall behind., duration]
   scrape: [A Prometheus endpoint to sample during the run., scrape_or_urls]
+  include: ["Files whose actions, params, headers, protocol and target are brought in."]
+  actions: [Lists of steps by name. A do step runs one., actions]
+  headers: [Headers for every group's requests., optional_mapping]
+  setup: [Steps that one user runs before each run., steps]
+  teardown: [Steps that the same user runs after each run., steps]
+  needs: ["The actions that an API file must have, and what they must save."]
+  budgets: ["Gates by label, with what a failure means and its cure.", budgets]
+  over_budget: [The budgets that each variant is meant to break., optional_mapping]
+  reference: [More of these keys that apply only without --api., optional_mapping]
+budget:
+  gate: [A comparison that must hold., text]
+  means: [What a failure means., text]
+  cure: [The known cure., text]
+  if: [Judge it only when this expression is true., text]
+do:
+  args: [Values that the action sees as args., optional_mapping]
 group:
+  setup: [What each user does before the clock starts., steps]
   steps: [What each user does., steps]
   users: [How many users there are., count]
   ramp: [The time over which the users start., duration]
@@ -80,6 +97,10 @@ step:
   timed: [Time these steps together under this name., text]
   background: [Run these steps beside the user's others., steps]
   probe: [Time how long a write takes to show in a read., text]
+  do: [Run the action of this name., text]
+  steps: [Run these steps as one block., steps]
+  assert: [Fail unless this expression is true., text]
+  record: [Add values to figures of your own by name., optional_mapping]
   set: [Give names to values., optional_mapping]
   mark: [Put a labelled line on the timeline.]
   exec: [Run a program and its arguments. Needs --allow-exec., words]
@@ -94,6 +115,9 @@ option:
   name: [The latency that this step is timed under., text]
   timeout: [How long to wait., duration]
   max_frame: [The largest frame to accept., text]
+  fail_on: [Frames that are the server's refusal., pattern]
+  message: [What to say when it is false., text]
+  count: [A JSON path. Each value there counts as one., path]
   may_close: [A close by the server is not an error., flag]
   deflate: [Offer permessage-deflate., flag]
   heartbeat: [The time between the client's heartbeats., duration]
@@ -163,6 +187,8 @@ shapes:
   groups: { type: object, minProperties: 1, additionalProperties: { $ref: "#/definitions/group" } }
   steps: { type: array, minItems: 1, items: &step { $ref: "#/definitions/step" } }
   named_steps: { type: object, additionalProperties: { $ref: "#/definitions/steps" } }
+  actions: { type: object, additionalProperties: { type: [array, "null"], items: *step } }
+  budgets: { type: object, additionalProperties: { $ref: "#/definitions/budget" } }
   steps_or_none: { type: array, items: *step }
   choices: { type: array, minItems: 1, items: { $ref: "#/definitions/choice" } }
   saves:

@@ -6,7 +6,7 @@
 use serde_json::{Map, Value, json};
 
 use super::template::{Names, NoUser, to_json};
-use super::{compile, suite, yaml};
+use super::{compile, document, suite, yaml};
 use chatstorm_protocol::PROTOCOLS;
 
 struct Hints(Value);
@@ -43,6 +43,9 @@ impl Hints {
     fn step(&self, keyword: &str, options: &[&str]) -> Value {
         let mut step = self.mapping("option", &[&["if"], options].concat(), &[keyword]);
         step["properties"][keyword] = self.property("step", keyword).1;
+        if keyword == "do" {
+            step["properties"]["args"] = self.property("do", "args").1;
+        }
         step["title"] = keyword.into();
         step
     }
@@ -60,7 +63,10 @@ pub fn schema() -> Value {
         shapes[name] = hints.mapping(name, keys, required);
     }
 
-    let mut schema = hints.mapping("scenario", suite::KEYS.as_ref(), &["groups"]);
+    shapes["budget"] = hints.mapping("budget", suite::BUDGET_KEYS, &["gate"]);
+
+    let mut schema = hints.mapping("scenario", &document::KEYS, &[]);
+    schema["anyOf"] = json!([{ "required": ["groups"] }, { "required": ["actions"] }]);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
     schema["title"] = "chatstorm scenario".into();
     schema["definitions"] = shapes;

@@ -1,40 +1,27 @@
 //! The runs that one command asks of a scenario: its variants, at each value of a sweep.
 
+mod rules;
 mod usage;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use self::rules::BUDGET_KEYS;
+use self::rules::{gates, headlines};
 use super::choices::Choices;
 use super::compile::{self, Tables};
+use super::document::Document;
 use super::error::{Checked, Position};
 use super::fields::Fields;
 use super::params::{self, Settled};
 use super::recipe::Recipe;
-use super::template::{Env, Names, NoUser};
-use super::yaml::{Entry, Node};
+use super::template::Env;
+use super::yaml::Entry;
 use super::{Plan, Scenario};
 use chatstorm_core::result::{Headline, Inputs};
 use chatstorm_secrets::MASK;
-use chatstorm_verdict::{Catalog, Figure, Gate, RuleError};
+use chatstorm_verdict::{Catalog, Gate};
 
-pub(crate) const KEYS: [&str; 15] = [
-    "groups",
-    "name",
-    "about",
-    "params",
-    "target",
-    "protocol",
-    "variants",
-    "gates",
-    "stop_unless",
-    "warmup",
-    "headlines",
-    "sweep",
-    "drain",
-    "max_lag",
-    "scrape",
-];
 const DEFAULT_VARIANT: &str = "default";
 
 #[derive(Debug)]
@@ -65,32 +52,35 @@ impl Suite {
 }
 
 /// Returns the scenario's `name` and `about`.
-pub(crate) fn describe(root: &Node, label: &str) -> Checked<(String, String)> {
-    let top = Fields::of(root, &KEYS)?;
+pub(crate) fn describe(top: Fields, label: &str) -> (String, String) {
     let text = |key| Some(top.get(key).filter(|node| !node.is_null())?.scalar()?.trim().to_owned());
     let stem = Path::new(label).file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    Ok((
+    (
         text("name").filter(|name| !name.is_empty()).unwrap_or(stem),
         text("about").unwrap_or_default(),
-    ))
+    )
 }
 
 fn entries<'a>(top: Fields<'a>, key: &str, example: &str) -> Checked<&'a [Entry]> {
     top.get(key).map_or(Ok(&[]), |node| node.map(example))
 }
 
-pub(crate) fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Checked<Suite> {
-    let top = Fields::of(root, &KEYS)?;
+pub(crate) fn plan(
+    top: Fields,
+    document: &Document,
+    scenario: &Scenario,
+    choices: &Choices,
+) -> Checked<Suite> {
     let defaults = entries(top, "params", "`params: { users: 100 }`")?;
     let variants = variants(top, choices)?;
     let sweep = sweep(top, choices)?;
     let (given, source) = (choices.given.as_deref(), Arc::new(scenario.clone()));
     let env = Arc::new(Env::new(given.map(|given| given.env.clone())));
-    let mut tables = Tables::new(&scenario.folder, choices.given.clone());
+    let mut tables = Tables::new(document, choices.given.clone());
     let settle = |variant: &[Entry], set: &[(String, String)]| {
         params::settle(defaults, variant, set, given.map(|given| &given.varied), &env)
     };
-    let (name, about) = describe(root, &scenario.label)?;
+    let (name, about) = describe(top, &scenario.label);
     let swept = sweep.as_ref().map(|(param, _)| param.clone());
     let mut suite = Suite {
         name,
@@ -121,9 +111,9 @@ pub(crate) fn plan(root: &Node, scenario: &Scenario, choices: &Choices) -> Check
         }
         let catalog = union(compiled.iter().map(|(plan, _)| plan));
         let mut base = settle(&[], &set)?.names;
-        let mut stage = Stage { plans: Vec::new(), gates: gates(top, &mut base, &catalog)? };
+        let mut stage = Stage { plans: Vec::new(), gates: gates(top, None, &mut base, &catalog)? };
         for (mut plan, mut params) in compiled {
-            plan.gates = gates(top, &mut params.names, &catalog)?;
+            plan.gates = gates(top, Some(&plan.variant), &mut params.names, &catalog)?;
             // A gate that will be skipped must not replace a default one.
             plan.gates.retain(|gate| gate.variants().into_iter().all(is_chosen));
             plan.catalog.variants = catalog.variants.clone();
@@ -207,54 +197,9 @@ fn union<'a>(plans: impl Iterator<Item = &'a Plan>) -> Catalog {
         add(&mut all.kinds, &catalog.kinds);
         add(&mut all.counters, &catalog.counters);
         add(&mut all.counter_prefixes, &catalog.counter_prefixes);
-        add(&mut all.probes, &catalog.probes);
         add(&mut all.recorded, &catalog.recorded);
+        add(&mut all.probes, &catalog.probes);
         add(&mut all.server, &catalog.server);
     }
     all
-}
-
-fn gates(top: Fields, names: &mut Names, catalog: &Catalog) -> Checked<Vec<Gate>> {
-    let rules = |key, stops| {
-        let all = top.get(key).filter(|node| !node.is_null()).map_or(&[][..], Node::one_or_many);
-        all.iter().map(move |node| (node, stops))
-    };
-    let gate = |(node, stops): (&Node, bool)| {
-        let mend = "write a comparison, such as `delivery.p99 < 250ms`";
-        let source = node.scalar().ok_or_else(|| node.error("a gate is one line of text", mend))?;
-        let template = names.text(source, node.at)?;
-        let rule = template.text(&NoUser).map_err(|cause| node.error(cause, mend))?;
-        Gate::parse(&rule, catalog)
-            .and_then(|gate| if stops { gate.stopping() } else { Ok(gate) })
-            .map_err(|RuleError { cause, mend }| node.error(cause, mend))
-    };
-    rules("gates", false).chain(rules("stop_unless", true)).map(gate).collect()
-}
-
-fn headlines(top: Fields, catalog: &Catalog) -> Checked<Vec<Headline>> {
-    let headline = |Entry { key, value, .. }: &Entry| {
-        let (value, chosen) = match value.map("") {
-            Ok(_) => {
-                let fields = Fields::of(value, &["figure", "variants"])?;
-                (fields.need("figure", "delivery.p99")?, fields.get("variants"))
-            }
-            Err(_) => (value, None),
-        };
-        let variant = |node: &Node| {
-            let name = node.scalar().unwrap_or_default();
-            let known = catalog.variants.iter().map(String::as_str);
-            let found = catalog.variants.iter().find(|variant| *variant == name).cloned();
-            found.ok_or_else(|| node.at.unknown("variant", name, known))
-        };
-        let variants =
-            chosen.into_iter().flat_map(Node::one_or_many).map(variant).collect::<Checked<_>>()?;
-        let figure = value.scalar().unwrap_or_default();
-        Figure::parse(figure, catalog)
-            .map_err(|RuleError { cause, mend }| value.error(cause, mend))?;
-        Ok(Headline { label: key.to_string(), figure: figure.to_owned(), variants })
-    };
-    entries(top, "headlines", "`headlines: { frames received: traffic.frames_in }`")?
-        .iter()
-        .map(headline)
-        .collect()
 }

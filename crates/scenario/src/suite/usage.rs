@@ -5,8 +5,9 @@ use std::collections::HashSet;
 
 use flate2::Crc;
 
-use super::{KEYS, Suite};
+use super::Suite;
 use crate::compile::Tables;
+use crate::document::KEYS;
 use crate::error::{Checked, Position};
 use crate::fields::Fields;
 use crate::template::{Env, words};
@@ -16,7 +17,7 @@ use chatstorm_core::result::Inputs;
 use chatstorm_secrets::is_secret_name;
 
 /// The top-level keys that say what users do, and which of it is measured.
-const LOAD: [&str; 3] = ["groups", "protocol", "warmup"];
+const LOAD: [&str; 7] = ["groups", "protocol", "warmup", "actions", "headers", "setup", "teardown"];
 
 /// A checksum of what users do. Comments, layout, gates and the target do not affect it.
 pub(crate) fn checksum(top: Fields) -> String {

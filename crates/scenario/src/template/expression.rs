@@ -21,7 +21,11 @@ pub enum Input {
     Item,
     Shared,
     Probe,
-    Arguments,
+    /// The `args` of one call. Those that Goose's code gives have the number 0.
+    Arguments(u32),
+    Run,
+    /// What the top-level `setup` has saved.
+    Setup,
 }
 
 /// The user that a template is rendered for.
@@ -103,7 +107,7 @@ pub struct Expression(Arc<Bound>);
 struct Bound {
     source: String,
     compiled: minijinja::Expression<'static, 'static>,
-    context: Value,
+    context: Arc<Context>,
     stamps: bool,
     builds_collections: bool,
     path: Option<Path>,
@@ -120,7 +124,7 @@ impl Expression {
             source: source.to_owned(),
             compiled,
             path: Path::of(source, &inputs),
-            context: Value::from_object(Context(inputs)),
+            context: Arc::new(Context(inputs)),
             stamps,
             builds_collections: source.contains(['[', '{']),
         }))
@@ -130,12 +134,16 @@ impl Expression {
         self.0.stamps
     }
 
+    pub(super) fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.0.context.0.iter().map(|(_, input)| input)
+    }
+
     pub fn evaluate(&self, scope: &dyn Scope) -> Rendered<Value> {
         let Bound { source, compiled, context, builds_collections, path, .. } = &*self.0;
         if let Some(value) = path.as_ref().and_then(|path| path.follow(scope)) {
             return Ok(value);
         }
-        let value = SCOPE.set(scope, || compiled.eval(context.clone()));
+        let value = SCOPE.set(scope, || compiled.eval(Value::from_dyn_object(context.clone())));
         let value = value.map_err(|error| format!("`{source}`: {}", explain(&error)))?;
         // Even when strict, minijinja lets an undefined value out, alone or inside a list.
         if value.is_undefined() || *builds_collections && holds_undefined(&value) {

@@ -11,7 +11,7 @@ use rand_distr::{Pareto, Zipf};
 
 use super::arguments::{read, refuse};
 use super::expression::SCOPE;
-use super::{digests, identifiers, integer, jwt, text_of};
+use super::{badges, digests, identifiers, integer, jwt, text_of};
 use crate::{DELIVERY, units};
 use chatstorm_secrets::URL_UNSAFE;
 
@@ -33,6 +33,7 @@ pub(crate) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.add_function("pareto", pareto);
     environment.add_function("text", text);
     environment.add_function("seconds", seconds);
+    environment.add_function("wrong_badges", badges::wrong_badges);
     environment.add_filter("int", int);
     environment.add_filter("hex", |value: &Value| {
         digests::bytes_of(value).map(|bytes| data_encoding::HEXLOWER.encode(&bytes))

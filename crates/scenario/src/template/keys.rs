@@ -1,4 +1,5 @@
-//! The keys that an expression signs with. They are secrets, whatever they are called.
+//! Finds the key argument of each `jwt` and `hmac` in an expression's source text, so that the key
+//! can be masked whatever it is called.
 
 use std::sync::LazyLock;
 

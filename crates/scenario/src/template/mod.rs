@@ -1,6 +1,8 @@
 //! Templates: values with Jinja expressions in `{{ }}`, parsed once and rendered per user.
 
 mod arguments;
+mod badges;
+mod bindings;
 mod calls;
 mod digests;
 mod expression;
@@ -16,6 +18,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
+pub use bindings::Arguments;
 pub use expression::{Expression, Input, NoUser, Scope};
 pub use parse::Names;
 
@@ -178,6 +181,11 @@ impl Template {
     /// Whether rendering it sends a stamp.
     pub fn stamps(&self) -> bool {
         self.any(&Expression::stamps)
+    }
+
+    /// Whether it uses an input that passes `test`.
+    pub fn uses(&self, test: &dyn Fn(&Input) -> bool) -> bool {
+        self.any(&|expression| expression.inputs().any(test))
     }
 
     fn any(&self, test: &dyn Fn(&Expression) -> bool) -> bool {

@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use minijinja::Value;
 use minijinja::value::Object;
 use regex::Regex;
 
 use super::expression::{Expression, Input, NoUser, explain};
 use super::functions::{ENVIRONMENT, VARYING};
-use super::{Part, Template, calls, keys};
+use super::{Arguments, Part, Template, calls, keys};
 use crate::DELIVERY;
 use crate::data::Table;
 use crate::error::{Checked, Position, ScenarioError};
@@ -21,6 +21,8 @@ use chatstorm_secrets::{self as secrets, Env};
 /// compiler from overflowing the stack.
 const MAX_OPERATORS: usize = 500;
 
+pub(crate) type Outside = (Option<Input>, Option<Arguments>);
+
 /// What a template may name at one place in a scenario.
 #[derive(Clone, Default)]
 pub struct Names {
@@ -28,6 +30,14 @@ pub struct Names {
     table: Option<Arc<Table>>,
     /// The kinds of stamp in the templates parsed so far.
     pub kinds: Vec<String>,
+    /// How many of the expressions parsed so far make a stamp, or use a value that holds one.
+    pub stamp_uses: u32,
+    /// The saved values that hold a stamp.
+    pub stamped: IndexSet<String>,
+    /// The names that the top-level `setup` saves.
+    pub saved_by_setup: Vec<String>,
+    /// The `args` of the action that is being compiled.
+    arguments: Option<Arguments>,
 }
 
 impl Names {
@@ -47,6 +57,51 @@ impl Names {
             Some(input) => self.define(name, input),
             None => self.inputs.shift_remove(name),
         };
+    }
+
+    /// Gives `args` its meaning inside an action. Returns the one outside, for
+    /// [`Self::leave_action`].
+    pub(crate) fn enter_action(&mut self, arguments: Arguments) -> Outside {
+        (
+            self.define("args", Input::Arguments(arguments.binding)),
+            self.arguments.replace(arguments),
+        )
+    }
+
+    pub(crate) fn leave_action(&mut self, (input, arguments): Outside) {
+        self.restore("args", input);
+        self.arguments = arguments;
+    }
+
+    /// If the text is only `{{ args.NAME }}`, what the caller wrote for that name.
+    pub(crate) fn argument(&self, text: &str) -> Option<&Template> {
+        let inside = text.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+        self.arguments.as_ref()?.get(inside.trim().strip_prefix("args.")?)
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.inputs.contains_key(name)
+    }
+
+    /// The parts of a condition that it compares or joins, each with its text. Constants are left
+    /// out.
+    pub(crate) fn operands(&mut self, source: &str, at: Position) -> Vec<(String, Template)> {
+        static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"[=!<>]=|[<>]|(?-u:\b)(?:and|or|not|in|is)(?-u:\b)").expect("valid")
+        });
+        let outside = Vec::from_iter(keys::outermost(source).map(|(at, _)| at));
+        let operators = OPERATOR.find_iter(source).filter(|it| outside.contains(&it.start()));
+        let (mut found, mut start) = (IndexMap::new(), 0);
+        for range in
+            operators.map(|it| it.range()).chain(std::iter::once(source.len()..source.len()))
+        {
+            let text = source[start..range.start].trim();
+            if let Ok(operand @ Template::Expression(_)) = self.expression(text, at) {
+                found.insert(text.to_owned(), operand);
+            }
+            start = range.end;
+        }
+        found.into_iter().collect()
     }
 
     pub fn define_rows(&mut self, table: &Arc<Table>) {
@@ -139,7 +194,9 @@ impl Names {
             })?;
         calls::check(source, at)?;
         let mut paths: Vec<String> = compiled.undeclared_variables(true).into_iter().collect();
+        paths.extend(self.sliced_paths(source));
         paths.sort();
+        paths.dedup();
         let guarded = source.contains("default") || source.contains("defined");
         let (mut inputs, mut varies, mut stamps) = (Vec::new(), false, false);
         for path in &paths {
@@ -157,8 +214,20 @@ impl Names {
                 if let Some(field) = field.filter(|_| !guarded) {
                     self.check_field(name, field, at)?;
                 }
+                let arguments = self.arguments.as_ref().filter(|_| name == "args");
+                self.stamp_uses += u32::from(
+                    self.stamped.contains(name) || arguments.is_some_and(|it| it.has_stamp(field)),
+                );
+                let is_constant = |it: &&Arguments| {
+                    let mut used = paths.iter().map(|path| path.split('.'));
+                    used.all(|mut path| path.next() != Some(name) || it.is_constant(path.next()))
+                };
+                let input = match arguments.filter(is_constant) {
+                    Some(arguments) => Input::Constant(arguments.constants()),
+                    None => input.clone(),
+                };
                 varies |= !matches!(input, Input::Constant(_));
-                inputs.push((name.to_owned(), input.clone()));
+                inputs.push((name.to_owned(), input));
             } else if !guarded || is_function {
                 return Err(self.undefined(name, at));
             }
@@ -169,9 +238,28 @@ impl Names {
         keys::sources(source).for_each(|key| self.note_key(key));
         if stamps {
             self.note_kinds(source, at)?;
+            self.stamp_uses += 1;
         }
         let template = Template::Expression(Expression::new(source, compiled, inputs, stamps));
         if varies { Ok(template) } else { fold(&template, at) }
+    }
+
+    /// The known names, with their fields, in an expression that may take a slice. minijinja does
+    /// not list the names in the value that is sliced, as `rooms` is in `rooms[:3]`.
+    fn sliced_paths(&self, source: &str) -> Vec<String> {
+        static PATH: LazyLock<Regex> = LazyLock::new(|| {
+            let skipped = r#"'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[.|] *[A-Za-z0-9_.]+"#;
+            Regex::new(&format!("{skipped}|([A-Za-z_][A-Za-z0-9_.]*)")).expect("valid")
+        });
+        if !source.contains('[') || !source.contains(':') {
+            return Vec::new();
+        }
+        let paths = PATH.captures_iter(source).filter_map(|found| Some(found.get(1)?.as_str()));
+        let is_known = |path: &&str| {
+            let name = path.split('.').next().unwrap_or(path);
+            self.has(name) || VARYING.contains(&name) && source.contains(&format!("{name}("))
+        };
+        paths.filter(is_known).map(String::from).collect()
     }
 
     fn env(&self) -> Option<Arc<Env>> {
@@ -184,6 +272,15 @@ impl Names {
     }
 
     fn check_field(&self, name: &str, field: &str, at: Position) -> Checked<()> {
+        let known: Option<Vec<&str>> = match (self.inputs.get(name), &self.arguments) {
+            (Some(Input::Run), _) => Some(vec!["id", "seconds"]),
+            (Some(Input::Setup), _) => Some(self.saved_by_setup.iter().map(|it| &**it).collect()),
+            (Some(Input::Arguments(_)), Some(arguments)) => Some(arguments.names().collect()),
+            _ => None,
+        };
+        if let Some(known) = known.filter(|known| !known.contains(&field)) {
+            return Err(at.unknown(&format!("field of `{name}`"), field, known));
+        }
         match (name, &self.table) {
             ("user", _) if !["index", "id"].contains(&field) => {
                 Err(at.unknown("field of `user`", field, ["index", "id"]))
@@ -216,6 +313,9 @@ impl Names {
                 "a data file is known only in a group's steps and headers; move this part there"
             }
             "row" | "rows" => "give the group a `data` file",
+            "args" => "`args` is known only inside an action",
+            "run" => "`run` is known only in steps and headers",
+            "setup" => "`setup` is known only in steps and headers, of a scenario that has one",
             "round" => "`round` is known only inside a loop",
             "item" => "`item` is known only inside `for_each`",
             "probe" => "`probe` is known only inside a `probe` step",

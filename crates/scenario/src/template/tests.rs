@@ -47,6 +47,12 @@ fn values_keep_their_type_and_order_and_quotes_cannot_break_json() {
 }
 
 #[test]
+fn a_saved_value_or_a_param_can_be_sliced() {
+    let sliced = render(r#""{{ said[:1] }} {{ (range(n) | list)[-2:] }} {{ stamp('a')[-1:] }}""#);
+    assert_eq!(sliced.unwrap(), "a [8,9] a");
+}
+
+#[test]
 fn a_bare_name_or_path_reads_as_it_does_inside_an_expression() {
     struct Nested;
 

@@ -1,4 +1,5 @@
-//! Runs a node as a child process of the supervisor.
+//! The code that runs inside a node's child process: it serves the API, and relays `/metrics` and
+//! `/admin` to the supervisor.
 
 use std::net::Ipv4Addr;
 

@@ -1,0 +1,59 @@
+//! Checks the stamps that `set` and `args` make for a later step to send.
+
+use crate::error::Checked;
+use crate::step::{Action, Step};
+
+fn in_order<'a>(steps: &'a [Step], into: &mut Vec<&'a Step>) {
+    for step in steps {
+        into.push(step);
+        step.action.inner().into_iter().for_each(|inner| in_order(inner, into));
+    }
+}
+
+/// A stamp counts as sent from the moment when it is made, by the device that made it. So it is
+/// refused if nothing sends it, if the user waits first, or if another device sends it.
+pub(super) fn check(steps: &[Step], devices: usize) -> Checked<()> {
+    let mut all = Vec::new();
+    in_order(steps, &mut all);
+    let mut holder: Option<&Step> = None;
+    for step in all {
+        let pauses = matches!(
+            step.action,
+            Action::Wait(_)
+                | Action::Barrier { .. }
+                | Action::Every(_)
+                | Action::Offline { .. }
+                | Action::PauseReading { .. }
+                | Action::Background { .. }
+                | Action::React(_)
+        );
+        match holder {
+            Some(holder) if pauses => {
+                return Err(holder.at.error(
+                    format!(
+                        "this stamp would be timed from here, but is sent after {}",
+                        step.place
+                    ),
+                    "make the stamp directly before the step that sends it",
+                ));
+            }
+            Some(made) if step.stamps => {
+                let [made_by, sent_by] = [made.device, step.action.via()].map(|it| it.unwrap_or(0));
+                if devices > 1 && made_by != sent_by {
+                    return Err(made.at.error(
+                        format!("this stamp is sent by another device, in {}", step.place),
+                        "give this step the same `on`",
+                    ));
+                }
+                holder = None;
+            }
+            _ => holder = holder.or(step.action.holds_stamps().then_some(step)),
+        }
+    }
+    holder.map_or(Ok(()), |holder| {
+        Err(holder.at.error(
+            "a stamp here would never be sent",
+            "use the value in what `send`, `emit`, `publish` or an HTTP step sends",
+        ))
+    })
+}
