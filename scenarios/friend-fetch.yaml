@@ -45,9 +45,16 @@ groups:
     for: "{{ duration }}"
     steps:
       # A prime stride gives every variant the same visitors, from all over the population.
-      - get: "/users/{{ 1 + (user.index * 7919) % users }}/friends"
+      - set: { visitor: "{{ 1 + (user.index * 7919) % users }}" }
+      - get: /users/{{ visitor }}/friends
         name: fetch
         check: '"missing":[]'
+        save: { shown: $.friends }
+      - get: /users/{{ visitor }}/seeded
+        name: seeded
+        save: { right: $.friends }
+      - assert: shown == right
+        message: user {{ visitor }}'s friends differ from the fixture's, in content or in order
 headlines:
   friend list p50: fetch.p50
   friend list p90: fetch.p90

@@ -35,3 +35,22 @@ actions:
     - post: /rooms/{{ args.room }}/read
   unread:
     - { get: /badges, save: { unread_rooms: $.rooms, unread_counts: $.counts } }
+  # Needs --set search=words-or-trigrams.
+  search:
+    - { get: "/search?q={{ args.query }}", save: { found: "$.hits[*].text" } }
+  upload:
+    - { post: /files, random_bytes: "{{ args.bytes }}", save: { file: $.url } }
+  download:
+    - { get: "{{ args.file }}", save: { downloaded: { header: Content-Length } } }
+  delete_file:
+    - delete: "{{ args.file }}"
+  # This list goes by status first, and shows what it is sorted by, so all of a page is checked.
+  list_rooms:
+    - get: /room-list?page={{ args.page }}
+      save: { listed: "$.rooms[*].id", listings: $.rooms }
+    - set: { by_post: "{{ listings | sort(attribute='last_post,id', reverse=true) }}" }
+    - assert: >-
+        listings == (by_post | selectattr('status', 'eq', 'new') | list
+          + by_post | selectattr('status', 'eq', 'in-progress') | list
+          + by_post | selectattr('status', 'eq', 'done') | list) | list
+      message: page {{ args.page }} is not in order of status and then latest post

@@ -7,9 +7,13 @@ mod chat_room_list;
 mod chat_scenarios;
 mod chat_search;
 mod chat_uploads;
+mod foreign;
 mod friends;
 mod parts;
 mod scenario;
+#[path = "../support/server.rs"]
+#[allow(dead_code, reason = "the tests of the CLI use the rest")]
+mod server;
 mod service;
 mod sync;
 mod sync_model;

@@ -6,7 +6,7 @@ use crate::service::chatstorm;
 
 pub struct Outcome {
     pub result: Value,
-    summary: String,
+    pub summary: String,
     /// How many runs the command line asks for.
     planned: usize,
 }
@@ -36,10 +36,17 @@ impl Outcome {
         self.runs().iter().find(|run| run["variant"] == name).expect("the variant ran")
     }
 
+    pub fn gate(&self, variant: &str, rule: &str) -> &Value {
+        let gates = self.variant(variant)["gates"].as_array().unwrap();
+        gates.iter().find(|gate| gate["rule"] == rule).expect("the gate was judged")
+    }
+
+    /// It leaves out the budgets that a variant is meant to break.
     pub fn failed_gates(&self) -> Vec<&str> {
         let holders = self.runs().iter().chain([&self.result]);
         let gates = holders.flat_map(|holder| holder["gates"].as_array().unwrap());
-        gates.filter(|gate| gate["holds"] == false).map(|it| it["rule"].as_str().unwrap()).collect()
+        let failed = gates.filter(|gate| gate["holds"] == false && gate["excused"] != true);
+        failed.map(|it| it["rule"].as_str().unwrap()).collect()
     }
 
     /// Every run was made and judged, and no gate failed. It does not look at the verdict, which a

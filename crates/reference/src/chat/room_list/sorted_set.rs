@@ -1,6 +1,8 @@
 //! The `sorted-set` design: a page is a range of room ids from a sorted set, whose rows are then
 //! read by key.
 
+use std::cmp::Reverse;
+
 use super::{Answer, Listing, RoomId, Scores, Table};
 use crate::chat::unavailable;
 
@@ -46,6 +48,7 @@ pub(crate) async fn page(
     }
     let sql = format!("SELECT * FROM {{table}} WHERE id IN ({})", vec!["?"; ids.len()].join(", "));
     let mut listings = table.select(&sql, ids.iter().map(|&id| id.into()).collect()).await?;
-    listings.sort_by_cached_key(|listing| ids.iter().position(|&id| id == listing.id));
+    // A row may have changed since the range was read, and the page must agree with its own rows.
+    listings.sort_by_key(|listing| (listing.status, Reverse((listing.last_post, listing.id))));
     Ok(listings)
 }
