@@ -17,6 +17,8 @@ enable_registration: true
 enable_registration_without_verification: true
 rc_message: $unlimited
 rc_registration: $unlimited
+rc_login: { address: $unlimited, account: $unlimited }
+rc_room_creation: $unlimited
 rc_joins: { local: $unlimited }
 rc_joins_per_room: $unlimited
 END
