@@ -36,6 +36,7 @@ mod setup;
 mod shapes;
 mod socketio;
 mod sockets;
+mod storms;
 #[path = "../support/mod.rs"]
 mod support;
 mod text;
