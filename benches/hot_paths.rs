@@ -98,7 +98,7 @@ fn websocket_frames(criterion: &mut Criterion) {
 fn json_matching(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("json");
     let fields = json!({ "type": "message", "from": { "id": 7 } });
-    let pattern = Pattern::Fields(fields.as_object().expect("a mapping").clone());
+    let pattern = Pattern::new(fields).expect("a pattern");
     for size in TEXT_BYTES {
         let message = message(&Stamper::new(1), size);
         group.bench_function(BenchmarkId::new("match", size), |bench| {

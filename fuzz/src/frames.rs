@@ -24,7 +24,8 @@ fn json_read_in_place_agrees_with_its_tree() {
                 for (name, value) in &fields {
                     assert_eq!(json::field(&text, name).and_then(read).as_ref(), Some(value));
                 }
-                assert!(Pattern::Fields(fields).matches(&Frame::bare(text.as_bytes())));
+                let pattern = Pattern::new(Value::Object(fields)).unwrap();
+                assert!(pattern.matches(&Frame::bare(text.as_bytes())));
             }
             Some(Value::Array(all)) => {
                 assert_eq!(items.unwrap().into_iter().filter_map(read).collect::<Vec<_>>(), all);

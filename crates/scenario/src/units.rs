@@ -127,13 +127,11 @@ pub fn size(value: &Value) -> Result<u64, &'static str> {
 }
 
 pub fn pattern(value: &Value) -> Result<Arc<Pattern>, &'static str> {
-    match to_json(value) {
-        serde_json::Value::Object(fields) => Ok(Arc::new(Pattern::Fields(fields))),
-        _ => match text(value) {
-            Ok(text) => Ok(Arc::new(Pattern::Contains(text))),
-            Err(_) => Err("text that the frame contains, or a mapping of its fields"),
-        },
-    }
+    let written = match to_json(value) {
+        written if written.is_object() || written.is_array() => written,
+        _ => text(value).ok().into(),
+    };
+    Pattern::new(written).map(Arc::new)
 }
 
 /// One name or a list of them.

@@ -38,7 +38,7 @@ impl Compiler<'_> {
         let order = fields.get("order").map(|node| self.choice(node, "order", ORDERS));
         Ok(Listen {
             channels,
-            pattern: self.optional(fields.get("match"), units::pattern)?,
+            pattern: self.optional_pattern(fields.get("match"))?,
             at: fields.get("at").map(|node| self.json_path(node)).transpose()?.map(Arc::new),
             decode: fields.get("decode").map(|node| self.decode(node)).transpose()?,
             on: self.reading_slot(step)?,
@@ -71,7 +71,7 @@ impl Compiler<'_> {
                 "this does not say which frames are history",
                 "write `history: on_join`, or a pattern such as `history: { type: history }`",
             )),
-            _ => self.setting(node, units::pattern).map(History::Frames),
+            _ => self.pattern(node).map(History::Frames),
         }
     }
 
@@ -103,7 +103,7 @@ impl Compiler<'_> {
             }
             _ => {}
         }
-        let pattern = self.optional(fields.get("match"), units::pattern)?;
+        let pattern = self.optional_pattern(fields.get("match"))?;
         self.want(pattern.as_ref(), self.this_step(), true);
         let (counter, latency) = self.watched(step.value)?;
         let (name, _) = self.latencies.get_index(latency).expect("just added");

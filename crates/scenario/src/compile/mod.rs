@@ -12,6 +12,7 @@ mod held_stamps;
 mod http;
 mod listening;
 mod measured;
+mod patterns;
 mod reconnect;
 mod replies;
 mod saved;

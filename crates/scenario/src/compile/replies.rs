@@ -24,7 +24,7 @@ impl Compiler<'_> {
                 .map(|entry| self.save(entry, has_headers))
                 .collect::<Checked<_>>()?,
             latency: self.named_latency(fields)?,
-            check: self.optional(fields.get("check"), units::pattern)?,
+            check: self.optional_pattern(fields.get("check"))?,
         })
     }
 

@@ -39,7 +39,7 @@ impl Compiler<'_> {
             timeout_us: self.timeout(fields)?,
             options: self.protocol_options(fields)?,
             deflate: self.fixed_or(fields.get("deflate"), units::flag, false)?,
-            fail_on: self.optional(fields.get("fail_on"), units::pattern)?,
+            fail_on: self.optional_pattern(fields.get("fail_on"))?,
             may_close: self.fixed_or(fields.get("may_close"), units::flag, false)?,
         }))
     }
@@ -138,7 +138,7 @@ impl Compiler<'_> {
     /// Reads the pattern that this step waits for, and makes users keep the frames that may match
     /// it.
     pub(super) fn expected(&mut self, node: &Node) -> Checked<Setting<Arc<Pattern>>> {
-        let pattern = self.setting(node, units::pattern)?;
+        let pattern = self.pattern(node)?;
         self.want(
             Some(&pattern),
             if self.group.detached { u32::MAX } else { self.this_step() },
@@ -168,7 +168,7 @@ impl Compiler<'_> {
                     .error("this `react` does nothing", "give it `save` or `steps`"));
             }
         };
-        let pattern = self.setting(step.value, units::pattern)?;
+        let pattern = self.pattern(step.value)?;
         self.want(Some(&pattern), self.this_step(), false);
         self.reacts |= !steps.is_empty();
         Ok(Action::React(Arc::new(React {

@@ -164,7 +164,7 @@ option:
 shapes:
   template: &template { type: string, pattern: '[{][{]' }
   text: { type: [string, number, boolean] }
-  pattern: { type: [string, number, boolean, object] }
+  pattern: { type: [string, number, boolean, object, array] }
   count: &count { anyOf: [{ type: integer, minimum: 0 }, { type: string, pattern: '^ *[0-9]|[{][{]' }] }
   rounds: { anyOf: [{ const: forever }, *count] }
   flag: &flag { anyOf: [{ type: boolean }, { enum: ["yes", "no", "on", "off"] }, *template] }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use aws_lc_rs::{digest, hmac};
 use data_encoding::{BASE64, BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER};
+use md5::{Digest, Md5};
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, Value};
 
@@ -56,6 +57,10 @@ pub(crate) fn hash(
     options: &Kwargs,
 ) -> Result<String, Error> {
     spell(digest::digest(with.digest_algorithm(), &bytes_of(value)?).as_ref(), options)
+}
+
+pub(crate) fn md5(value: &Value, options: Kwargs) -> Result<String, Error> {
+    spell(&Md5::digest(bytes_of(value)?), &options)
 }
 
 pub(crate) fn hmac(value: &Value, key: &Value, options: Kwargs) -> Result<String, Error> {

@@ -11,7 +11,7 @@ use rand_distr::{Pareto, Zipf};
 
 use super::arguments::{read, refuse};
 use super::expression::SCOPE;
-use super::{badges, digests, identifiers, integer, jwt, text_of};
+use super::{badges, digests, from_json, identifiers, integer, jwt, text_of};
 use crate::{DELIVERY, units};
 use chatstorm_secrets::URL_UNSAFE;
 
@@ -45,6 +45,8 @@ pub(crate) static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(||
     environment.add_function("jwt", jwt::jwt);
     environment.add_filter("b64encode", digests::b64encode);
     environment.add_filter("b64decode", digests::b64decode);
+    environment.add_filter("fromjson", fromjson);
+    environment.add_filter("md5", digests::md5);
     environment.add_filter("hmac", digests::hmac);
     for (name, algorithm) in digests::HASHES {
         environment.add_filter(name, move |value: &Value, options: Kwargs| {
@@ -77,6 +79,11 @@ fn int(
         return Ok(long);
     }
     minijinja::filters::int(state, value, default, base, options)
+}
+
+fn fromjson(value: &Value) -> Result<Value, Error> {
+    let bytes = digests::bytes_of(value)?;
+    str::from_utf8(&bytes).ok().and_then(from_json).ok_or_else(|| refuse("this is not JSON"))
 }
 
 fn draw<T>(from: impl FnOnce(&mut Xoshiro256PlusPlus) -> T) -> Result<T, Error> {

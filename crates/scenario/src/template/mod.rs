@@ -219,9 +219,17 @@ impl Template {
 
     fn fixed_entries(&self) -> Option<Value> {
         let Self::Map(entries) = self else { return self.as_constant().cloned() };
-        let fixed =
-            |(key, value): &(Self, Self)| key.as_constant().cloned().zip(value.fixed_entries());
-        Some(Value::from_pairs(entries.iter().filter_map(fixed)))
+        let fixed = |(key, value): &(Self, Self)| {
+            let key = key.as_constant()?;
+            // A part of what `$not` refuses would refuse more than the whole does.
+            let is_operator = key.as_str().is_some_and(chatstorm_frame::Pattern::is_operator);
+            let value =
+                if is_operator { value.as_constant().cloned() } else { value.fixed_entries() };
+            Some((key.clone(), value?))
+        };
+        // An empty mapping asks for a mapping, which the operators that were left out may not.
+        let fixed = Vec::from_iter(entries.iter().filter_map(fixed));
+        (!fixed.is_empty()).then(|| Value::from_pairs(fixed))
     }
 }
 

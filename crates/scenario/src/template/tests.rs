@@ -202,3 +202,27 @@ fn masking_looks_for_a_value_as_a_template_spells_it() {
         assert_eq!(chatstorm_secrets::values_in(&value, true), [text_of(&value)]);
     }
 }
+
+#[test]
+fn fromjson_keeps_long_integers_and_md5_takes_an_encoding() {
+    let long = "9".repeat(50);
+    let read = format!(r#""{{{{ ('[1, {long}]' | fromjson)[1] }}}}""#);
+    assert_eq!(render(&read), Ok(long));
+    assert!(render(r#""{{ said | fromjson }}""#).unwrap_err().contains("this is not JSON"));
+    assert_eq!(render(r#""{{ 'abc' | md5 }}""#).unwrap(), "900150983cd24fb0d6963f7d28e17f72");
+    let base64 = render(r#""{{ 'abc' | md5(encoding='base64') }}""#);
+    assert_eq!(base64.unwrap(), "kAFQmDzST7DWlj99KOF/cg==");
+}
+
+#[test]
+fn the_fixed_part_of_a_pattern_is_never_stricter_than_the_pattern() {
+    for (source, fixed) in [
+        ("{ a: 1, $not: { b: 2, c: '{{ said }}' } }", Some(r#"{"a":1}"#)),
+        ("{ a: { $not: '{{ said }}' }, b: { $not: 2 } }", Some(r#"{"b":{"$not":2}}"#)),
+        ("{ a: [1, '{{ said }}'], b: { c: [1], d: '{{ said }}' } }", Some(r#"{"b":{"c":[1]}}"#)),
+        ("{ $any: [{ a: 1 }, '{{ said }}'] }", None),
+    ] {
+        let part = names().template(&yaml::parse(source).unwrap()).unwrap().fixed_part();
+        assert_eq!(part.as_ref().map(text_of).as_deref(), fixed, "{source}");
+    }
+}
