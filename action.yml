@@ -2,8 +2,9 @@ name: chatstorm
 description: Load-test a chat or sync server, and fail the job when a gate fails or it got worse.
 inputs:
   scenario:
-    description: A YAML file, or the name of a bundled scenario.
-    required: true
+    description: A YAML file, or the name of a bundled scenario. Leave it out for a checkup.
+  api:
+    description: The API file that describes the server. With no scenario, every storm is run on it.
   target:
     description: The server to test, in place of the scenario's own target.
   set:
@@ -35,6 +36,7 @@ runs:
       # Inputs go through the environment, so that no shell reads them as code.
       env:
         SCENARIO: ${{ inputs.scenario }}
+        API: ${{ inputs.api }}
         TARGET: ${{ inputs.target }}
         SET: ${{ inputs.set }}
         OLD: ${{ inputs.old }}

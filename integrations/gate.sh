@@ -5,6 +5,8 @@ set -euo pipefail
 out="${OUT:-chatstorm-report}"
 if [ -n "${OLD:-}" ]; then
     arguments=(compare "--old=$OLD" "--new=${TARGET:-}")
+elif [ -n "${API:-}" ] && [ -z "${SCENARIO:-}" ]; then
+    arguments=(checkup ${TARGET:+"--target=$TARGET"})
 else
     arguments=(run ${TARGET:+"--target=$TARGET"})
 fi
@@ -13,14 +15,14 @@ if [ -e "${BASELINE:-}" ]; then
 elif [ -n "${BASELINE:-}" ]; then
     echo "::warning::There is no baseline yet, so only the gates are judged." >&2
 fi
-arguments+=(${ROUNDS:+"--rounds=$ROUNDS"} "--out=$out")
+arguments+=(${API:+"--api=$API"} ${ROUNDS:+"--rounds=$ROUNDS"} "--out=$out")
 while IFS= read -r line; do arguments+=(${line:+"--set=$line"}); done <<<"${SET:-}"
 while IFS= read -r line; do arguments+=(${line:+"$line"}); done <<<"${ARGS:-}"
 
 # A verdict that an earlier step left must not stand for a run that is refused.
 rm -f -- "$out/summary.md" "$out/junit.xml"
 code=0
-"${CHATSTORM:-chatstorm}" "${arguments[@]}" -- "${SCENARIO:-}" || code=$?
+"${CHATSTORM:-chatstorm}" "${arguments[@]}" -- ${SCENARIO:+"$SCENARIO"} || code=$?
 
 case "$code" in
     0) verdict=pass ;;

@@ -8,7 +8,8 @@ use clap::{Arg, ArgMatches, Command};
 const STORED: [&str; 6] = ["scenario", "new_result", "out", "tolerance", "figure", "may_differ"];
 
 pub fn refuse(parser: &Command, matches: &ArgMatches) -> Result<()> {
-    let Some((name @ ("run" | "compare" | "capacity"), matches)) = matches.subcommand() else {
+    let Some((name @ ("run" | "checkup" | "compare" | "capacity"), matches)) = matches.subcommand()
+    else {
         return Ok(());
     };
     let arguments = parser.find_subcommand(name).expect("it matched").get_arguments();

@@ -18,7 +18,7 @@ use chatstorm_report as report;
 use chatstorm_run::{self as run, Exporter, Interrupt, Options, Output};
 use chatstorm_scenario::Suite;
 
-const MAX_THREADS: i64 = 1024;
+pub const MAX_THREADS: i64 = 1024;
 pub const FAILED: u8 = 1;
 pub const INVALID: u8 = 3;
 pub const SIGNALLED: i32 = 128;
@@ -137,11 +137,7 @@ pub fn drive(
         }
         output.clear();
         let outcome = work(interrupt, &mut display).await;
-        if let Some(cluster) = &options.cluster
-            && let Err(error) = cluster.dismiss().await
-        {
-            tell(&format!("warning: {error:#}"));
-        }
+        dismiss(options).await;
         outcome
     })?;
     match outcome {
@@ -150,6 +146,15 @@ pub fn drive(
             output.abandon();
             Err(error)
         }
+    }
+}
+
+/// Stops the workers, if there are any.
+pub async fn dismiss(options: &Options) {
+    if let Some(cluster) = &options.cluster
+        && let Err(error) = cluster.dismiss().await
+    {
+        tell(&format!("warning: {error:#}"));
     }
 }
 
@@ -169,8 +174,7 @@ pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
     let results = &mut results.clone();
     chatstorm_secrets::mask_results(results);
     let written = output.write_all(results);
-    let colour = std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    say(&report::terminal(results, colour));
+    say(&report::terminal(results, wants_colour()));
     match written {
         Ok(page) => say(&format!("Report: {}", page.display())),
         // The exit code is not `REFUSED`, because that promises that no load was sent.
@@ -179,7 +183,15 @@ pub fn conclude(results: &Results, output: &Output, signal: Option<i32>) -> u8 {
             return INVALID;
         }
     }
-    match (results.verdict, signal) {
+    exit_code(results.verdict, signal)
+}
+
+pub fn wants_colour() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none()
+}
+
+pub fn exit_code(verdict: Verdict, signal: Option<i32>) -> u8 {
+    match (verdict, signal) {
         (_, Some(signal)) => (SIGNALLED + signal) as u8,
         (Verdict::Pass, _) => 0,
         (Verdict::Fail, _) => FAILED,

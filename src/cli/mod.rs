@@ -2,6 +2,7 @@
 
 mod capacity;
 mod check;
+mod checkup;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod compare;
@@ -48,6 +49,8 @@ struct Cli {
 enum Command {
     /// Run a scenario, judge it, and write its result and report
     Run(run::Args),
+    /// Run every storm against the server that an API file describes, and write a scorecard
+    Checkup(checkup::Args),
     /// List the bundled scenarios
     List,
     /// Validate a scenario, and connect to nothing
@@ -88,6 +91,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let outcome = idle_flags::refuse(&parser, &matches).and_then(|()| match cli.command {
         Command::Run(args) => run::main(args),
+        Command::Checkup(args) => checkup::main(args),
         Command::List => list::main(),
         Command::Check(args) => check::main(args),
         Command::Debug(args) => debug::main(args),

@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result};
 
 use chatstorm_transport::{Network, Pem, Tls, Trust};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct NetworkArgs {
     /// Trust the certificates in this PEM file, besides the system's; may be repeated
     #[arg(long, value_name = "FILE")]

@@ -34,6 +34,18 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// What a checkup chooses, for one storm or for all.
+    pub fn of_api(
+        storm: Option<&str>,
+        api: &str,
+        target: Vec<String>,
+        set: Vec<(String, String)>,
+        network: NetworkArgs,
+    ) -> Self {
+        let (scenario, api) = (storm.map(str::to_owned), Some(api.to_owned()));
+        Self { scenario, api, target, variant: Vec::new(), set, sweep: None, network }
+    }
+
     pub fn name(&self) -> &str {
         self.scenario.as_deref().unwrap_or_default()
     }

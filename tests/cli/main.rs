@@ -5,6 +5,7 @@ mod applied;
 mod audit;
 mod autobahn;
 mod capacity;
+mod checkup;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod compare;

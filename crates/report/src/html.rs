@@ -116,6 +116,8 @@ fn environment() -> Result<Environment<'static>, minijinja::Error> {
     environment.add_template("page.html", include_str!("page/page.html"))?;
     environment.add_template("parts.html", include_str!("page/parts.html"))?;
     environment.add_template("page.css", include_str!("page/page.css"))?;
+    environment.add_template("scorecard.html", include_str!("page/scorecard.html"))?;
+    environment.add_template("scorecard.css", include_str!("page/scorecard.css"))?;
     environment.add_template("trend.html", include_str!("page/trend.html"))?;
     Ok(environment)
 }

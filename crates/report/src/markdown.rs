@@ -54,7 +54,7 @@ fn table(table: &Table) -> String {
 }
 
 /// A code block whose fence is longer than any run of backticks in the text.
-fn fenced(text: &str) -> String {
+pub(crate) fn fenced(text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}\n{}\n{fence}\n", visible(text))
@@ -62,7 +62,7 @@ fn fenced(text: &str) -> String {
 
 /// Escapes a sentence but keeps its `code` spans. A span that a lax Markdown renderer could take
 /// for an HTML tag becomes escaped plain text.
-fn prose(text: &str) -> String {
+pub(crate) fn prose(text: &str) -> String {
     let piece = |(text, code): (&str, bool)| match escaped(text) {
         plain if !code || plain.contains("&lt;") => plain,
         _ => format!("`{}`", visible(text)),
@@ -72,7 +72,7 @@ fn prose(text: &str) -> String {
 
 /// Escapes only the characters that could start markup, so that the file also reads well
 /// unrendered.
-fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     let text = visible(text);
     let mut out = String::new();
     for (at, c) in text.char_indices() {

@@ -28,12 +28,18 @@ pub(crate) struct Summary {
 
 pub(crate) fn word(results: &Results) -> (&'static str, Tone) {
     match (results.verdict, &results.comparison) {
-        (Verdict::Invalid, _) => ("Invalid", Tone::Warning),
-        (Verdict::Interrupted, _) => ("Interrupted", Tone::Warning),
-        (_, Some(it)) if !it.with_gates => comparison::word(it.answer),
+        (Verdict::Pass | Verdict::Fail, Some(it)) if !it.with_gates => comparison::word(it.answer),
         (Verdict::Pass, _) if results.capacity.is_some() => ("Capacity", Tone::Good),
-        (Verdict::Pass, _) => ("Pass", Tone::Good),
-        (Verdict::Fail, _) => ("Fail", Tone::Bad),
+        (verdict, _) => verdict_word(verdict),
+    }
+}
+
+pub(crate) fn verdict_word(verdict: Verdict) -> (&'static str, Tone) {
+    match verdict {
+        Verdict::Pass => ("Pass", Tone::Good),
+        Verdict::Fail => ("Fail", Tone::Bad),
+        Verdict::Invalid => ("Invalid", Tone::Warning),
+        Verdict::Interrupted => ("Interrupted", Tone::Warning),
     }
 }
 

@@ -50,7 +50,8 @@ pub fn terminal(results: &Results, colour: bool) -> String {
     blocks.iter().map(|lines| lines.join("\n") + "\n").collect::<Vec<_>>().join("\n")
 }
 
-struct Paint(bool);
+/// Makes text safe to print, and colours it if the flag is set.
+pub(crate) struct Paint(pub bool);
 
 impl Paint {
     fn with(&self, text: &str, code: &str) -> String {
@@ -58,11 +59,11 @@ impl Paint {
         if self.0 && !text.is_empty() { format!("\x1b[{code}m{text}\x1b[0m") } else { text }
     }
 
-    fn bold(&self, text: &str) -> String {
+    pub(crate) fn bold(&self, text: &str) -> String {
         self.with(text, "1")
     }
 
-    fn toned(&self, text: &str, tone: Tone) -> String {
+    pub(crate) fn toned(&self, text: &str, tone: Tone) -> String {
         match tone {
             Tone::Plain => visible(text),
             Tone::Good => self.with(text, "1;32"),

@@ -10,15 +10,17 @@ use chatstorm_report as report;
 type Render = fn(&Results) -> String;
 
 const REPORTS: [(&str, Render); 6] = [
-    ("summary.md", report::markdown),
+    (SUMMARY, report::markdown),
     ("junit.xml", report::junit),
     ("latency.csv", report::latency_csv),
     ("timeline.csv", report::timeline_csv),
     ("latency.hlog", report::interval_log),
-    ("report.html", report::html),
+    (PAGE, report::html),
 ];
 
 const RESULT: &str = "result.json";
+const SUMMARY: &str = "summary.md";
+const PAGE: &str = "report.html";
 
 pub struct Output {
     folder: PathBuf,
@@ -92,6 +94,25 @@ impl Output {
             last = self.write(name, &render(results))?;
         }
         Ok(last)
+    }
+
+    /// A folder within this one, for one storm of a checkup.
+    pub fn inside(&self, name: &str) -> Result<Self> {
+        Self::at(&self.folder.join(name))
+    }
+
+    /// Removes an earlier run's files from a folder within this one, and then the folder if it has
+    /// nothing else.
+    pub fn clear_inside(&self, name: &str) {
+        let inner = Self { folder: self.folder.join(name) };
+        inner.clear();
+        inner.abandon();
+    }
+
+    /// Returns the path of the HTML report.
+    pub fn write_scorecard(&self, scorecard: &report::Scorecard) -> Result<PathBuf> {
+        self.write(SUMMARY, &scorecard.markdown())?;
+        self.write(PAGE, &scorecard.html())
     }
 
     /// Removes the folder if nothing was put in it.

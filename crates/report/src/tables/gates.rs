@@ -74,7 +74,7 @@ fn advice(Budget { means, cure, .. }: &Budget) -> impl Iterator<Item = String> {
     [as_sentence(means), as_sentence(&cure)].into_iter().filter(|text| !text.is_empty())
 }
 
-fn result(outcome: &GateOutcome, trusted: bool) -> Cell {
+pub(crate) fn result(outcome: &GateOutcome, trusted: bool) -> Cell {
     match outcome.holds {
         None => Cell::toned("skipped", Tone::Quiet),
         Some(true) => Cell::toned("held", if trusted { Tone::Good } else { Tone::Quiet }),
@@ -85,7 +85,7 @@ fn result(outcome: &GateOutcome, trusted: bool) -> Cell {
 }
 
 /// The value and the limit, with more digits where rounding would make them look equal.
-fn sides(GateOutcome { value, limit, unit, .. }: &GateOutcome) -> [String; 2] {
+pub(crate) fn sides(GateOutcome { value, limit, unit, .. }: &GateOutcome) -> [String; 2] {
     let shown = |show: &dyn Fn(f64) -> String| {
         [value, limit]
             .map(|side| side.as_ref().and_then(Number::as_f64).map_or("–".to_owned(), show))

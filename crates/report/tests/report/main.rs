@@ -8,6 +8,7 @@ mod made;
 mod pages;
 mod recorded;
 mod rules;
+mod scorecard;
 mod simulated;
 mod staged;
 mod stored;
