@@ -108,8 +108,9 @@ async fn run_all(
             Planned::Lacking(actions) => StormOutcome::Skipped(actions.clone()),
             Planned::Ready(..) if interrupt.initialized() => StormOutcome::NotReached,
             Planned::Ready(suite, options) => {
-                let results = run::execute(suite, options, interrupt, &mut Display::default());
-                let written = match results.await {
+                let results =
+                    run::execute(suite, options, interrupt, &mut Display::default()).await;
+                let written = match results {
                     Err(error) if !has_begun => return Err(error),
                     results => results.and_then(|mut results| {
                         mask_results(&mut results);
