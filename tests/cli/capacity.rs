@@ -39,6 +39,20 @@ fn it_finds_a_limit_of_300_connections_and_names_the_gate() {
 }
 
 #[test]
+fn it_stops_at_a_budget_that_the_variant_is_meant_to_break() {
+    let scenario = "
+        params: { users: 1 }
+        variants: { slow: {} }
+        budgets: { crowd: { gate: users <= 6, cure: Add a node. } }
+        over_budget: { slow: [crowd] }
+        groups: { a: { users: '{{ users }}', steps: [get: /] } }
+    ";
+    let outcome = search(&[], scenario, &Server::ws(""), "--vary users --from 2 --to 20").exits(0);
+    assert_eq!(outcome.results().capacity.map(|it| (it.holds, it.fails)), Some((Some(6), Some(7))));
+    assert!(outcome.stdout.contains("Crowd, over budget: 7 against 6. Cure: Add a node."));
+}
+
+#[test]
 fn a_rate_takes_the_unit_of_its_param_and_a_limit_beyond_the_range_has_one_side() {
     let scenario = "
         params: { rate: 5/s }

@@ -112,9 +112,10 @@ fn an_interrupt_leaves_the_scorecard_so_far_and_nothing_older() {
     }
     let api = format!("{API}  leave: []\n");
     let arguments = ["--set", "announcements=500", "--out", out.path().to_str().unwrap()];
-    let running = checkup(&api, &server).args(arguments).start();
+    let mut running = checkup(&api, &server).args(arguments).start();
     // The set-up makes two requests, and each of the ten members one.
     while server.get("/n").as_u64() < Some(12) {
+        assert!(running.child.try_wait().unwrap().is_none(), "{}", running.finish().stderr);
         std::thread::sleep(Duration::from_millis(20));
     }
     running.signal(Signal::SIGINT);

@@ -25,6 +25,7 @@ mod lives;
 mod manual;
 mod membership;
 mod outputs;
+mod patterns;
 mod planted;
 mod probes;
 mod process;

@@ -116,10 +116,13 @@ impl Scenario {
         self.read(None, |top, _| needs::missing(top))
     }
 
+    /// Whether it has the param and uses it. An API file brings its params to every storm, even
+    /// those that it sets for just one.
     pub fn has_param(&self, name: &str) -> bool {
         let has =
             |top: Fields| Some(top.get("params")?.map("").ok()?.iter().any(|it| &*it.key == name));
-        self.read(None, |top, _| Ok(has(top))).is_ok_and(|has| has == Some(true))
+        let uses = |top: Fields| suite::usage::words_used(top, true).contains(name);
+        self.read(None, |top, _| Ok(has(top) == Some(true) && uses(top))).unwrap_or(false)
     }
 
     pub fn about(&self) -> Checked<String> {

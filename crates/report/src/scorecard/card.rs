@@ -175,7 +175,7 @@ fn examples(run: &Run) -> Vec<String> {
     let errors = grouped(&run.errors.groups, |group| group.kind).into_iter().map(|alike| {
         (
             format!("errors.{}", alike[0].kind),
-            format!("{} (at {})", alike[0].example, alike[0].step),
+            format!("{}. At {}.", alike[0].example.trim_end_matches('.'), alike[0].step),
         )
     });
     let faults = run.faults.iter().map(|it| {

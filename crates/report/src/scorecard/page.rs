@@ -82,7 +82,7 @@ fn explanation(card: &Card) -> Vec<String> {
         blocks.push(format!("**{}**: {}\n", escaped(check.label.trim()), prose(&check.means)));
         blocks.extend((!check.cure.is_empty()).then(|| format!("Cure: {}\n", prose(&check.cure))));
     }
-    blocks.extend(card.examples.iter().map(|example| format!("Example: {}\n", escaped(example))));
+    blocks.extend(card.examples.iter().map(|example| format!("Example: {}\n", prose(example))));
     if !blocks.is_empty() {
         blocks.insert(0, format!("### {}\n", escaped(card.name)));
     }

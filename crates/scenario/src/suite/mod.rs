@@ -1,7 +1,7 @@
 //! The runs that one command asks of a scenario: its variants, at each value of a sweep.
 
 mod rules;
-mod usage;
+pub(crate) mod usage;
 
 use std::path::Path;
 use std::sync::Arc;

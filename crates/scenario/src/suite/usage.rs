@@ -75,15 +75,7 @@ pub(crate) fn refuse_idle_params(top: Fields, choices: &Choices, suite: &Suite) 
     if suite.plans().flat_map(|plan| &plan.groups).any(|group| group.driver.is_some()) {
         return Ok(());
     }
-    let used = |with_target: bool| -> HashSet<&str> {
-        let counts = |key: &&str| match *key {
-            "name" | "about" | "params" | "variants" | "sweep" => false,
-            key => key != "target" || with_target,
-        };
-        let keys = Vec::from_iter(KEYS.into_iter().filter(counts));
-        texts_used(top, &keys, |_| true).into_iter().flat_map(words).collect()
-    };
-    let (anywhere, now) = (used(true), used(choices.target.is_none()));
+    let (anywhere, now) = (words_used(top, true), words_used(top, choices.target.is_none()));
     let is_idle = |param: &&String| !now.contains(param.as_str());
     let plans = &suite.stages[0].plans;
     for (a, b) in
@@ -136,6 +128,16 @@ pub(crate) fn refuse_idle_params(top: Fields, choices: &Choices, suite: &Suite) 
         ),
         None => Ok(()),
     }
+}
+
+/// Every word that could name a param on which a run depends.
+pub(crate) fn words_used(top: Fields<'_>, with_target: bool) -> HashSet<&str> {
+    let counts = |key: &&str| match *key {
+        "name" | "about" | "params" | "variants" | "sweep" => false,
+        key => key != "target" || with_target,
+    };
+    let keys = Vec::from_iter(KEYS.into_iter().filter(counts));
+    texts_used(top, &keys, |_| true).into_iter().flat_map(words).collect()
 }
 
 /// The texts under these top-level keys, and the texts of the params that they use, directly or
