@@ -56,7 +56,11 @@ fn fuzz_file(good: &[impl AsRef<[u8]>], read: impl Fn(&Path) -> bool) {
 fn plan(text: String) {
     match Scenario::from_text("s.yaml", text).plan(&Choices::default()) {
         Ok(suite) => suite.plans().for_each(|plan| _ = (plan.users(), plan.estimated_us())),
-        Err(error) => assert!(error.to_string().contains("s.yaml")),
+        // The storms include a bundled file, which may be where a damaged one fails.
+        Err(error) => assert!(
+            ["s.yaml", "reference:"].iter().any(|it| error.to_string().starts_with(it)),
+            "{error}"
+        ),
     }
 }
 

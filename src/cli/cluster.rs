@@ -10,10 +10,11 @@ use url::Url;
 use super::kubernetes::KubernetesArgs;
 use super::tell;
 use chatstorm_cluster::{self as cluster, Broker, Coordinator, Launcher, MAX_WORKERS, kubernetes};
-use chatstorm_run::{Cluster, is_local};
+use chatstorm_run::Cluster;
 use chatstorm_scenario::Suite;
 use chatstorm_scenario::plan::Target;
 use chatstorm_secrets::MASK;
+use chatstorm_transport::is_local;
 
 /// The number of workers in a manifest, if `--workers` is not given.
 const DEFAULT_WORKERS: u32 = 2;

@@ -247,7 +247,7 @@ fn a_refusal_is_one_error_and_a_timeout_quotes_what_came() {
     assert!(example(ErrorKind::Refused).contains("room is full"));
     let timeout = example(ErrorKind::Timeout);
     assert!(
-        timeout.contains(r#"came: {"type":"welcome""#) && !timeout.contains("Zq81"),
+        timeout.contains(r#"first: {"type":"welcome""#) && !timeout.contains("Zq81"),
         "{timeout}"
     );
 }
@@ -287,5 +287,5 @@ fn actions_that_double_at_each_level_are_refused() {
     let levels = (0..40).map(|n| format!("  a{n}: [do: a{0}, do: a{0}]\n", n + 1));
     let included = format!("actions:\n{}  a40: []", String::from_iter(levels));
     let stderr = refusal("groups: { a: { users: 1, steps: [do: a0] } }", &included);
-    assert!(stderr.contains("with its actions written out"), "{stderr}");
+    assert!(stderr.contains("over 100,000 steps"), "{stderr}");
 }

@@ -25,7 +25,12 @@ fn expects_take_frames_that_came_earlier_in_any_order_and_each_only_once() {
             .fails();
     assert_eq!(
         only_error(&run),
-        (ErrorKind::Timeout, None, 3, "no frame matched \"A\" within 200 ms")
+        (
+            ErrorKind::Timeout,
+            None,
+            3,
+            "no frame matched \"A\" within 200 ms; the last that came, newest first: noise | noise | noise"
+        )
     );
 }
 

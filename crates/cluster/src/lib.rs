@@ -7,7 +7,6 @@
 mod broker;
 mod clock;
 mod coordinator;
-pub mod kubernetes;
 mod launch;
 mod link;
 mod membership;
@@ -25,3 +24,4 @@ pub use self::worker::{WorkerOptions, work};
 pub const MAX_WORKERS: u32 = 200;
 /// A worker or coordinator that is silent for this long is considered lost.
 const MAX_SILENCE: Duration = Duration::from_secs(10);
+pub use chatstorm_kubernetes as kubernetes;

@@ -87,7 +87,7 @@ impl Shared {
         }
         let is_used = |decode: &Decode| {
             let uses =
-                |step: &Step| step.action.listen().is_some_and(|it| it.decode == Some(*decode));
+                |step: &Step| step.operation.listen().is_some_and(|it| it.decode == Some(*decode));
             plan.groups.iter().any(|group| any_step(&group.steps, &uses))
         };
         let settings = Settings {

@@ -19,7 +19,6 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use tokio::sync::SetOnce;
-use url::{Host, Url};
 
 pub use self::capacity::{Range, find_capacity};
 pub use self::cluster::Cluster;
@@ -33,6 +32,7 @@ use chatstorm_core::result::{FORMAT, Params, Results, Run, Trial, Verdict};
 use chatstorm_engine::Part;
 use chatstorm_engine::{Progress, Tracer};
 use chatstorm_scenario::{Plan, Suite};
+use chatstorm_transport::is_local;
 use chatstorm_verdict::{judge, overall};
 
 #[derive(Default)]
@@ -182,14 +182,5 @@ fn judge_stages(results: &mut Results, suite: &Suite) {
                 results.gates.push(gate);
             }
         }
-    }
-}
-
-pub fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

@@ -9,11 +9,12 @@ use url::Url;
 use super::scrape::Scraper;
 use super::service::Service;
 use super::setup::SetupUser;
-use super::{Interrupt, Observer, Options, is_local, warmup};
+use super::{Interrupt, Observer, Options, warmup};
 use chatstorm_core::result::Run;
 use chatstorm_engine::{Config, Engine, Progress};
 use chatstorm_scenario::Plan;
 use chatstorm_scenario::plan::Target;
+use chatstorm_transport::is_local;
 use chatstorm_verdict::judge_run;
 
 /// Makes a `run.id`. It starts with a letter, since many servers want that of a name, and it never

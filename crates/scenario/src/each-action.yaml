@@ -1,6 +1,6 @@
 name: each-action
 about: Calls each action of an API file once, as the storms would.
-needs: [login, connect, { create_room: room }, join, listen, post]
+needs: [login, connect, { create_room: room }, join, listen]
 setup:
   - do: login
   - do: connect
@@ -17,7 +17,7 @@ groups:
       - { do: join, args: &room { room: "{{ setup.room }}" } }
       - { do: listen, args: *room }
       - barrier: joined
-      - { do: post, args: { <<: *room, text: "Hello {{ stamp(setup.room) }}" } }
+      - { do: post, args: { <<: *room, text: "Hello {{ stamp(setup.room) }}" }, if: "'post' in actions" }
       - barrier: posted
         share: { message: "{{ message | default('') }}" }
   listener:
@@ -34,11 +34,11 @@ groups:
       - barrier: joined
       - barrier: posted
       - { do: history, args: { <<: *room, count: 10 }, on: phone, if: "'history' in actions" }
-      - if: "'create_poll' in actions"
+      - if: "'create_poll' in actions and 'vote' in actions and 'watch_poll' in actions"
         steps:
           - { do: watch_poll, args: { poll: "{{ setup.poll }}", choice: 1, counter: votes }, on: laptop }
           - { do: vote, args: { poll: "{{ setup.poll }}", choice: 1 }, bump: votes, on: laptop }
-      - if: "'like' in actions"
+      - if: "'post' in actions and 'like' in actions and 'watch_likes' in actions"
         steps:
           - { do: watch_likes, args: { <<: *room, message: "{{ shared.message[0] }}", counter: likes }, on: laptop }
           - { do: like, args: { <<: *room, message: "{{ shared.message[0] }}" }, bump: likes, on: laptop }

@@ -1,7 +1,7 @@
 //! How long a plan should take against a server that answers at once.
 
 use super::plan::{Plan, Start};
-use super::step::{Action, Limit, Step};
+use super::step::{Limit, Operation, Step};
 use super::template::Setting;
 
 impl Plan {
@@ -17,7 +17,7 @@ impl Plan {
                 let mut now = start(group.start);
                 for step in &group.steps[group.setup_steps..] {
                     now = now.saturating_add(length(step));
-                    if let Action::Barrier { index, .. } = step.action {
+                    if let Operation::Barrier { index, .. } = step.operation {
                         releases[index] = now.max(releases[index]);
                         now = releases[index];
                     }
@@ -39,15 +39,15 @@ fn length(step: &Step) -> u64 {
         Limit::For(length) => known(length),
         Limit::None => 0,
     };
-    match &step.action {
-        Action::Wait(range) | Action::Offline { length: range, .. } => {
+    match &step.operation {
+        Operation::Wait(range) | Operation::Offline { length: range, .. } => {
             range.fixed().map_or(0, |(_, longest)| *longest)
         }
-        Action::Every(every) => {
+        Operation::Every(every) => {
             rounds(&every.limit, known(&every.interval_us).max(all(&every.steps)))
         }
-        Action::Repeat(repeat) => rounds(&repeat.limit, all(&repeat.steps)),
-        Action::Timed { steps, .. } | Action::Block(steps) => all(steps),
+        Operation::Repeat(repeat) => rounds(&repeat.limit, all(&repeat.steps)),
+        Operation::Timed { steps, .. } | Operation::Block(steps) => all(steps),
         _ => 0,
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::plan::{Plan, Start};
-use super::step::{Action, Limit, Place, Step, Steps};
+use super::step::{Limit, Operation, Place, Step, Steps};
 use super::template::Setting;
 use super::units::{self, Reader};
 
@@ -46,17 +46,17 @@ impl Plan {
 /// Steps that run beside the main flow are not shortened, because they do not keep the run going.
 fn shorten(steps: &mut [Step], places: &mut Vec<Place>) {
     for step in steps {
-        if cut(&mut step.action) {
+        if cut(&mut step.operation) {
             places.push(step.place.clone());
         }
         let mut inner = |steps: &mut Steps| shorten(Arc::make_mut(steps), places);
-        match &mut step.action {
-            Action::Every(every) => inner(&mut every.steps),
-            Action::Repeat(repeat) => inner(&mut repeat.steps),
-            Action::ForEach { steps, .. } | Action::Timed { steps, .. } | Action::Block(steps) => {
-                inner(steps)
-            }
-            Action::Pick(branches) => branches.iter_mut().for_each(|it| inner(&mut it.1)),
+        match &mut step.operation {
+            Operation::Every(every) => inner(&mut every.steps),
+            Operation::Repeat(repeat) => inner(&mut repeat.steps),
+            Operation::ForEach { steps, .. }
+            | Operation::Timed { steps, .. }
+            | Operation::Block(steps) => inner(steps),
+            Operation::Pick(branches) => branches.iter_mut().for_each(|it| inner(&mut it.1)),
             _ => {}
         }
     }
@@ -80,22 +80,22 @@ fn apply<T: Clone + PartialEq>(setting: &mut Setting<T>, cap: fn(T) -> T, read: 
     }
 }
 
-fn cut(action: &mut Action) -> bool {
-    match action {
-        Action::Wait(length)
-        | Action::PauseReading { length, .. }
-        | Action::Offline { length, .. } => {
+fn cut(operation: &mut Operation) -> bool {
+    match operation {
+        Operation::Wait(length)
+        | Operation::PauseReading { length, .. }
+        | Operation::Offline { length, .. } => {
             cap!(length, units::duration_range, |(low, high)| (
                 low.min(PAUSE_US),
                 high.min(PAUSE_US)
             ))
         }
         // A user that is in a room, and does not listen there, would report leaks.
-        Action::ForEach { steps, .. } if steps.iter().any(|step| step.listens) => false,
-        Action::ForEach { list, .. } => {
+        Operation::ForEach { steps, .. } if steps.iter().any(|step| step.listens) => false,
+        Operation::ForEach { list, .. } => {
             cap!(list, units::list, |list| list.into_iter().take(ROUNDS as usize).collect())
         }
-        Action::Every(every) => {
+        Operation::Every(every) => {
             let polls = polls(&every.steps);
             if let (Limit::For(Setting::Fixed(length_us)), Some(interval_us), false) =
                 (&every.limit, every.interval_us.fixed(), polls)
@@ -106,8 +106,8 @@ fn cut(action: &mut Action) -> bool {
                 | cap!(&mut every.interval_us, units::interval, |us| us.min(PAUSE_US))
         }
         // A loop with `until` is never cut, because the later steps rely on its condition.
-        Action::Repeat(repeat) if repeat.until.is_some() => false,
-        Action::Repeat(repeat) => cut_rounds(&mut repeat.limit, polls(&repeat.steps)),
+        Operation::Repeat(repeat) if repeat.until.is_some() => false,
+        Operation::Repeat(repeat) => cut_rounds(&mut repeat.limit, polls(&repeat.steps)),
         _ => false,
     }
 }
@@ -125,8 +125,8 @@ fn cut_rounds(limit: &mut Limit, polls: bool) -> bool {
 }
 
 fn polls(steps: &[Step]) -> bool {
-    steps.iter().any(|step| match &step.action {
-        Action::Http(http) => http.audit.is_some(),
+    steps.iter().any(|step| match &step.operation {
+        Operation::Http(http) => http.audit.is_some(),
         other => other.inner().into_iter().any(|steps| polls(steps)),
     })
 }

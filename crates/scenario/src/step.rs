@@ -33,7 +33,7 @@ pub struct Step {
     /// server even if it waits.
     pub is_joining: bool,
     pub condition: Option<Template>,
-    pub action: Action,
+    pub operation: Operation,
     /// Whether the step sends a stamp.
     pub stamps: bool,
     /// The counter that the step increments.
@@ -44,11 +44,13 @@ pub struct Step {
 
 /// Whether `test` holds for any of the steps, or of those inside them.
 pub fn any_step(steps: &[Step], test: &impl Fn(&Step) -> bool) -> bool {
-    steps.iter().any(|step| test(step) || step.action.inner().iter().any(|it| any_step(it, test)))
+    steps
+        .iter()
+        .any(|step| test(step) || step.operation.inner().iter().any(|it| any_step(it, test)))
 }
 
 #[derive(Clone, Debug)]
-pub enum Action {
+pub enum Operation {
     Connect(Connect),
     Send(Send),
     Subscribe(Box<Subscribe>),
@@ -107,8 +109,8 @@ pub enum Action {
     },
 }
 
-impl Action {
-    /// How the action listens, if it does so itself.
+impl Operation {
+    /// How the operation listens, if it does so itself.
     pub fn listen(&self) -> Option<&Listen> {
         match self {
             Self::Listen(listen) => Some(listen),
@@ -136,7 +138,7 @@ impl Action {
         }
     }
 
-    /// The lists of steps nested in this action.
+    /// The lists of steps nested in it.
     pub fn inner(&self) -> Vec<&Steps> {
         match self {
             Self::Every(Every { steps, .. })

@@ -7,6 +7,14 @@ use url::{Position, Url};
 
 use chatstorm_core::failure::Failure;
 
+/// Whether the URL names this machine.
+pub fn is_local(url: &Url) -> bool {
+    // With a scheme such as `redis`, even an address is parsed as a name.
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_here = |address: std::net::IpAddr| address.is_loopback() || address.is_unspecified();
+    host == "localhost" || host.parse().is_ok_and(is_here)
+}
+
 pub fn is_whole_url(text: &str) -> bool {
     text.split_once("://")
         .is_some_and(|(scheme, _)| scheme.bytes().all(|b| b.is_ascii_alphabetic()))

@@ -17,7 +17,7 @@ use std::io;
 
 use nix::errno::Errno;
 
-pub use address::{Address, is_whole_url, parse_url};
+pub use address::{Address, is_local, is_whole_url, parse_url};
 pub use dial::{Caller, Dialed, Dialer, Network, Phases};
 pub use socket::Socket;
 pub use stream::Stream;

@@ -2,7 +2,7 @@
 
 use crate::user::{SlotState, User};
 use chatstorm_core::failure::Failure;
-use chatstorm_scenario::step::{Action, Http, Slot};
+use chatstorm_scenario::step::{Http, Operation, Slot};
 
 #[derive(Default)]
 pub(crate) struct Attempt {
@@ -26,9 +26,9 @@ impl Attempt {
 
     /// Reconnecting repeats the steps of all the user's connections. Returns whether this step
     /// belongs to a connection that does not need to be reopened.
-    pub(crate) fn skips(&mut self, user: &User, action: &Action) -> bool {
-        let slot = match action {
-            Action::Connect(connect) => {
+    pub(crate) fn skips(&mut self, user: &User, operation: &Operation) -> bool {
+        let slot = match operation {
+            Operation::Connect(connect) => {
                 let is_settled = matches!(
                     user.slot_state(connect.slot),
                     SlotState::Connected(_) | SlotState::Closed
@@ -37,18 +37,18 @@ impl Attempt {
                 self.untouched.extend(is_untouched.then_some(connect.slot));
                 connect.slot
             }
-            Action::Send(send) => send.on,
-            Action::Subscribe(subscribe) => subscribe.on,
-            Action::Http(Http { on: Some(slot), .. }) => *slot,
-            Action::Expect(expect) => match expect.on {
+            Operation::Send(send) => send.on,
+            Operation::Subscribe(subscribe) => subscribe.on,
+            Operation::Http(Http { on: Some(slot), .. }) => *slot,
+            Operation::Expect(expect) => match expect.on {
                 Some(slot) => slot,
                 // It waits for the answer to the step before.
                 None => return self.has_skipped,
             },
-            Action::Listen(listen) => {
+            Operation::Listen(listen) => {
                 return listen.on.is_some_and(|slot| self.untouched.contains(&slot));
             }
-            Action::Watch(watch) => {
+            Operation::Watch(watch) => {
                 return watch.on.is_some_and(|slot| self.untouched.contains(&slot));
             }
             _ => return false,

@@ -79,8 +79,9 @@ impl Flow {
                 if let Halt::Failed(failure) = &mut halt
                     && !came.is_empty()
                 {
-                    let (words, came) = (&failure.message, came.join(" after "));
-                    failure.message = format!("{words}; the last that came: {came}").into();
+                    let (words, came) = (&failure.message, came.join(" | "));
+                    failure.message =
+                        format!("{words}; the last that came, newest first: {came}").into();
                 }
                 let is_tracked = latency.is_some() && self.role != Role::Recovery;
                 self.rare().overdue.note_timeout(query, asked_us, is_tracked);

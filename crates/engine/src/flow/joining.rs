@@ -6,7 +6,7 @@
 
 use crate::user::User;
 use chatstorm_audit::Asking;
-use chatstorm_scenario::step::{Action, Step};
+use chatstorm_scenario::step::{Operation, Step};
 
 #[derive(Default)]
 pub(crate) struct Joining {
@@ -31,38 +31,39 @@ impl Joining {
     }
 
     pub(crate) fn before_step(&mut self, user: &User, step: &Step) -> Run {
-        match step.action {
-            Action::Wait(_) if step.is_joining => {}
-            Action::Connect(_) | Action::Http(_) | Action::Send(_) | Action::Subscribe(_) => {
-                self.continue_run(user)
-            }
-            Action::Unlisten { .. } | Action::Unsubscribe(_) => self.end_run(),
-            Action::Wait(_)
-            | Action::Barrier { .. }
-            | Action::Every(_)
-            | Action::Disconnect(_)
-            | Action::PauseReading { .. }
-            | Action::Offline { .. }
-            | Action::Exec { .. } => {
+        match step.operation {
+            Operation::Wait(_) if step.is_joining => {}
+            Operation::Connect(_)
+            | Operation::Http(_)
+            | Operation::Send(_)
+            | Operation::Subscribe(_) => self.continue_run(user),
+            Operation::Unlisten { .. } | Operation::Unsubscribe(_) => self.end_run(),
+            Operation::Wait(_)
+            | Operation::Barrier { .. }
+            | Operation::Every(_)
+            | Operation::Disconnect(_)
+            | Operation::PauseReading { .. }
+            | Operation::Offline { .. }
+            | Operation::Exec { .. } => {
                 self.end_run();
                 return Run::Broken;
             }
-            Action::Expect(_)
-            | Action::Repeat(_)
-            | Action::ForEach { .. }
-            | Action::Pick(_)
-            | Action::Probe(_)
-            | Action::Timed { .. }
-            | Action::Listen(_)
-            | Action::Watch(_)
-            | Action::React(_)
-            | Action::Background { .. }
-            | Action::Block(_)
-            | Action::Bind(_)
-            | Action::Assert(_)
-            | Action::Record(_)
-            | Action::Mark(_)
-            | Action::Set(_) => {}
+            Operation::Expect(_)
+            | Operation::Repeat(_)
+            | Operation::ForEach { .. }
+            | Operation::Pick(_)
+            | Operation::Probe(_)
+            | Operation::Timed { .. }
+            | Operation::Listen(_)
+            | Operation::Watch(_)
+            | Operation::React(_)
+            | Operation::Background { .. }
+            | Operation::Block(_)
+            | Operation::Bind(_)
+            | Operation::Assert(_)
+            | Operation::Record(_)
+            | Operation::Mark(_)
+            | Operation::Set(_) => {}
         }
         Run::Unbroken
     }

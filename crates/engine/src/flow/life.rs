@@ -12,7 +12,7 @@ use super::{Flow, Locals, Outcome, Role};
 use crate::user::{Feed, FrameQuery, Reaction, User};
 use chatstorm_audit::Scope;
 use chatstorm_scenario::Position;
-use chatstorm_scenario::step::{Action, React, Slot, Step, Steps};
+use chatstorm_scenario::step::{Operation, React, Slot, Step, Steps};
 
 fn any_listens(steps: &[Step]) -> bool {
     steps.iter().any(|step| step.listens)
@@ -79,7 +79,7 @@ impl Flow {
             false => self.end_asking(!has_failed),
         }
         for step in &group.steps[failed_at.unwrap_or(group.steps.len())..] {
-            if let Action::Barrier { index, .. } = step.action {
+            if let Operation::Barrier { index, .. } = step.operation {
                 user.thread.shared.barriers[index].count(None, now_us);
             }
         }
@@ -87,7 +87,7 @@ impl Flow {
         user.inbox.borrow_mut().tidy(&group.wants, user.wanting_from());
         user.audit(|member, _, now_us| member.stop_sending(now_us));
         user.thread.activity.finish_work();
-        if let Some(Action::Disconnect(None)) = group.steps.last().map(|step| &step.action)
+        if let Some(Operation::Disconnect(None)) = group.steps.last().map(|step| &step.operation)
             && !user.is_listening()
             && (!has_failed || !group.stays)
         {

@@ -7,7 +7,7 @@ use super::{Flow, Halt, Outcome, Role};
 use crate::user::{FrameQuery, WatchSettings};
 use chatstorm_audit::{Auditor, CounterId};
 use chatstorm_core::result::Mark;
-use chatstorm_scenario::step::{Action, Step};
+use chatstorm_scenario::step::{Operation, Step};
 use chatstorm_scenario::template::Setting;
 
 impl Flow {
@@ -22,7 +22,7 @@ impl Flow {
             return Err(Halt::Flow);
         }
         if self.role == Role::Recovery
-            && self.rare.get_or_insert_default().attempt.skips(&self.user, &step.action)
+            && self.rare.get_or_insert_default().attempt.skips(&self.user, &step.operation)
         {
             self.trace_step(step, true);
             return Ok(());
@@ -34,66 +34,68 @@ impl Flow {
             *self.sending.get_mut() = Sending::new(step, counter);
         }
         if !matches!(
-            step.action,
-            Action::Connect(_)
-                | Action::Http(_)
-                | Action::Set(_)
-                | Action::Bind(_)
-                | Action::Block(_)
-                | Action::Timed { .. }
-                | Action::Listen(_)
+            step.operation,
+            Operation::Connect(_)
+                | Operation::Http(_)
+                | Operation::Set(_)
+                | Operation::Bind(_)
+                | Operation::Block(_)
+                | Operation::Timed { .. }
+                | Operation::Listen(_)
         ) {
             self.connect_permit = None;
         }
-        match &step.action {
-            Action::Connect(connect) => {
+        match &step.operation {
+            Operation::Connect(connect) => {
                 self.until_online(Some(connect.slot)).await;
                 Box::pin(self.connect(step, connect)).await?
             }
-            Action::Send(send) => Box::pin(self.send(step, send)).await?,
-            Action::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
-            Action::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
-            Action::Expect(expect) => {
+            Operation::Send(send) => Box::pin(self.send(step, send)).await?,
+            Operation::Subscribe(subscribe) => Box::pin(self.subscribe(step, subscribe)).await?,
+            Operation::Unsubscribe(from) => Box::pin(self.unsubscribe(step, from)).await?,
+            Operation::Expect(expect) => {
                 // The server was working on this answer during our wait, so that wait delayed nothing.
                 if self.outgoing_us.1 < self.excused_at_us {
                     self.excused_us = 0;
                 }
                 Box::pin(self.expect(expect)).await?
             }
-            Action::Http(http) if self.user.group.goes_offline => {
+            Operation::Http(http) if self.user.group.goes_offline => {
                 Box::pin(self.http_while_online(step, http)).await?
             }
-            Action::Http(http) => Box::pin(self.http(step, http)).await?,
-            Action::Every(every) => Box::pin(self.every(every)).await?,
-            Action::Repeat(repeat) => Box::pin(self.repeat(repeat)).await?,
-            Action::ForEach { list, steps, counts_rounds } => {
+            Operation::Http(http) => Box::pin(self.http(step, http)).await?,
+            Operation::Every(every) => Box::pin(self.every(every)).await?,
+            Operation::Repeat(repeat) => Box::pin(self.repeat(repeat)).await?,
+            Operation::ForEach { list, steps, counts_rounds } => {
                 Box::pin(self.for_each(list, steps, *counts_rounds)).await?
             }
-            Action::Pick(branches) => Box::pin(self.pick(branches)).await?,
-            Action::Probe(probe) => Box::pin(self.probe(step, probe)).await?,
-            Action::Disconnect(on) => Box::pin(self.disconnect(*on)).await,
-            Action::Unlisten { channels, on } => {
+            Operation::Pick(branches) => Box::pin(self.pick(branches)).await?,
+            Operation::Probe(probe) => Box::pin(self.probe(step, probe)).await?,
+            Operation::Disconnect(on) => Box::pin(self.disconnect(*on)).await,
+            Operation::Unlisten { channels, on } => {
                 let channels = channels.get(self)?;
                 Box::pin(self.unlisten(&channels, *on)).await
             }
-            Action::Offline { length, on } => {
+            Operation::Offline { length, on } => {
                 let length_us = self.draw_us(length)?;
                 Box::pin(self.offline(step, length_us, *on)).await?
             }
-            Action::Exec { command, timeout_us } => {
+            Operation::Exec { command, timeout_us } => {
                 Box::pin(self.exec(command, *timeout_us)).await?
             }
-            Action::Timed { latency, steps } => Box::pin(self.block(steps, Some(*latency))).await?,
-            Action::Block(steps) => Box::pin(self.block(steps, None)).await?,
-            Action::Assert(assert) => self.assert(assert)?,
-            Action::Record(figures) => self.record_figures(figures)?,
-            Action::Bind(bind) => {
+            Operation::Timed { latency, steps } => {
+                Box::pin(self.block(steps, Some(*latency))).await?
+            }
+            Operation::Block(steps) => Box::pin(self.block(steps, None)).await?,
+            Operation::Assert(assert) => self.assert(assert)?,
+            Operation::Record(figures) => self.record_figures(figures)?,
+            Operation::Bind(bind) => {
                 self.sending.get_mut().via = step.device;
                 self.bind(bind)?;
                 self.hold_stamps();
             }
-            Action::Wait(range) => self.wait(self.draw_us(range)?).await,
-            Action::Barrier { index, share } => {
+            Operation::Wait(range) => self.wait(self.draw_us(range)?).await,
+            Operation::Barrier { index, share } => {
                 let share = share.as_ref().map(|share| share.value(self)).transpose()?;
                 let barrier = &self.user.thread.shared.barriers[*index];
                 barrier.count(share.map(|share| (self.user.id, share)), self.now_us());
@@ -101,12 +103,12 @@ impl Flow {
                 self.excused_us = 0;
                 self.wait_until(released_us).await;
             }
-            Action::PauseReading { length, on } => {
+            Operation::PauseReading { length, on } => {
                 let length_us = self.draw_us(length)?;
                 Box::pin(self.pause_reading(length_us, *on)).await?
             }
-            Action::Listen(listen) => self.listen(listen, None)?,
-            Action::Watch(watch) => {
+            Operation::Listen(listen) => self.listen(listen, None)?,
+            Operation::Watch(watch) => {
                 let pattern =
                     watch.pattern.as_ref().map(|pattern| pattern.get(self)).transpose()?;
                 let path = watch.at.as_ref().or(watch.count.as_ref());
@@ -118,7 +120,7 @@ impl Flow {
                     watch.from.as_ref().map(|from| from.get(self)).transpose()?,
                 );
             }
-            Action::React(react) => {
+            Operation::React(react) => {
                 let query = FrameQuery {
                     pattern: react.pattern.get(self)?,
                     on: react.on,
@@ -126,15 +128,15 @@ impl Flow {
                 };
                 self.start_reacting(react, query);
             }
-            Action::Background { steps, feed } => {
+            Operation::Background { steps, feed } => {
                 let feed = feed.as_ref().map(|args| args.value(self)).transpose()?;
                 self.start_background(steps, feed.map(|args| (step.at, step.device, args)))
             }
-            Action::Mark(text) => {
+            Operation::Mark(text) => {
                 let mark = Mark { at_us: self.now_us(), text: self.user.mask(&text.text(self)?) };
                 self.thread().recorder.borrow_mut().marks.push(mark);
             }
-            Action::Set(values) => {
+            Operation::Set(values) => {
                 self.sending.get_mut().via = step.device;
                 for (slot, value) in values {
                     self.user.set(*slot, step.device, value.value(self)?);

@@ -7,27 +7,27 @@
 use super::{Flow, Locals, Outcome, Role};
 use crate::user::Join;
 use chatstorm_audit::Standing;
-use chatstorm_scenario::step::{Action, Slot, Step, any_step};
+use chatstorm_scenario::step::{Operation, Slot, Step, any_step};
 
 /// The places of the steps that join for the `listen` or `subscribe` at `place`.
 fn join_for(steps: &[Step], place: usize) -> Vec<usize> {
-    if matches!(steps[place].action, Action::Subscribe(_)) {
+    if matches!(steps[place].operation, Operation::Subscribe(_)) {
         return vec![place];
     }
     let mut join = Vec::new();
     for (place, step) in steps[..place].iter().enumerate().rev() {
-        match step.action {
-            Action::Send(_) | Action::Http(_) if !step.stamps && step.bump.is_none() => {
+        match step.operation {
+            Operation::Send(_) | Operation::Http(_) if !step.stamps && step.bump.is_none() => {
                 join.insert(0, place);
                 return join;
             }
-            Action::Expect(_) => join.insert(0, place),
-            Action::Wait(_)
-            | Action::Barrier { .. }
-            | Action::Set(_)
-            | Action::Bind(_)
-            | Action::Assert(_)
-            | Action::Record(_) => {}
+            Operation::Expect(_) => join.insert(0, place),
+            Operation::Wait(_)
+            | Operation::Barrier { .. }
+            | Operation::Set(_)
+            | Operation::Bind(_)
+            | Operation::Assert(_)
+            | Operation::Record(_) => {}
             _ => break,
         }
     }
@@ -39,8 +39,8 @@ impl Flow {
     pub(super) async fn restore(&mut self, steps: &[Step], are_default: bool) -> Outcome {
         let leaves = |step: &Step| {
             matches!(
-                step.action,
-                Action::Unlisten { .. } | Action::Unsubscribe(_) | Action::Disconnect(_)
+                step.operation,
+                Operation::Unlisten { .. } | Operation::Unsubscribe(_) | Operation::Disconnect(_)
             )
         };
         let attempt = &mut self.rare().attempt;
@@ -66,9 +66,9 @@ impl Flow {
 
     /// The channels that a step listens on, and its device.
     fn listened_by(&self, step: &Step) -> Option<(Vec<String>, Option<Slot>)> {
-        let listen = step.action.listen()?;
-        let topic = match &step.action {
-            Action::Subscribe(subscribe) => Some(subscribe.topic.text(self).ok()?),
+        let listen = step.operation.listen()?;
+        let topic = match &step.operation {
+            Operation::Subscribe(subscribe) => Some(subscribe.topic.text(self).ok()?),
             _ => None,
         };
         Some((self.channels(&listen.channels, topic.as_deref()).ok()?, listen.on))
@@ -99,12 +99,12 @@ impl Flow {
         if !self.rare.as_ref().is_some_and(|rare| rare.attempt.skips_channels_left) {
             return false;
         }
-        let next = (place..steps.len()).find(|it| steps[*it].action.listen().is_some());
+        let next = (place..steps.len()).find(|it| steps[*it].operation.listen().is_some());
         let next = next.filter(|next| *next == place || join_for(steps, *next).contains(&place));
         // The `listen` may be in another action, whose `args` have not been worked out yet.
         for step in &steps[place..next.unwrap_or(place)] {
-            if let Action::Bind(bind) = &step.action
-                && !step.action.holds_stamps()
+            if let Operation::Bind(bind) = &step.operation
+                && !step.operation.holds_stamps()
             {
                 let _ = self.bind(bind);
             }

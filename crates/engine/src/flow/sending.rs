@@ -9,7 +9,7 @@ use chatstorm_audit::{CounterId, Outgoing, Stamp, Stamper, digest};
 use chatstorm_core::failure::excerpt;
 use chatstorm_frame::json;
 use chatstorm_frame::parts::{self, Shape};
-use chatstorm_scenario::step::{Action, Body, Place, Slot, Step};
+use chatstorm_scenario::step::{Body, Operation, Place, Slot, Step};
 
 #[derive(Clone, Default)]
 pub(crate) struct Sending {
@@ -26,9 +26,9 @@ pub(crate) struct Sending {
 fn texts<'a>(step: &Step, payload: &'a [u8]) -> Vec<Cow<'a, str>> {
     let text = String::from_utf8_lossy(payload);
     let fields = |query: &'a [u8]| url::form_urlencoded::parse(query).map(|(_, value)| value);
-    match &step.action {
-        Action::Http(http) if matches!(http.body, Body::Form(_)) => fields(payload).collect(),
-        Action::Http(http) if matches!(http.body, Body::None) => {
+    match &step.operation {
+        Operation::Http(http) if matches!(http.body, Body::Form(_)) => fields(payload).collect(),
+        Operation::Http(http) if matches!(http.body, Body::None) => {
             let mut halves = payload.splitn(2, |byte| *byte == b'?');
             let segments =
                 halves.next().into_iter().flat_map(|path| path.split(|byte| *byte == b'/'));
@@ -62,7 +62,7 @@ fn digests(stamper: &Stamper, step: &Step, payload: &[u8]) -> Vec<(Stamp, u32)> 
 impl Sending {
     /// Make it before the step renders anything. `counter` is the one that the step bumps.
     pub(crate) fn new(step: &Step, counter: Option<CounterId>) -> Self {
-        Self { via: step.action.via(), counter, ..Self::default() }
+        Self { via: step.operation.via(), counter, ..Self::default() }
     }
 
     /// Tells the audit of the step's bump, if it has one.

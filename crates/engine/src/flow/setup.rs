@@ -6,7 +6,7 @@ use tokio::sync::Semaphore;
 
 use super::Flow;
 use chatstorm_scenario::plan::Start;
-use chatstorm_scenario::step::Action;
+use chatstorm_scenario::step::Operation;
 
 impl Flow {
     /// Runs the set-up, and then waits until the user is due, `after_us` into the run. `permits`
@@ -14,7 +14,7 @@ impl Flow {
     pub(super) async fn set_up(&mut self, after_us: u64, permits: Arc<Semaphore>) -> bool {
         let (group, mut permit) = (self.user.group.clone(), self.connect_permit.take());
         for (place, step) in group.steps[..group.setup_steps].iter().enumerate() {
-            if matches!(step.action, Action::Wait(_) | Action::Barrier { .. }) {
+            if matches!(step.operation, Operation::Wait(_) | Operation::Barrier { .. }) {
                 permit = None;
             } else if permit.is_none() {
                 permit = permits.clone().acquire_owned().await.ok();

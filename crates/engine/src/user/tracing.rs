@@ -3,7 +3,7 @@
 use super::User;
 use crate::trace::{Event, Trace, Tracer};
 use chatstorm_frame::Frame;
-use chatstorm_scenario::step::{Action, Ready, Save, Step};
+use chatstorm_scenario::step::{Operation, Ready, Save, Step};
 use chatstorm_secrets::Private;
 
 impl User {
@@ -45,20 +45,20 @@ impl User {
 }
 
 fn collect_saves<'a>(steps: &'a [Step], saves: &mut Vec<&'a Save>) {
-    for Step { action, .. } in steps {
-        match action {
-            Action::Send(send) => saves.extend(send.ack.iter().flat_map(|reply| &reply.save)),
-            Action::Expect(expect) => saves.extend(&expect.reply.save),
-            Action::Subscribe(subscribe) => {
+    for Step { operation, .. } in steps {
+        match operation {
+            Operation::Send(send) => saves.extend(send.ack.iter().flat_map(|reply| &reply.save)),
+            Operation::Expect(expect) => saves.extend(&expect.reply.save),
+            Operation::Subscribe(subscribe) => {
                 saves.extend(&subscribe.reply.save);
                 if let Some(Ready::Frame(expect)) = &subscribe.ready {
                     saves.extend(&expect.reply.save);
                 }
             }
-            Action::Http(http) => saves.extend(&http.reply.save),
-            Action::React(react) => saves.extend(&react.save),
+            Operation::Http(http) => saves.extend(&http.reply.save),
+            Operation::React(react) => saves.extend(&react.save),
             _ => {}
         }
-        action.inner().into_iter().for_each(|steps| collect_saves(steps, saves));
+        operation.inner().into_iter().for_each(|steps| collect_saves(steps, saves));
     }
 }

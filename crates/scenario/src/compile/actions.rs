@@ -7,7 +7,7 @@ use super::Compiler;
 use super::steps::Written;
 use crate::error::{Checked, Position};
 use crate::fields::{Fields, same_key};
-use crate::step::{Action, Slot, Step};
+use crate::step::{Operation, Slot, Step};
 use crate::template::{Arguments, Template, words};
 use crate::yaml::{MAX_DEPTH, Node, Shape};
 use crate::{needs, units};
@@ -26,6 +26,10 @@ pub(crate) struct Calls {
 }
 
 impl Calls {
+    pub(super) fn is_inside(&self) -> bool {
+        !self.names.is_empty()
+    }
+
     pub(super) fn is_joining(&self) -> bool {
         self.names.iter().any(|name| JOINING.contains(&name.as_str()))
     }
@@ -33,12 +37,12 @@ impl Calls {
 
 impl Compiler<'_> {
     /// Compiles a `do` or a block as one step. That is needed only for its `if`, `name` or `bump`.
-    pub(super) fn block(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn block(&mut self, step: Written) -> Checked<Operation> {
         let latency = self.named_latency(step.fields)?;
         let steps = self.nested(|compiler, into| compiler.expand(step, into))?;
         Ok(match latency {
-            Some(latency) => Action::Timed { latency, steps },
-            None => Action::Block(steps),
+            Some(latency) => Operation::Timed { latency, steps },
+            None => Operation::Block(steps),
         })
     }
 
@@ -127,7 +131,7 @@ impl Compiler<'_> {
         self.restore_names(shadowed);
         self.names.leave_action(outside);
         let length = into.len() - first;
-        if let Some(Step { action: Action::Bind(bind), .. }) = into.get_mut(first)
+        if let Some(Step { operation: Operation::Bind(bind), .. }) = into.get_mut(first)
             && bind.id == binding
         {
             bind.length = length;
@@ -148,7 +152,7 @@ impl Compiler<'_> {
         if !values.is_empty() {
             let constants = constants.clone();
             let bind = crate::step::Bind { id, is_first, constants, values, length: 0 };
-            into.push(self.plain_step(step, Action::Bind(bind)));
+            into.push(self.plain_step(step, Operation::Bind(bind)));
         }
     }
 

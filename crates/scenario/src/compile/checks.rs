@@ -3,16 +3,16 @@
 use super::Compiler;
 use super::steps::Written;
 use crate::error::Checked;
-use crate::step::{Action, Assert};
+use crate::step::{Assert, Operation};
 use crate::units;
 
 impl Compiler<'_> {
-    pub(super) fn assert(&mut self, Written { value, fields, .. }: Written) -> Checked<Action> {
+    pub(super) fn assert(&mut self, Written { value, fields, .. }: Written) -> Checked<Operation> {
         let condition = self.condition(value)?;
         let source = value.scalar().unwrap_or_default().trim();
         let source =
             source.strip_prefix("{{").and_then(|it| it.strip_suffix("}}")).unwrap_or(source);
-        Ok(Action::Assert(Box::new(Assert {
+        Ok(Operation::Assert(Box::new(Assert {
             source: source.trim().to_owned(),
             operands: self.names.operands(source, value.at),
             message: fields.get("message").map(|node| self.unsent_template(node)).transpose()?,
@@ -20,12 +20,12 @@ impl Compiler<'_> {
         })))
     }
 
-    pub(super) fn record(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn record(&mut self, step: Written) -> Checked<Operation> {
         let mut figures = Vec::new();
         for entry in step.value.map(r#"`record: { unread: "{{ count }}" }`"#)? {
             self.recorded.insert(entry.key.to_string());
             figures.push((entry.key.to_string(), self.setting(&entry.value, units::figure)?));
         }
-        Ok(Action::Record(figures))
+        Ok(Operation::Record(figures))
     }
 }

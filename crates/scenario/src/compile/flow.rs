@@ -8,7 +8,7 @@ use super::{Compiler, Owner};
 use crate::error::Checked;
 use crate::fields::{Fields, same_key};
 use crate::plan::Measured;
-use crate::step::{Action, Every, Limit, Probe, Repeat, Steps};
+use crate::step::{Every, Limit, Operation, Probe, Repeat, Steps};
 use crate::template::Input;
 use crate::units;
 use crate::yaml::Node;
@@ -17,8 +17,8 @@ pub(super) const CHOICE_KEYS: &[&str] = &["weight", "steps"];
 const STEPS_EXAMPLE: &str = "[send: hello]";
 
 impl Compiler<'_> {
-    pub(super) fn wait(&mut self, step: Written) -> Checked<Action> {
-        self.setting(step.value, units::duration_range).map(Action::Wait)
+    pub(super) fn wait(&mut self, step: Written) -> Checked<Operation> {
+        self.setting(step.value, units::duration_range).map(Operation::Wait)
     }
 
     fn loop_steps(&mut self, fields: Fields) -> Checked<Steps> {
@@ -39,13 +39,13 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn every(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn every(&mut self, step: Written) -> Checked<Operation> {
         let limit = match step.fields.one_of(&["times", "for"])? {
             Some(("times", node)) => Limit::Times(self.setting(node, units::count)?),
             Some((_, node)) => Limit::For(self.setting(node, units::duration)?),
             None => self.endless(step, "add `times` or `for`")?,
         };
-        Ok(Action::Every(Every {
+        Ok(Operation::Every(Every {
             interval_us: self.setting(step.value, units::interval)?,
             together: self.fixed_or(step.fields.get("together"), units::flag, false)?,
             steps: self.loop_steps(step.fields)?,
@@ -53,7 +53,7 @@ impl Compiler<'_> {
         }))
     }
 
-    pub(super) fn repeat(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn repeat(&mut self, step: Written) -> Checked<Operation> {
         let until = step.fields.get("until");
         let until = self.with_name("round", Input::Round, |compiler| {
             until.map(|node| compiler.condition(node))
@@ -70,15 +70,15 @@ impl Compiler<'_> {
                 );
             }
         };
-        Ok(Action::Repeat(Repeat {
+        Ok(Operation::Repeat(Repeat {
             limit,
             until: until.transpose()?,
             steps: self.loop_steps(step.fields)?,
         }))
     }
 
-    pub(super) fn for_each(&mut self, step: Written) -> Checked<Action> {
-        Ok(Action::ForEach {
+    pub(super) fn for_each(&mut self, step: Written) -> Checked<Operation> {
+        Ok(Operation::ForEach {
             list: self.setting(step.value, units::list)?,
             counts_rounds: !self.group.in_loop,
             steps: self
@@ -86,7 +86,7 @@ impl Compiler<'_> {
         })
     }
 
-    pub(super) fn pick(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn pick(&mut self, step: Written) -> Checked<Operation> {
         let mut branches = Vec::new();
         for node in step.value.list("`- { weight: 3, steps: … }`")? {
             let fields = Fields::of(node, CHOICE_KEYS)?;
@@ -100,30 +100,30 @@ impl Compiler<'_> {
             true => Err(step
                 .value
                 .error("there is nothing to pick", "give a choice a `weight` above zero")),
-            false => Ok(Action::Pick(branches)),
+            false => Ok(Operation::Pick(branches)),
         }
     }
 
-    pub(super) fn timed(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn timed(&mut self, step: Written) -> Checked<Operation> {
         let name = self.fixed(step.value, units::text)?;
-        Ok(Action::Timed {
+        Ok(Operation::Timed {
             latency: self.latency(&name, Owner::Step, step.value.at)?,
             steps: self.steps(step.fields.need("steps", STEPS_EXAMPLE)?)?,
         })
     }
 
-    pub(super) fn background(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn background(&mut self, step: Written) -> Checked<Operation> {
         let before = std::mem::replace(&mut self.group.in_background, true);
         let steps = self.detached(|compiler| compiler.steps(step.value));
         self.group.in_background = before;
         let is_feed = self.group.calls.is_joining();
         let feed = is_feed.then(|| self.names.text("{{ args }}", step.value.at)).transpose()?;
-        Ok(Action::Background { steps: steps?, feed })
+        Ok(Operation::Background { steps: steps?, feed })
     }
 
-    pub(super) fn barrier(&mut self, Written { value, fields, .. }: Written) -> Checked<Action> {
+    pub(super) fn barrier(&mut self, Written { value, fields, .. }: Written) -> Checked<Operation> {
         if self.group.ruled_out {
-            return Ok(Action::Set(Vec::new()));
+            return Ok(Operation::Set(Vec::new()));
         }
         let unknowable = "nobody can know how many users meet here";
         if self.group.depth > 1 || self.group.detached {
@@ -162,7 +162,7 @@ impl Compiler<'_> {
             node.map(r#"`share: { poll: "{{ poll }}" }`"#)?;
         }
         let share = fields.get("share").map(|node| self.unsent_template(node)).transpose()?;
-        Ok(Action::Barrier { index, share })
+        Ok(Operation::Barrier { index, share })
     }
 
     /// Whether the steps compiled so far require barrier `first` to be passed no later than
@@ -179,7 +179,7 @@ impl Compiler<'_> {
         reached.contains(&second)
     }
 
-    pub(super) fn probe(&mut self, Written { value, fields, .. }: Written) -> Checked<Action> {
+    pub(super) fn probe(&mut self, Written { value, fields, .. }: Written) -> Checked<Operation> {
         let name = self.fixed(value, units::text)?;
         let latency = self.latency(&name, Owner::Probe, value.at)?;
         let index = self.probes.iter().position(|probe| probe.name == name).unwrap_or_else(|| {
@@ -191,7 +191,7 @@ impl Compiler<'_> {
         let (write, read) = self.with_name("probe", Input::Probe, |compiler| {
             Ok((compiler.steps(write)?, compiler.detached(|compiler| compiler.steps(read))?))
         })?;
-        Ok(Action::Probe(Arc::new(Probe {
+        Ok(Operation::Probe(Arc::new(Probe {
             at: fields.get("at").map(|node| self.json_path(node)).transpose()?,
             interval_us: self.fixed_or(fields.get("interval"), units::interval, 100_000)?,
             timeout_us: self.fixed_or(fields.get("timeout"), units::interval, 30_000_000)?,
@@ -201,7 +201,7 @@ impl Compiler<'_> {
         })))
     }
 
-    pub(super) fn set(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn set(&mut self, step: Written) -> Checked<Operation> {
         let mut values = Vec::new();
         for entry in step.value.map("`set: { name: value }`")? {
             let stamps_before = self.names.stamp_uses;
@@ -211,14 +211,14 @@ impl Compiler<'_> {
                 false => self.names.stamped.swap_remove(&*entry.key),
             };
         }
-        Ok(Action::Set(values))
+        Ok(Operation::Set(values))
     }
 
-    pub(super) fn mark(&mut self, step: Written) -> Checked<Action> {
-        self.unsent_template(step.value).map(Action::Mark)
+    pub(super) fn mark(&mut self, step: Written) -> Checked<Operation> {
+        self.unsent_template(step.value).map(Operation::Mark)
     }
 
-    pub(super) fn exec(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn exec(&mut self, step: Written) -> Checked<Operation> {
         let example = "`exec: [docker, restart, chat-1]`: it runs with no shell";
         let words = step.value.list(example)?;
         if words.is_empty() {
@@ -232,6 +232,6 @@ impl Compiler<'_> {
             super::refuse_stamps(&command[command.len() - 1], word)?;
         }
         self.runs_programs = true;
-        Ok(Action::Exec { command, timeout_us: self.timeout(step.fields)? })
+        Ok(Operation::Exec { command, timeout_us: self.timeout(step.fields)? })
     }
 }

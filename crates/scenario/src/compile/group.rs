@@ -11,7 +11,7 @@ use super::{Compiler, held_stamps, setup};
 use crate::error::{Checked, Position};
 use crate::fields::Fields;
 use crate::plan::{Group, Saved, Start, Want};
-use crate::step::{Action, Headers, Slot, Step, Steps, any_step};
+use crate::step::{Headers, Operation, Slot, Step, Steps, any_step};
 use crate::template::{Input, words};
 use crate::yaml::{Entry, Node, Shape};
 use chatstorm_secrets::is_secret_name;
@@ -221,9 +221,10 @@ impl Compiler<'_> {
                 "add `connect`, or `audit: true` to an HTTP step",
             ));
         }
-        let disconnects = |step: &Step| matches!(step.action, Action::Disconnect(_));
-        let is_beside =
-            |step: &Step| matches!(step.action, Action::React(_) | Action::Background { .. });
+        let disconnects = |step: &Step| matches!(step.operation, Operation::Disconnect(_));
+        let is_beside = |step: &Step| {
+            matches!(step.operation, Operation::React(_) | Operation::Background { .. })
+        };
         Ok(Group {
             name: done.name,
             saved: done

@@ -1,12 +1,12 @@
 //! Checks the stamps that `set` and `args` make for a later step to send.
 
 use crate::error::Checked;
-use crate::step::{Action, Step};
+use crate::step::{Operation, Step};
 
 fn in_order<'a>(steps: &'a [Step], into: &mut Vec<&'a Step>) {
     for step in steps {
         into.push(step);
-        step.action.inner().into_iter().for_each(|inner| in_order(inner, into));
+        step.operation.inner().into_iter().for_each(|inner| in_order(inner, into));
     }
 }
 
@@ -18,14 +18,14 @@ pub(super) fn check(steps: &[Step], devices: usize) -> Checked<()> {
     let mut holder: Option<&Step> = None;
     for step in all {
         let pauses = matches!(
-            step.action,
-            Action::Wait(_)
-                | Action::Barrier { .. }
-                | Action::Every(_)
-                | Action::Offline { .. }
-                | Action::PauseReading { .. }
-                | Action::Background { .. }
-                | Action::React(_)
+            step.operation,
+            Operation::Wait(_)
+                | Operation::Barrier { .. }
+                | Operation::Every(_)
+                | Operation::Offline { .. }
+                | Operation::PauseReading { .. }
+                | Operation::Background { .. }
+                | Operation::React(_)
         );
         match holder {
             Some(holder) if pauses => {
@@ -38,7 +38,8 @@ pub(super) fn check(steps: &[Step], devices: usize) -> Checked<()> {
                 ));
             }
             Some(made) if step.stamps => {
-                let [made_by, sent_by] = [made.device, step.action.via()].map(|it| it.unwrap_or(0));
+                let [made_by, sent_by] =
+                    [made.device, step.operation.via()].map(|it| it.unwrap_or(0));
                 if devices > 1 && made_by != sent_by {
                     return Err(made.at.error(
                         format!("this stamp is sent by another device, in {}", step.place),
@@ -47,7 +48,7 @@ pub(super) fn check(steps: &[Step], devices: usize) -> Checked<()> {
                 }
                 holder = None;
             }
-            _ => holder = holder.or(step.action.holds_stamps().then_some(step)),
+            _ => holder = holder.or(step.operation.holds_stamps().then_some(step)),
         }
     }
     holder.map_or(Ok(()), |holder| {

@@ -9,7 +9,7 @@ use super::steps::Written;
 use crate::error::Checked;
 use crate::fields::same_key;
 use crate::plan::Plan;
-use crate::step::{Action, Body, Headers, Http};
+use crate::step::{Body, Headers, Http, Operation};
 use crate::template::{NoUser, Template};
 use crate::units;
 use crate::yaml::{Entry, Node};
@@ -27,7 +27,10 @@ fn audited_as(value: &minijinja::Value) -> Result<Option<Source>, &'static str> 
 }
 
 impl Compiler<'_> {
-    pub(super) fn http(&mut self, Written { keyword, value, fields }: Written) -> Checked<Action> {
+    pub(super) fn http(
+        &mut self,
+        Written { keyword, value, fields }: Written,
+    ) -> Checked<Operation> {
         let body = match fields.one_of(&["json", "form", "body", "file", "random_bytes"])? {
             None => Body::None,
             Some(("json", node)) => Body::Json(self.names.template(node)?),
@@ -46,7 +49,7 @@ impl Compiler<'_> {
         self.group.fetches_history |= audit == Some(Source::History);
         let mut reply = self.reply(fields, true)?;
         reply.latency.get_or_insert(Plan::HTTP);
-        Ok(Action::Http(Http {
+        Ok(Operation::Http(Http {
             method: Method::from_bytes(keyword.to_uppercase().as_bytes()).expect("a method"),
             url: self.url_to(Purpose::Request, value)?,
             headers: self.headers(fields.get("headers"))?,

@@ -6,7 +6,7 @@ use super::Compiler;
 use super::steps::Written;
 use crate::error::Checked;
 use crate::fields::same_key;
-use crate::step::{Action, History, Listen, Watch};
+use crate::step::{History, Listen, Operation, Watch};
 use crate::template::Setting;
 use crate::units;
 use crate::yaml::Node;
@@ -17,9 +17,9 @@ const ORDERS: &[(&str, Order)] =
     &[("sender", Order::Sender), ("total", Order::Total), ("none", Order::None)];
 
 impl Compiler<'_> {
-    pub(super) fn listen(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn listen(&mut self, step: Written) -> Checked<Operation> {
         let channels = self.setting(step.value, units::names)?;
-        self.listening(step, channels).map(Action::Listen)
+        self.listening(step, channels).map(Operation::Listen)
     }
 
     pub(super) fn listening(
@@ -75,12 +75,12 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn unlisten(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn unlisten(&mut self, step: Written) -> Checked<Operation> {
         let channels = self.setting(step.value, units::names)?;
-        Ok(Action::Unlisten { channels, on: self.slot(step.fields.get("on"))? })
+        Ok(Operation::Unlisten { channels, on: self.slot(step.fields.get("on"))? })
     }
 
-    pub(super) fn watch(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn watch(&mut self, step: Written) -> Checked<Operation> {
         let fields = step.fields;
         self.group.gathers = true;
         fields.one_of(&["at", "count"])?;
@@ -109,7 +109,7 @@ impl Compiler<'_> {
         let (name, _) = self.latencies.get_index(latency).expect("just added");
         self.recorded
             .extend([Watch::FRAME_RATE, Watch::FRAME_GROWTH].map(|it| format!("{name}{it}")));
-        Ok(Action::Watch(Arc::new(Watch {
+        Ok(Operation::Watch(Arc::new(Watch {
             counter,
             latency,
             at: fields.get("at").map(|node| self.computed_path(node)).transpose()?,

@@ -87,9 +87,9 @@ struct Compiler<'a> {
     saved_anywhere: Vec<String>,
     /// The params that do not come from the API file.
     storm_params: Vec<String>,
-    /// How many `do` steps have been compiled, and how many steps of any sort.
+    /// How many `do` steps have been compiled, and how many steps inside their actions.
     bindings: u32,
-    steps_read: usize,
+    called_steps: usize,
     group: group::Progress,
 }
 
@@ -215,7 +215,7 @@ impl<'a> Compiler<'a> {
             headers: top.get("headers").cloned(),
             saved_anywhere: Vec::new(),
             bindings: 0,
-            steps_read: 0,
+            called_steps: 0,
             group: group::Progress::default(),
         };
         if let Some(node) = top.get("protocol") {

@@ -4,7 +4,7 @@ use super::Compiler;
 use crate::error::Checked;
 use crate::fields::Fields;
 use crate::plan::Reconnect;
-use crate::step::{Action, Step, Steps, any_step};
+use crate::step::{Operation, Step, Steps, any_step};
 use crate::units;
 use crate::yaml::Node;
 
@@ -12,9 +12,9 @@ pub(super) const KEYS: &[&str] = &["steps", "backoff", "attempts"];
 
 /// Whether the step connects, by itself or through an action.
 fn connects(step: &Step) -> bool {
-    match &step.action {
-        Action::Block(steps) | Action::Timed { steps, .. } => steps.iter().any(connects),
-        action => matches!(action, Action::Connect(_)),
+    match &step.operation {
+        Operation::Block(steps) | Operation::Timed { steps, .. } => steps.iter().any(connects),
+        operation => matches!(operation, Operation::Connect(_)),
     }
 }
 
@@ -25,27 +25,29 @@ fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
     let first = steps.iter().position(connects)?;
     // These steps are not repeated: they are still in force after a drop, or must happen only once.
     let is_once = |step: &Step| {
-        let goes_offline = |step: &Step| matches!(step.action, Action::Offline { .. });
+        let goes_offline = |step: &Step| matches!(step.operation, Operation::Offline { .. });
         any_step(std::slice::from_ref(step), &goes_offline)
             || matches!(
-                step.action,
-                Action::Barrier { .. }
-                    | Action::Background { .. }
-                    | Action::React(_)
-                    | Action::Mark(_)
+                step.operation,
+                Operation::Barrier { .. }
+                    | Operation::Background { .. }
+                    | Operation::React(_)
+                    | Operation::Mark(_)
             )
     };
     // If the first `connect` is inside an action, it needs that action's `args`.
     let binds = steps[..first].iter().enumerate().filter(
-        |(place, step)| matches!(&step.action, Action::Bind(bind) if place + bind.length > first),
+        |(place, step)| matches!(&step.operation, Operation::Bind(bind) if place + bind.length > first),
     );
     let (mut again, mut ends) = (Vec::from_iter(binds.map(|(_, step)| step.clone())), Vec::new());
     for (place, step) in (0..).zip(steps).skip(first).filter(|(_, step)| !is_once(step)) {
         again.push(step.clone());
-        let is_end = match &step.action {
-            Action::Listen(_) | Action::Subscribe(_) | Action::Watch(_) => true,
+        let is_end = match &step.operation {
+            Operation::Listen(_) | Operation::Subscribe(_) | Operation::Watch(_) => true,
             // An example is a loop that joins each room in a list.
-            Action::ForEach { .. } | Action::Timed { .. } | Action::Block(_) => step.listens,
+            Operation::ForEach { .. } | Operation::Timed { .. } | Operation::Block(_) => {
+                step.listens
+            }
             _ => false,
         } || place as usize == first;
         ends.extend(is_end.then_some((place, again.len())));
@@ -99,7 +101,7 @@ impl Compiler<'_> {
 
     fn steps_to_come_back(&mut self, node: &Node) -> Checked<Steps> {
         let steps = self.detached(|compiler| compiler.steps(node))?;
-        match any_step(&steps, &|step| matches!(step.action, Action::Offline { .. })) {
+        match any_step(&steps, &|step| matches!(step.operation, Operation::Offline { .. })) {
             true => Err(node.error(
                 "a user cannot go offline while it is coming back",
                 "move `offline` to the group's steps",

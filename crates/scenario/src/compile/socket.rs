@@ -9,7 +9,7 @@ use super::steps::Written;
 use crate::error::Checked;
 use crate::fields::{Fields, same_key};
 use crate::plan::{Plan, Want};
-use crate::step::{Action, Connect, Expect, Message, React, Send, Step, any_step};
+use crate::step::{Connect, Expect, Message, Operation, React, Send, Step, any_step};
 use crate::template::{Setting, Template};
 use crate::units;
 use crate::yaml::Node;
@@ -17,7 +17,7 @@ use chatstorm_frame::Pattern;
 use chatstorm_protocol::Options;
 
 impl Compiler<'_> {
-    pub(super) fn connect(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn connect(&mut self, step: Written) -> Checked<Operation> {
         let (Written { value, fields, .. }, slot) = (step, self.opened_slot(step)?);
         self.group.has_refusals |= fields.get("fail_on").is_some();
         if self.protocol.name == "sse"
@@ -26,7 +26,7 @@ impl Compiler<'_> {
         {
             return Err(node.error(format!("the sse protocol has no `{key}`"), "leave it out"));
         }
-        Ok(Action::Connect(Connect {
+        Ok(Operation::Connect(Connect {
             auth: self.special_template(fields, "auth")?,
             namespace: self.special_template(fields, "namespace")?,
             slot,
@@ -68,9 +68,9 @@ impl Compiler<'_> {
         })
     }
 
-    pub(super) fn send(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn send(&mut self, step: Written) -> Checked<Operation> {
         self.need_ability("send", step.value)?;
-        Ok(Action::Send(Send {
+        Ok(Operation::Send(Send {
             on: self.sending_slot(step)?,
             message: Message::Frame(self.payload(step.value)?),
             binary: self.binary(step.fields)?,
@@ -88,7 +88,7 @@ impl Compiler<'_> {
         }
     }
 
-    pub(super) fn emit(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn emit(&mut self, step: Written) -> Checked<Operation> {
         let Written { value, fields, .. } = step;
         self.need_ability("emit", value)?;
         let arguments = match fields.one_of(&["data", "args"])? {
@@ -100,7 +100,7 @@ impl Compiler<'_> {
             },
             None => Template::constant(Vec::<Value>::new().into()),
         };
-        Ok(Action::Send(Send {
+        Ok(Operation::Send(Send {
             on: self.sending_slot(step)?,
             message: Message::Event { name: self.unsent_template(value)?, arguments },
             timeout_us: self.timeout(fields)?,
@@ -147,8 +147,8 @@ impl Compiler<'_> {
         Ok(pattern)
     }
 
-    pub(super) fn expect(&mut self, step: Written) -> Checked<Action> {
-        Ok(Action::Expect(Expect {
+    pub(super) fn expect(&mut self, step: Written) -> Checked<Operation> {
+        Ok(Operation::Expect(Expect {
             pattern: self.expected(step.value)?,
             on: self.reading_slot(step)?,
             timeout_us: self.timeout(step.fields)?,
@@ -157,7 +157,7 @@ impl Compiler<'_> {
         }))
     }
 
-    pub(super) fn react(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn react(&mut self, step: Written) -> Checked<Operation> {
         let steps = match (step.fields.get("steps"), step.fields.get("save")) {
             (Some(node), _) => self.detached(|compiler| compiler.steps(node))?,
             (None, Some(_)) => Arc::from([]),
@@ -171,7 +171,7 @@ impl Compiler<'_> {
         let pattern = self.pattern(step.value)?;
         self.want(Some(&pattern), self.this_step(), false);
         self.reacts |= !steps.is_empty();
-        Ok(Action::React(Arc::new(React {
+        Ok(Operation::React(Arc::new(React {
             is_audited: any_step(&steps, &|step: &Step| step.stamps || step.bump.is_some()),
             place: self.place(step),
             at: step.fields.at,
@@ -183,21 +183,21 @@ impl Compiler<'_> {
         })))
     }
 
-    pub(super) fn disconnect(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn disconnect(&mut self, step: Written) -> Checked<Operation> {
         let all =
             step.value.is_null() || step.value.scalar().is_some_and(|text| same_key(text, "true"));
-        self.slot(Some(step.value).filter(|_| !all)).map(Action::Disconnect)
+        self.slot(Some(step.value).filter(|_| !all)).map(Operation::Disconnect)
     }
 
-    pub(super) fn offline(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn offline(&mut self, step: Written) -> Checked<Operation> {
         self.group.goes_offline.get_or_insert(step.fields.at);
         let length = self.setting(step.value, units::duration_range)?;
-        Ok(Action::Offline { length, on: self.slot(step.fields.get("on"))? })
+        Ok(Operation::Offline { length, on: self.slot(step.fields.get("on"))? })
     }
 
-    pub(super) fn pause_reading(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn pause_reading(&mut self, step: Written) -> Checked<Operation> {
         self.sending_slot(step)?;
         let length = self.setting(step.value, units::duration_range)?;
-        Ok(Action::PauseReading { length, on: self.slot(step.fields.get("on"))? })
+        Ok(Operation::PauseReading { length, on: self.slot(step.fields.get("on"))? })
     }
 }

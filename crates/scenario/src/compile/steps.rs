@@ -4,7 +4,7 @@
 use super::{Compiler, refuse_stamps};
 use crate::error::Checked;
 use crate::fields::{Fields, same_key};
-use crate::step::{Action, Step, Steps};
+use crate::step::{Operation, Step, Steps};
 use crate::template::{Input, Template, is_true};
 use crate::yaml::{Node, Shape};
 
@@ -17,10 +17,10 @@ pub(crate) struct Written<'a> {
     pub fields: Fields<'a>,
 }
 
-type Compile = for<'a, 'b, 'c> fn(&'a mut Compiler<'b>, Written<'c>) -> Checked<Action>;
+type Compile = for<'a, 'b, 'c> fn(&'a mut Compiler<'b>, Written<'c>) -> Checked<Operation>;
 
 /// Actions that call each other twice would otherwise double a scenario at each level.
-const MAX_STEPS: usize = 1_000_000;
+const MAX_CALLED_STEPS: usize = 100_000;
 
 const HTTP: &[&str] = &[
     "json",
@@ -153,9 +153,9 @@ impl Compiler<'_> {
 
     /// Adds nothing if the step's `if` is known to be false before the run.
     pub(super) fn add_step(&mut self, node: &Node, into: &mut Vec<Step>) -> Checked<()> {
-        self.steps_read += 1;
-        if self.steps_read > MAX_STEPS {
-            let cause = "with its actions written out, the scenario has over a million steps";
+        self.called_steps += usize::from(self.group.calls.is_inside());
+        if self.called_steps > MAX_CALLED_STEPS {
+            let cause = "written out at each `do`, the actions come to over 100,000 steps";
             return Err(node.error(cause, "use loops instead"));
         }
         if self.group.depth == 1 {
@@ -186,21 +186,22 @@ impl Compiler<'_> {
             return self.expand(written, into);
         }
         let stamps_before = self.names.stamp_uses;
-        let action = compile(self, written)?;
-        let sends = matches!(action, Action::Send(_) | Action::Http(_) | Action::Connect(_));
+        let operation = compile(self, written)?;
+        let sends =
+            matches!(operation, Operation::Send(_) | Operation::Http(_) | Operation::Connect(_));
         let on = written.fields.get("on").filter(|_| written.keyword == "set");
         into.push(Step {
             stamps: sends && self.names.stamp_uses > stamps_before,
             bump: written.fields.get("bump").map(|node| self.bumped(node)).transpose()?,
             device: self.slot(on)?,
             condition,
-            ..self.plain_step(written, action)
+            ..self.plain_step(written, operation)
         });
         Ok(())
     }
 
     /// A step with no condition, which sends no stamp and no bump.
-    pub(super) fn plain_step(&self, written: Written, action: Action) -> Step {
+    pub(super) fn plain_step(&self, written: Written, operation: Operation) -> Step {
         Step {
             place: self.place(written),
             at: written.fields.at,
@@ -209,9 +210,9 @@ impl Compiler<'_> {
             condition: None,
             stamps: false,
             bump: None,
-            listens: matches!(action, Action::Listen(_) | Action::Subscribe(_))
-                || action.inner().iter().any(|steps| steps.iter().any(|step| step.listens)),
-            action,
+            listens: matches!(operation, Operation::Listen(_) | Operation::Subscribe(_))
+                || operation.inner().iter().any(|steps| steps.iter().any(|step| step.listens)),
+            operation,
         }
     }
 

@@ -4,7 +4,7 @@ use super::Compiler;
 use super::steps::Written;
 use crate::error::Checked;
 use crate::fields::{Fields, same_key};
-use crate::step::{Action, Expect, Message, Ready, Reply, Send, Subscribe, Unsubscribe};
+use crate::step::{Expect, Message, Operation, Ready, Reply, Send, Subscribe, Unsubscribe};
 use crate::template::{Setting, Template, is_true};
 use crate::units;
 use crate::yaml::Node;
@@ -82,10 +82,10 @@ impl Compiler<'_> {
         refuse_reply(fields, "add `ack: true`").map(|()| None)
     }
 
-    pub(super) fn publish(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn publish(&mut self, step: Written) -> Checked<Operation> {
         let Written { value, fields, .. } = step;
         self.need_ability("publish", value)?;
-        Ok(Action::Send(Send {
+        Ok(Operation::Send(Send {
             on: self.sending_slot(step)?,
             message: Message::Publish {
                 topic: self.topic(value)?,
@@ -120,9 +120,9 @@ impl Compiler<'_> {
             .unwrap_or(Setting::Fixed(Vec::new())))
     }
 
-    pub(super) fn unsubscribe(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn unsubscribe(&mut self, step: Written) -> Checked<Operation> {
         self.need_ability("subscribe", step.value)?;
-        Ok(Action::Unsubscribe(Box::new(Unsubscribe {
+        Ok(Operation::Unsubscribe(Box::new(Unsubscribe {
             on: self.sending_slot(step)?,
             topic: self.topic(step.value)?,
             data: self.special_template(step.fields, "subscribe.data")?,
@@ -130,7 +130,7 @@ impl Compiler<'_> {
         })))
     }
 
-    pub(super) fn subscribe(&mut self, step: Written) -> Checked<Action> {
+    pub(super) fn subscribe(&mut self, step: Written) -> Checked<Operation> {
         let Written { value, fields, .. } = step;
         self.need_ability("subscribe", value)?;
         let (on, timeout_us) = (self.sending_slot(step)?, self.timeout(fields)?);
@@ -160,7 +160,7 @@ impl Compiler<'_> {
             ));
         }
         let channels = self.channels(fields)?;
-        Ok(Action::Subscribe(Box::new(Subscribe {
+        Ok(Operation::Subscribe(Box::new(Subscribe {
             topic: self.topic(value)?,
             data: self.special_template(fields, "subscribe.data")?,
             qos: self.qos(fields)?,

@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::step::{Action, Message};
+use crate::step::{Message, Operation};
 use crate::template::NoUser;
 use crate::{Choices, Scenario};
 
@@ -354,7 +354,7 @@ proptest! {
         let scenario = imported(&[socket(0, "ws://h/", &[(1, &format!(">{text}"))])]).scenario;
         prop_assert!(!scenario.contains(|letter: char| letter.is_control() && letter != '\n'));
         let suite = Scenario::from_text("s", scenario).plan(&Choices::default()).unwrap();
-        let Action::Send(send) = &suite.stages[0].plans[0].groups[0].steps[1].action else { panic!() };
+        let Operation::Send(send) = &suite.stages[0].plans[0].groups[0].steps[1].operation else { panic!() };
         let Message::Frame(frame) = &send.message else { panic!() };
         let as_json = |text: &str| serde_json::from_str::<Value>(text).map_err(|_| text.to_owned());
         prop_assert_eq!(as_json(&frame.text(&NoUser).unwrap()), as_json(&text));

@@ -8,12 +8,15 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use futures_util::future::LocalBoxFuture;
 use kube::api::{DeleteParams, ListParams, Patch, PatchParams};
 use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use url::{Host, Url};
+use url::Url;
+
+use chatstorm_transport::is_local;
 
 use super::Settings;
 use super::api::{Namespace, apply, ask};
@@ -38,60 +41,71 @@ pub struct Job {
     tasks: JoinSet<()>,
 }
 
+// The futures are boxed so that their code is compiled in this crate, which is not optimised, and
+// not again in the caller's.
 impl Job {
     /// Reads the kubeconfig, and creates nothing. `title` goes into the objects' names.
-    pub async fn new(settings: &Settings, title: &str) -> Result<Self> {
-        let mut objects = Objects::new(settings, title);
-        // A random suffix keeps two runs with the same title from changing or deleting each other's
-        // objects.
-        objects.name += &format!("-{:08x}", rand::random::<u32>());
-        Ok(Self {
-            namespace: Namespace::open(settings).await?,
-            objects,
-            is_sent: false,
-            trouble: watch::Sender::new(None),
-            tasks: JoinSet::new(),
+    pub fn new<'a>(settings: &'a Settings, title: &'a str) -> LocalBoxFuture<'a, Result<Self>> {
+        Box::pin(async move {
+            let mut objects = Objects::new(settings, title);
+            // A random suffix keeps two runs with the same title from changing or deleting each other's
+            // objects.
+            objects.name += &format!("-{:08x}", rand::random::<u32>());
+            Ok(Self {
+                namespace: Namespace::open(settings).await?,
+                objects,
+                is_sent: false,
+                trouble: watch::Sender::new(None),
+                tasks: JoinSet::new(),
+            })
         })
     }
 
     /// Starts the workers, and a Redis unless one is given. Returns the coordinator's URL for it.
     ///
     /// Call `delete` afterwards, also if this fails or is dropped half-way.
-    pub async fn submit(&mut self, run_id: &str, workers: u32, redis: Option<&Url>) -> Result<Url> {
-        if redis.is_some_and(is_loopback) && !self.objects.settings.host_network {
-            bail!(
-                "pods cannot reach a Redis on this machine's loopback; give an address that \
+    pub fn submit<'a>(
+        &'a mut self,
+        run_id: &'a str,
+        workers: u32,
+        redis: Option<&'a Url>,
+    ) -> LocalBoxFuture<'a, Result<Url>> {
+        Box::pin(async move {
+            if redis.is_some_and(is_local) && !self.objects.settings.host_network {
+                bail!(
+                    "pods cannot reach a Redis on this machine's loopback; give an address that \
                  they can reach, or leave --redis out"
-            );
-        }
-        // Check now that we may list pods and read Jobs. Otherwise failing pods would go unnoticed.
-        look(&self.namespace, &self.objects).await?;
-
-        let env = [self.objects.secret_variable(REDIS_URL), variable(RUN_ID, run_id)];
-        let mut job = self.objects.workers(workers, &env);
-        let spec = json!({
-            "parallelism": 0,
-            "activeDeadlineSeconds": LEASE.as_secs(),
-            "ttlSecondsAfterFinished": KEPT.as_secs(),
-        });
-        merge(&mut job["spec"], spec);
-        self.is_sent = true;
-        let owner = apply(&self.namespace.jobs, &job).await?.owner_ref(&());
-        let owned = json!({ "metadata": { "ownerReferences": [owner] } });
-        let (namespace, objects) = (self.namespace.clone(), self.objects.clone());
-        self.tasks.spawn(renew_lease(namespace.clone(), self.name()));
-        self.tasks.spawn(watch_pods(namespace, objects, self.trouble.clone()));
-
-        let for_coordinator = match redis {
-            Some(url) => {
-                self.keep_secret(&owned, json!({ REDIS_URL: url.as_str() })).await?;
-                url.clone()
+                );
             }
-            None => self.bring_redis(&owned).await?,
-        };
-        let start = json!({ "parallelism": workers });
-        change(&self.namespace, &self.name(), "start the workers", start).await?;
-        Ok(for_coordinator)
+            // Check now that we may list pods and read Jobs. Otherwise failing pods would go unnoticed.
+            look(&self.namespace, &self.objects).await?;
+
+            let env = [self.objects.secret_variable(REDIS_URL), variable(RUN_ID, run_id)];
+            let mut job = self.objects.workers(workers, &env);
+            let spec = json!({
+                "parallelism": 0,
+                "activeDeadlineSeconds": LEASE.as_secs(),
+                "ttlSecondsAfterFinished": KEPT.as_secs(),
+            });
+            merge(&mut job["spec"], spec);
+            self.is_sent = true;
+            let owner = apply(&self.namespace.jobs, &job).await?.owner_ref(&());
+            let owned = json!({ "metadata": { "ownerReferences": [owner] } });
+            let (namespace, objects) = (self.namespace.clone(), self.objects.clone());
+            self.tasks.spawn(renew_lease(namespace.clone(), self.name()));
+            self.tasks.spawn(watch_pods(namespace, objects, self.trouble.clone()));
+
+            let for_coordinator = match redis {
+                Some(url) => {
+                    self.keep_secret(&owned, json!({ REDIS_URL: url.as_str() })).await?;
+                    url.clone()
+                }
+                None => self.bring_redis(&owned).await?,
+            };
+            let start = json!({ "parallelism": workers });
+            change(&self.namespace, &self.name(), "start the workers", start).await?;
+            Ok(for_coordinator)
+        })
     }
 
     /// The name of the workers' Job.
@@ -100,21 +114,25 @@ impl Job {
     }
 
     /// Resolves when a pod cannot start or has failed, with a message that says which pod and why.
-    pub async fn trouble(&self) -> String {
-        let mut trouble = self.trouble.subscribe();
-        let found = trouble.wait_for(Option::is_some).await;
-        found.ok().and_then(|it| it.clone()).expect("we hold the sender")
+    pub fn trouble(&self) -> LocalBoxFuture<'_, String> {
+        Box::pin(async move {
+            let mut trouble = self.trouble.subscribe();
+            let found = trouble.wait_for(Option::is_some).await;
+            found.ok().and_then(|it| it.clone()).expect("we hold the sender")
+        })
     }
 
     /// Deletes the Job. Kubernetes then deletes its pods and the other objects that it owns.
-    pub async fn delete(mut self) -> Result<()> {
-        self.tasks.abort_all();
-        if !self.is_sent {
-            return Ok(());
-        }
-        let (name, params) = (self.name(), DeleteParams::background());
-        let what = format!("delete the Job {name} in namespace {}", self.namespace.name);
-        ask(&what, self.namespace.jobs.delete_opt(&name, &params)).await.map(drop)
+    pub fn delete(mut self) -> LocalBoxFuture<'static, Result<()>> {
+        Box::pin(async move {
+            self.tasks.abort_all();
+            if !self.is_sent {
+                return Ok(());
+            }
+            let (name, params) = (self.name(), DeleteParams::background());
+            let what = format!("delete the Job {name} in namespace {}", self.namespace.name);
+            ask(&what, self.namespace.jobs.delete_opt(&name, &params)).await.map(drop)
+        })
     }
 
     async fn keep_secret(&self, owned: &Value, data: Value) -> Result<()> {
@@ -158,17 +176,6 @@ impl Job {
             }
             tokio::time::sleep(POLL / 4).await;
         }
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    // In a redis:// URL, an IPv4 address parses as a name.
-    match url.host() {
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => {
-            name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-        }
-        _ => false,
     }
 }
 
@@ -228,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_redis_on_loopback_is_told_from_one_that_pods_can_reach() {
-        let on_loopback = |host| is_loopback(&format!("redis://{host}:1").parse().unwrap());
+        let on_loopback = |host| is_local(&format!("redis://{host}:1").parse().unwrap());
         assert!(["localhost", "127.0.0.2", "[::1]"].into_iter().all(on_loopback));
         assert!(!["redis.example", "192.0.2.1", "[2001:db8::1]"].into_iter().any(on_loopback));
     }

@@ -68,7 +68,8 @@ fn proxy(config: &Config) -> Result<Option<Uri>> {
     let Some(proxy) = &config.proxy_url else { return Ok(None) };
     let is_it = |name| std::env::var(name).is_ok_and(|it| it.parse().ok().as_ref() == Some(proxy));
     let server = config.cluster_url.to_string().parse::<url::Url>();
-    let is_exempt = server.is_ok_and(|url| url.scheme() == "http" || chatstorm_run::is_local(&url));
+    let is_exempt =
+        server.is_ok_and(|url| url.scheme() == "http" || chatstorm_transport::is_local(&url));
     match proxy.scheme_str() {
         _ if is_exempt && (is_it("HTTPS_PROXY") || is_it("https_proxy")) => Ok(None),
         None => Ok(Some(format!("http://{proxy}").parse()?)),
