@@ -130,6 +130,13 @@ fn save_finds_a_cookie_that_an_earlier_reply_or_a_redirect_set() {
 }
 
 #[test]
+fn save_names_a_header_that_the_reply_lacks() {
+    let scenario = one_user("{ get: /, save: { page: { header: x-next-page } } }");
+    let errors = Chatstorm::run(&scenario, &keeper("")).fails().errors;
+    assert!(errors.groups[0].example.ends_with("has no header `x-next-page`"), "{errors:?}");
+}
+
+#[test]
 fn check_refuses_what_a_template_would_not_carry_out() {
     let check = |text: &str| {
         let scenario = one_user(&format!("connect: /, set: {{ x: a }}, send: {}", json!(text)));

@@ -155,6 +155,9 @@ impl User {
                         Source::Cookie(cookie) => {
                             format!("as `{name}`: there is no cookie `{cookie}`")
                         }
+                        Source::Header(header) => {
+                            format!("as `{name}`: the reply has no header `{header}`")
+                        }
                         _ => format!("as `{name}` in: {}", excerpt(frame.bytes)),
                     };
                     outcome = Err(Failure::new(ErrorKind::Check, format!("nothing to save {why}")));
