@@ -7,6 +7,7 @@ params:
   files: 3
   megabytes: "{{ {'small': 10, 'full': 100}[size] }}"
   bystanders: "{{ {'small': 5, 'full': 10}[size] }}"
+  chatter: 100ms # between a bystander's messages
   max_bystander_p99: 250ms
 setup:
   - do: login
@@ -37,7 +38,7 @@ groups:
       - { do: join, args: &room { room: "{{ setup.room }}" } }
       - { do: listen, args: *room }
     steps:
-      - every: 100ms
+      - every: "{{ chatter }}"
         for: "{{ 2 * files }}s"
         steps: [{ do: post, args: { <<: *room, text: "{{ stamp(setup.room) }}" } }]
 headlines:

@@ -6,6 +6,7 @@ target: http://127.0.0.1:8008
 params:
   # The most events of one room in a reply to /sync. Synapse allows up to 100 by default.
   timeline_limit: 100
+  hits_at: $.search_categories.room_events.results
   # Sizes and paces for one Synapse process on SQLite. Every event, a join included, costs it a
   # /sync for each member, so a room of 200 takes minutes to fill. The budgets are the storms' own.
   members: 50
@@ -17,6 +18,8 @@ params:
   travellers: 10
   visitors: 10
   patter: 500ms
+  messages: 200
+  customers: 3
 headers: { Authorization: "Bearer {{ token }}" }
 
 actions:
@@ -127,3 +130,32 @@ actions:
     - set:
         unread_rooms: "{{ counted | list }}"
         unread_counts: "{{ counted | items | map(attribute='1.unread_notifications.notification_count') | list }}"
+
+  search:
+    - post: /_matrix/client/v3/search
+      json: { search_categories: { room_events: { search_term: "{{ args.query }}", order_by: recent } } }
+      save: { found: "$.search_categories.room_events.results[*].result.content.body" }
+
+  upload:
+    - post: /_matrix/media/v3/upload
+      headers: { Content-Type: application/octet-stream }
+      random_bytes: "{{ args.bytes }}"
+      save: { file: { regex: 'mxc://([^"]+)' } }
+  # A compressed reply would not state the file's length.
+  download:
+    - get: /_matrix/client/v1/media/download/{{ args.file | safe }}
+      headers: { Accept-Encoding: identity }
+      save: { downloaded: { header: Content-Length } }
+
+  # Only sliding sync, the proposal MSC4186, has pages of rooms. The server picks a page's rooms,
+  # and the client sorts them.
+  list_rooms:
+    - post: /_matrix/client/unstable/org.matrix.simplified_msc3575/sync
+      json:
+        lists:
+          all:
+            ranges: [["{{ args.page * args.count }}", "{{ (args.page + 1) * args.count - 1 }}"]]
+            required_state: [[m.room.name, ""]]
+            timeline_limit: 1
+      save: { paged: { at: $.rooms, default: {} } }
+    - set: { listed: "{{ paged | items | sort(attribute='1.bump_stamp', reverse=true) | map('first') | list }}" }

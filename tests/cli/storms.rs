@@ -214,7 +214,8 @@ fn synapse_delivers_counts_and_catches_up() {
 
     let run = passes(ALL_HANDS, &["members=5", "announcements=2", "interval=100ms"]);
     assert_eq!(run.delivery.delivered, 2 * 4);
-    let run = passes(POLL_BURST, &["voters=5", "window=100ms"]);
+    // Votes that come together leave gaps in so short a timeline, which each client must fill.
+    let run = passes(POLL_BURST, &["voters=5", "window=10ms", "timeline_limit=1"]);
     assert_eq!(run.latency["votes"].count, 5 * 5);
     let run = passes(MORNING_STORM, &["users=3", "ramp=0s", "rooms=3", "posters=1"]);
     assert_eq!(run.latency["badges"].count, 3);
