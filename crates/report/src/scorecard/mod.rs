@@ -63,7 +63,7 @@ impl Scorecard {
 
     /// The server that was tested, or the API file if no storm got as far as naming it.
     fn subject(&self) -> &str {
-        let targets = self.results().flat_map(|it| &it.runs).map(|run| run.target.as_str());
-        targets.into_iter().find(|target| !target.is_empty()).unwrap_or(&self.api)
+        let mut targets = self.results().flat_map(|it| &it.runs).map(|run| run.target.as_str());
+        targets.find(|target| !target.is_empty()).unwrap_or(&self.api)
     }
 }
