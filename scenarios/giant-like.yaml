@@ -121,7 +121,8 @@ reference:
   headlines:
     event-loop lag: server.lag.max
   gates:
-    - ids.server.serialisations.total >= {{ likes * members }}
+    # Where two likes overtake each other, the lower count is not sent. These allow for half.
+    - ids.server.serialisations.total >= {{ likes * members // 2 }}
     - ids-once.server.serialisations.total == {{ likes }}
-    # An id and its comma are two bytes at the least.
-    - ids-once.traffic.bytes_in - length.traffic.bytes_in > {{ 2 * seeded * likes * members }}
+    # An id is 27 bytes with its quotes and comma.
+    - ids-once.traffic.bytes_in - length.traffic.bytes_in > {{ 27 * seeded * likes * members // 2 }}
