@@ -2,7 +2,7 @@
 //! The real histograms and timeline record it, on a simulated clock.
 
 use anyhow::Context;
-use chatstorm::result::{Interval, Precision, Results, Samples, Timeline};
+use chatstorm_core::result::{Interval, Precision, Results, Samples, Timeline};
 use rand::RngExt;
 
 const SAMPLES_PER_SECOND: usize = 200;

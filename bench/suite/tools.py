@@ -21,7 +21,7 @@ Command = list[str | Path]
 
 @functools.cache
 def build(*target: str) -> Path:
-    subprocess.run(["cargo", "build", "--quiet", "--release", *target], cwd=BENCH, check=True)
+    subprocess.run(["cargo", "build", "--quiet", "--release", *target], cwd=BENCH.parent, check=True)
     return BENCH.parent / "target" / "release"
 
 

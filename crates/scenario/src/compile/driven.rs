@@ -1,6 +1,6 @@
 //! Groups whose users are driven by Goose code.
 
-use super::{Compiler, Owner, held_stamps};
+use super::{Compiler, Owner, stamps};
 use crate::error::Checked;
 use crate::fields::Fields;
 use crate::plan::{Driver, Plan};
@@ -52,7 +52,7 @@ impl Compiler<'_> {
                 compiler.detached(|compiler| compiler.steps(&body))
             });
             let steps =
-                steps.and_then(|it| held_stamps::check(&it, self.group.devices.len()).map(|()| it));
+                steps.and_then(|it| stamps::check_held(&it, self.group.devices.len()).map(|()| it));
             // A shared action may be meant only for other groups, so it fails only if it is called.
             let steps = match steps {
                 Err(error) if own.iter().all(|it| *it.key != *name) => {

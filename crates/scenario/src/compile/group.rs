@@ -7,7 +7,8 @@ use minijinja::Value;
 
 use super::actions::Calls;
 use super::devices::Device;
-use super::{Compiler, held_stamps, setup};
+use super::settings::SETUP_TIMEOUT_US;
+use super::{Compiler, stamps};
 use crate::error::{Checked, Position};
 use crate::fields::Fields;
 use crate::plan::{Group, Saved, Start, Want};
@@ -129,7 +130,7 @@ impl Compiler<'_> {
 
         let again = reconnect.iter().map(|it| &it.steps);
         for steps in again.chain([&steps]) {
-            held_stamps::check(steps, self.group.devices.len())?;
+            stamps::check_held(steps, self.group.devices.len())?;
         }
         Ok(Group {
             start,
@@ -150,10 +151,10 @@ impl Compiler<'_> {
         let steps = self.nested(|compiler, steps| {
             if let Some(node) = fields.get("setup") {
                 compiler.group.in_setup = true;
-                compiler.group.calls.timeout_us = Some(setup::TIMEOUT_US);
+                compiler.group.calls.timeout_us = Some(SETUP_TIMEOUT_US);
                 compiler.add_steps(node, steps)?;
                 (compiler.group.in_setup, compiler.group.calls.timeout_us) = (false, None);
-                setup::refuse_audited(steps)?;
+                stamps::refuse_in_setup(steps)?;
                 setup_steps = steps.len();
             }
             match (fields.get("steps"), fields.get("goose").or(fields.get("setup"))) {

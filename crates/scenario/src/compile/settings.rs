@@ -9,6 +9,8 @@ use crate::units::{self, Reader};
 use crate::yaml::Node;
 
 const DEFAULT_TIMEOUT_US: u64 = 10_000_000;
+/// The default in a set-up. Nothing times those steps, and many users log in at once.
+pub(super) const SETUP_TIMEOUT_US: u64 = 60_000_000;
 
 fn unreadable(node: &Node, found: &str, wanted: &str) -> ScenarioError {
     node.error(format!("`{found}` cannot be used here"), format!("write {wanted}"))

@@ -1,7 +1,19 @@
-//! Checks the stamps that `set` and `args` make for a later step to send.
+//! Checks where stamps are made: never in a set-up, and never long before the step that sends them.
 
 use crate::error::Checked;
-use crate::step::{Operation, Step};
+use crate::step::{Operation, Step, any_step};
+
+/// Refuses stamps and bumps, which belong to the measured part of a run.
+pub(super) fn refuse_in_setup(steps: &[Step]) -> Checked<()> {
+    let is_audited = |step: &Step| step.stamps || step.bump.is_some();
+    match steps.iter().find(|step| any_step(std::slice::from_ref(step), &is_audited)) {
+        Some(step) => Err(step.at.error(
+            "set-up is not measured, so it cannot send a stamp or a bump",
+            "send plain text here, or move this to a group's `steps`",
+        )),
+        None => Ok(()),
+    }
+}
 
 fn in_order<'a>(steps: &'a [Step], into: &mut Vec<&'a Step>) {
     for step in steps {
@@ -12,7 +24,7 @@ fn in_order<'a>(steps: &'a [Step], into: &mut Vec<&'a Step>) {
 
 /// A stamp counts as sent from the moment when it is made, by the device that made it. So it is
 /// refused if nothing sends it, if the user waits first, or if another device sends it.
-pub(super) fn check(steps: &[Step], devices: usize) -> Checked<()> {
+pub(super) fn check_held(steps: &[Step], devices: usize) -> Checked<()> {
     let mut all = Vec::new();
     in_order(steps, &mut all);
     let mut holder: Option<&Step> = None;
