@@ -6,6 +6,7 @@ params:
   likes: "{{ {'small': 100, 'full': 2000}[size] }}"
   interval: "{{ {'small': '50ms', 'full': '20ms'}[size] }}"
   members: "{{ {'small': 20, 'full': 100}[size] }}"
+  clump: 10 # likes that come at the same moment, so that a race shows
   fans: 5 # of the members, who follow the count
   seeded: 0 # likes that the action `seed_likes` gives the message at the start
   bystanders: 5
@@ -51,7 +52,7 @@ groups:
       - { do: connect, timeout: 1m }
       - { do: join, args: *room, timeout: 1m }
       - { do: listen, args: *room, timeout: 1m }
-      - wait: "{{ [2 + user.index * seconds(interval) - run.seconds, 0] | max | round(3) }}s"
+      - wait: "{{ [2 + user.index // clump * clump * seconds(interval) - run.seconds, 0] | max | round(3) }}s"
       - { do: like, args: { <<: *room, message: "{{ setup.message }}" }, bump: likes, timeout: 1m }
       - wait: 500ms
       - disconnect
@@ -94,6 +95,7 @@ reference:
     seeded: "{{ {'small': 1000, 'full': 76812}[size] }}"
     likes: 30
     interval: 200ms
+    clump: 1
     fans: 1 # Only one parses the arrays, so that they load the server and not the generator.
     bystanders: 10
     chatter: 100ms

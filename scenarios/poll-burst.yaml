@@ -31,7 +31,8 @@ groups:
     steps:
       # Each option gets another share, so that a vote booked to the wrong one shows.
       - set: { storm_choice: "{{ [1, 0, 2, 1, 3, 1, 0, 2, 1, 2][user.index % 10] }}" }
-      - wait: "0s..{{ window }}"
+      # The last ten vote together, which shows a race, and a throttle that drops its last update.
+      - wait: "{{ window if user.index >= voters - 10 else '0s..' ~ window }}"
       - do: vote
         args: { <<: *room, poll: "{{ setup.poll }}", choice: "{{ storm_choice }}" }
         bump: "votes_{{ storm_choice }}"
@@ -51,8 +52,8 @@ budgets:
     cure: Start the batch's timer at its first vote, keep it to about 3 s, and do not restart it at later votes.
   tally frames a second:
     gate: recorded.votes_frame_rate.max <= {{ max_tally_rate }}
-    means: Each vote is sent to everyone, so the frames grow with the square of the room and clients freeze.
-    cure: Let the first vote start a timer, and then send one update with the combined tally.
+    means: Clients get more updates than they can draw. With one for each vote, the frames grow with the square of the room.
+    cure: Let the first vote start a timer of a second or more, and then send one update with all options' tallies.
 gates:
   - counters.votes.sent == {{ voters }}
 

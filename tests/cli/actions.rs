@@ -136,6 +136,87 @@ fn a_kept_stamp_can_be_signed_and_is_unconfirmed_if_its_request_fails() {
 }
 
 #[test]
+fn each_stamp_of_a_call_is_made_where_it_is_sent_and_an_unsent_one_is_owed_to_nobody() {
+    let scenario = r#"
+        actions:
+          two: [send: "{{ args.first }}", wait: 10ms, send: "{{ args.second }}"]
+          maybe: [set: { coded: "{{ args.text | b64encode }}" }, { send: "{{ coded }}", if: round % 2 == 0 }]
+        groups:
+          reader: { users: 1, steps: [connect: /, { listen: a, decode: base64 }, listen: b, barrier: ready] }
+          writer:
+            users: 1
+            steps:
+              - connect: /
+              - barrier: ready
+              - { do: two, args: { second: "{{ stamp('b') }}", first: "{{ stamp('b') }}" } }
+              - { repeat: 6, steps: [{ do: maybe, args: { text: "{{ stamp('a') }}" } }] }"#;
+    let audit = Chatstorm::run(scenario, &Server::ws("")).passes().delivery;
+    assert_eq!((audit.expected, audit.delivered, audit.unconfirmed), (5, 5, 0));
+}
+
+#[test]
+fn a_long_loop_of_calls_keeps_no_earlier_args() {
+    let scenario = r#"
+        actions: { say: [send: "{{ args.to }} {{ args.text }}"] }
+        groups:
+          a: { users: 1, steps: [connect: /, { repeat: 40000, steps: [{ do: say, args: { to: a, text: "{{ stamp('a') }}" } }] }] }
+        gates: [delivery.expected == 0]"#;
+    assert_eq!(Chatstorm::run(scenario, &Server::ws("")).passes().traffic.frames_out, 40_000);
+}
+
+#[test]
+fn a_secret_that_is_passed_in_args_stays_out_of_the_result() {
+    let scenario = r#"
+        params: { one: lemon-meringue, two: apple-crumble }
+        actions:
+          login: [{ post: /, json: { password: "{{ args.p }}", proof: "{{ 'x' | hmac(args.k) }}" } }]
+        groups: { a: { users: 1, steps: [{ do: login, args: { p: "{{ one }}", k: "{{ two }}" } }] } }"#;
+    let stored = Chatstorm::run(scenario, &Server::ws("")).exits(0).read("out/result.json");
+    assert!(!stored.contains("meringue") && !stored.contains("crumble"));
+}
+
+#[test]
+fn coming_back_repeats_only_the_joining_part_of_a_named_action_and_only_for_its_device() {
+    let scenario = r#"
+        actions:
+          live:
+            - get: "/ticket/{{ args.name }}"
+            - connect: /
+            - background: [get: /beside]
+            - { get: "/join/{{ args.name }}", save: { name: $.name } }
+            - set: { name: "{{ name | list | first }}" }
+            - assert: name == 'a'
+            - listen: a
+            - wait: 300ms
+            - get: /after
+        groups:
+          a:
+            users: 1
+            steps:
+              - { do: live, args: { name: laptop }, on: laptop, name: live }
+              - { do: live, args: { name: phone }, on: phone, name: live }
+              - { offline: 10ms, on: phone }"#;
+    let server = Server::ws(LOG);
+    let run = Chatstorm::run(scenario, &server).passes();
+    let seen = server.get("/seen").to_string();
+    let times =
+        ["/join/laptop", "/join/phone", "/beside", "/after"].map(|it| seen.matches(it).count());
+    assert_eq!((times, run.latency["live"].count), ([1, 2, 2, 2], 2), "{seen}");
+}
+
+#[test]
+fn an_action_reacts_once_for_each_of_its_args() {
+    let scenario = r#"
+        actions: { answer: [{ react: ping, steps: [get: "/{{ args.to }}"] }] }
+        groups:
+          a:
+            users: 1
+            steps: [connect: /, { for_each: [a, b, a], steps: [{ do: answer, args: { to: "{{ item }}" } }] }, send: go, expect: ping]"#;
+    let server = Server::ws("on.message = (socket) => socket.send('ping')");
+    assert_eq!(Chatstorm::run(scenario, &server).passes().traffic.requests, 2);
+}
+
+#[test]
 fn the_default_way_back_goes_through_actions_and_skips_a_room_that_was_left() {
     let groups = r#"
   travellers:

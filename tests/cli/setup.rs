@@ -36,9 +36,10 @@ fn the_clock_and_the_other_groups_wait_for_the_slowest_user() {
     let scenario = r#"
         scrape: { url: /metrics, series: { asked: asked } }
         groups:
-          slow: { users: 300, setup: [barrier: all, wait: 3s, post: /login] }
+          slow: { users: 300, setup: [barrier: all, record: { n: 1 }, wait: 3s, post: /login] }
           quick: { users: 1, steps: [mark: start, get: /first] }
-        gates: [server.asked.total == 1]"#;
+        stop_unless: [traffic.requests > 0]
+        gates: [server.asked.total == 1, recorded.n.count == 0]"#;
     let run = Chatstorm::run(scenario, &server).passes();
     assert_eq!(server.get("/seen")[300], "/first");
     let at_us = run.timeline.marks[0].at_us;
@@ -86,6 +87,18 @@ fn ctrl_c_tears_down_during_the_load_and_during_the_setup() {
         running.finish().exited(130);
         assert!(server.get("/seen").to_string().ends_with(r#""/ready","/gone"]"#));
     }
+}
+
+#[test]
+fn a_header_for_all_may_use_a_row_that_the_setup_has_not() {
+    let server = Server::ws(LOG);
+    let scenario = r#"
+        headers: { Authorization: "{{ row.name }}" }
+        setup: [{ get: /make, save: { name: $.name } }]
+        groups: { a: { users: 1, data: users.csv, steps: [get: /use, assert: setup.name == 'bob'] } }"#;
+    let run = Chatstorm::run(scenario, &server).file("users.csv", "name,age\nann,5\n").fails();
+    assert_eq!(server.get("/seen"), json!(["/make", "/use ann"]));
+    assert!(run.errors.groups[0].example.ends_with(r#"is "alice""#));
 }
 
 #[test]

@@ -93,7 +93,7 @@ impl Collector {
         // A slice is cut just after the tick that ends it; only the last is cut in mid-interval.
         let is_last = !counts.generator.lag.is_empty();
         status.origin_us.inspect(|origin_us| _ = self.shared.set_origin(*origin_us));
-        let within_us = self.elapsed_us(status.at_us).saturating_sub(if is_last {
+        let within_us = self.shared.elapsed_us(status.at_us).saturating_sub(if is_last {
             0
         } else {
             Timeline::FIRST_INTERVAL_US
@@ -123,23 +123,18 @@ impl Collector {
         self.secrets.extend(secrets);
         self.not_secret.extend(shown);
         for mark in marks {
-            self.mark(Mark { at_us: self.elapsed_us(mark.at_us), ..mark });
+            self.mark(Mark { at_us: self.shared.elapsed_us(mark.at_us), ..mark });
         }
 
         if let Some(ending) = self.ending(all) {
             self.shared.stop(ending);
         }
         let progress = (all.at_us >= self.shown.0 + PROGRESS_US).then(|| self.progress(all))?;
-        if self.shared.ending().is_none() {
+        if self.shared.ending().is_none() && progress.elapsed_us >= PROGRESS_US {
             self.run.stopped_by = reason_to_stop(&progress.so_far, &self.shared.plan.gates);
             self.run.stopped_by.iter().for_each(|_| self.shared.stop(Ending::Stopped));
         }
         Some(progress)
-    }
-
-    /// Turns a time on the engine's clock into one of the result, which leaves out the set-up.
-    fn elapsed_us(&self, at_us: u64) -> u64 {
-        self.shared.origin_us().map_or(0, |origin_us| at_us.saturating_sub(origin_us))
     }
 
     pub(crate) fn add_audit(&mut self, machine: u32, report: Report) {
@@ -211,11 +206,11 @@ impl Collector {
         let events = traffic.frames_in + traffic.frames_out + traffic.requests;
         let (before_us, before) = std::mem::replace(&mut self.shown, (at_us, events));
         let plan = &self.shared.plan;
-        let so_far = self.so_far(self.elapsed_us(at_us));
+        let so_far = self.so_far(self.shared.elapsed_us(at_us));
         let busiest =
             self.totals.used().max_by_key(|(id, samples)| (*id != Plan::CONNECT, samples.count()));
         Progress {
-            elapsed_us: self.elapsed_us(at_us),
+            elapsed_us: self.shared.elapsed_us(at_us),
             users,
             per_second: (events - before) * 1_000_000 / (at_us - before_us),
             p99: busiest
@@ -253,7 +248,7 @@ impl Collector {
             self.mark(Mark { at_us: warmup_us, text: "The warmup ends".to_owned() });
         }
         let (ending, stopped_us) = self.shared.ending().expect("the threads have stopped");
-        let duration_us = self.elapsed_us(self.duration_us(ending, stopped_us));
+        let duration_us = self.shared.elapsed_us(self.duration_us(ending, stopped_us));
         let (plan, mut run) = (&self.shared.plan, self.run);
         run.latency = self
             .totals
@@ -290,8 +285,8 @@ impl Collector {
             warmup_us,
             ..run
         };
-        self.secrets.retain(|value| !self.not_secret.contains(value));
         self.secrets.extend(self.shared.config.setup.private());
+        self.secrets.retain(|value| !self.not_secret.contains(value));
         plan.secrets.mask_run(&mut run, &self.secrets);
         if ending == Ending::SetupFailed {
             run.setup_failure = Some(setup_failure("set-up", run.errors.groups.first()));

@@ -8,8 +8,10 @@ use chatstorm_core::result::{Fault, FaultExample};
 
 pub(crate) fn of_stamp(shared: &Shared, example: &Example, advice: &Advice) -> FaultExample {
     let Example { fault, stamp, receiver, circumstance, .. } = *example;
-    let (channel, at) =
-        (shared.audit.channel(stamp.stream).unwrap_or_default(), format::duration(stamp.due_us));
+    let (channel, at) = (
+        shared.audit.channel(stamp.stream).unwrap_or_default(),
+        format::duration(shared.elapsed_us(stamp.due_us)),
+    );
     let message = format!("The stamp that user {} sent on `{channel}` at {at}", stamp.sender);
     let reached = format!("{message} reached user {}", receiver.unwrap_or_default());
     let story = match (fault, circumstance) {

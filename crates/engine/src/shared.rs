@@ -137,6 +137,11 @@ impl Shared {
         self.origin_us.get().copied()
     }
 
+    /// Turns a time on the engine's clock into one of the result, which leaves out the set-up.
+    pub(crate) fn elapsed_us(&self, at_us: u64) -> u64 {
+        self.origin_us().map_or(0, |origin_us| at_us.saturating_sub(origin_us))
+    }
+
     /// Only the first call counts. Returns the origin.
     pub(crate) fn set_origin(&self, at_us: u64) -> u64 {
         *self.origin_us.get_or_init(|| {

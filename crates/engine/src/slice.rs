@@ -132,6 +132,7 @@ impl Recorder {
             let _: Vec<()> = self.audit.latencies.drain(|_, _| ());
             self.counts.traffic =
                 Traffic { sockets: self.counts.traffic.sockets, ..Traffic::default() };
+            self.counts.recorded.clear();
             self.step_lag = Samples::new(Precision::Interval);
             self.tick_lag = Samples::new(Precision::Interval);
         }

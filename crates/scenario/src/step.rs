@@ -9,7 +9,7 @@ use minijinja::Value;
 use regex::bytes::Regex;
 
 use super::error::Position;
-use super::template::{Setting, Template};
+use super::template::{Assignment, HeldId, Setting, Template};
 use chatstorm_audit::{Order, Source as Audited};
 use chatstorm_frame::{Decode, Encode, JsonPath, Pattern};
 use chatstorm_protocol::Options;
@@ -36,6 +36,8 @@ pub struct Step {
     pub operation: Operation,
     /// Whether the step sends a stamp.
     pub stamps: bool,
+    /// The stamps that it sends, of those that an earlier `set` or `args` has made.
+    pub carries: Box<[HeldId]>,
     /// The counter that the step increments.
     pub bump: Option<Setting<String>>,
     /// Whether the step listens, or contains a step that does.
@@ -102,7 +104,7 @@ pub enum Operation {
         on: Option<Slot>,
     },
     Mark(Template),
-    Set(Vec<(usize, Template)>),
+    Set(Vec<Assignment<usize>>),
     Exec {
         command: Vec<Template>,
         timeout_us: u64,
@@ -129,12 +131,12 @@ impl Operation {
         }
     }
 
-    /// Whether it makes a stamp for a later step to send.
-    pub fn holds_stamps(&self) -> bool {
+    /// The stamps that it makes for a later step to send.
+    pub fn held(&self) -> Vec<HeldId> {
         match self {
-            Self::Set(values) => values.iter().any(|(_, value)| value.stamps()),
-            Self::Bind(bind) => bind.values.iter().any(|(_, value)| value.stamps()),
-            _ => false,
+            Self::Set(values) => values.iter().filter_map(|it| it.held).collect(),
+            Self::Bind(bind) => bind.values.iter().filter_map(|it| it.held).collect(),
+            _ => Vec::new(),
         }
     }
 
@@ -162,7 +164,7 @@ pub struct Bind {
     /// If false, the values are added to those that an earlier step of the same call has bound.
     pub is_first: bool,
     pub constants: Value,
-    pub values: Vec<(String, Template)>,
+    pub values: Vec<Assignment<String>>,
     /// How many steps of the list belong to the call, from this one on.
     pub length: usize,
 }
@@ -376,6 +378,8 @@ pub struct React {
     /// An action is compiled once for each call, and this tells that two calls have the same step.
     pub at: Position,
     pub device: Option<Slot>,
+    /// Inside an action, renders as its `args`.
+    pub arguments: Option<Template>,
     pub place: Place,
     pub pattern: Setting<Arc<Pattern>>,
     pub on: Option<Slot>,

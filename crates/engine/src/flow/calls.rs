@@ -7,11 +7,15 @@ use super::sending::Sending;
 use super::{Flow, Outcome};
 use chatstorm_scenario::plan::LatencyId;
 use chatstorm_scenario::step::{Bind, Step};
+use chatstorm_scenario::template::{Assignment, HeldId};
 
 impl Flow {
     pub(super) fn bind(&mut self, bind: &Bind) -> Outcome {
-        let values = bind.values.iter().map(|(name, it)| Ok((name.clone(), it.value(self)?)));
-        let values = Value::from_pairs(values.collect::<Outcome<Vec<_>>>()?);
+        let mut values = Vec::new();
+        for assignment in &bind.values {
+            values.push((assignment.to.clone(), self.evaluate(assignment)?));
+        }
+        let values = Value::from_pairs(values);
         let earlier = self.locals.arguments(bind.id).filter(|_| !bind.is_first);
         let all = merge_maps([earlier.unwrap_or(bind.constants.clone()), values]);
         self.locals.bind(bind.id, all);
@@ -31,30 +35,33 @@ impl Flow {
         outcome
     }
 
-    /// Keeps the stamps that the step under way has made, for the step that sends them.
-    pub(super) fn hold_stamps(&mut self) {
-        if !self.sending.get_mut().stamps.is_empty() {
+    /// Works out a value of `set` or `args`, and holds its stamps for the step that sends them.
+    pub(super) fn evaluate<To>(&mut self, assignment: &Assignment<To>) -> Outcome<Value> {
+        self.sending.get_mut().via = self.locals.device;
+        let value = assignment.value.value(self)?;
+        if let Some(id) = assignment.held {
             let stamps = std::mem::take(&mut self.sending.get_mut().stamps);
-            self.rare().held.extend(stamps);
+            self.rare().held.extend(stamps.into_iter().map(|stamp| (id, stamp)));
         }
+        Ok(value)
     }
 
-    /// Makes the held stamps that are in `payload` the sending step's own. If it shows none, they
-    /// are encoded or signed, and it takes them all.
-    pub(super) fn send_held_stamps(&mut self, payload: &[u8]) {
-        let Some(rare) = self.rare.as_mut().filter(|rare| !rare.held.is_empty()) else { return };
-        let mut shown = Vec::new();
-        self.user.thread.shared.audit.stamper.find(payload, |stamp| shown.push(stamp));
-        let sent = rare.held.extract_if(.., |it| shown.is_empty() || shown.contains(&it.stamp));
-        self.sending.get_mut().stamps.extend(sent);
+    /// Makes the held stamps that a step sends its own.
+    pub(super) fn send_held_stamps(&mut self, ids: &[HeldId]) {
+        let Some(rare) = self.rare.as_mut() else { return };
+        let sent = rare.held.extract_if(.., |(id, _)| ids.contains(id));
+        self.sending.get_mut().stamps.extend(sent.map(|(_, stamp)| stamp));
     }
 
-    /// Tells the audit that the held stamps will not be sent.
-    pub(super) fn withdraw_held_stamps(&mut self) {
-        if let Some(rare) = self.rare.as_mut().filter(|rare| !rare.held.is_empty()) {
-            let mut sending = Sending::default();
-            sending.stamps = std::mem::take(&mut rare.held);
-            sending.settle(&self.user, false);
+    pub(super) fn held_stamps(&self) -> usize {
+        self.rare.as_ref().map_or(0, |rare| rare.held.len())
+    }
+
+    /// Tells the audit that the held stamps, after the first `kept`, will not be sent.
+    pub(super) fn discard_held_stamps(&mut self, kept: usize) {
+        if self.held_stamps() > kept {
+            let stamps = self.rare().held.drain(kept..).map(|(_, stamp)| stamp).collect();
+            Sending::discard(stamps, &self.user);
         }
     }
 }

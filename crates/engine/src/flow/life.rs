@@ -69,7 +69,7 @@ impl Flow {
     }
 
     fn end_steps(&mut self, failed_at: Option<usize>) {
-        self.withdraw_held_stamps();
+        self.discard_held_stamps(0);
         let has_failed = failed_at.is_some();
         let (user, now_us) = (self.user.clone(), self.now_us());
         let group = &user.group;
@@ -107,7 +107,7 @@ impl Flow {
     pub(super) async fn end(mut self) {
         let user = self.user.clone();
         self.finish_leaving();
-        self.withdraw_held_stamps();
+        self.discard_held_stamps(0);
         user.flows.update(|flows| flows - 1);
         user.update_presence();
         let is_held =
@@ -127,14 +127,19 @@ impl Flow {
     }
 
     /// Has the user run the steps of `react`, in a flow of their own, for each frame that matches.
-    pub(super) fn start_reacting(&self, step: &Arc<React>, query: FrameQuery) {
+    pub(super) fn start_reacting(
+        &self,
+        step: &Arc<React>,
+        query: FrameQuery,
+        arguments: Option<Value>,
+    ) {
         // The user keeps this closure, so a strong reference would never be freed.
         let (user, locals) = (Rc::downgrade(&self.user), self.locals.clone());
         let start_runner = move |reaction| {
             let user = user.upgrade().expect("only the user itself calls this");
             tokio::task::spawn_local(Self::beside(user, locals.clone(), 0).run_reaction(reaction));
         };
-        self.user.react(step, query, Box::new(start_runner));
+        self.user.react(step, query, arguments, Box::new(start_runner));
     }
 
     async fn run_reaction(mut self, reaction: Rc<Reaction>) {
@@ -154,6 +159,7 @@ impl Flow {
         self.begin_round(rounds, at_us);
         self.outgoing_us = (self.timed_from_us(), at_us);
         let outcome = self.run(steps).await;
+        self.discard_held_stamps(0);
         self.end_round(rounds);
         self.break_run();
         self.end_asking(outcome.is_ok());

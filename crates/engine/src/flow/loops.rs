@@ -27,7 +27,9 @@ impl Flow {
         let outer = (self.locals.round, self.locals.device);
         self.locals.round = round.or(outer.0);
         let opened_outside = self.rare.as_mut().map(|rare| std::mem::take(&mut rare.opened));
+        let held = self.held_stamps();
         let outcome = self.run(steps).await;
+        self.discard_held_stamps(held);
         (self.locals.round, self.locals.device) = outer;
         let outside = opened_outside.unwrap_or_default();
         let opened = self

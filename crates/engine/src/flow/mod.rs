@@ -50,7 +50,7 @@ use chatstorm_core::result::ErrorKind;
 use chatstorm_frame::Frame;
 use chatstorm_scenario::plan::LatencyId;
 use chatstorm_scenario::step::{Reply, Slot, Step};
-use chatstorm_scenario::template::{Setting, is_true};
+use chatstorm_scenario::template::{HeldId, Setting, is_true};
 
 /// The template variables that a step inherits from the steps around it.
 #[derive(Clone, Default)]
@@ -119,7 +119,7 @@ struct Rare {
     /// about.
     leaving: Vec<(Vec<Stream>, Option<Slot>)>,
     /// The stamps that `set` or `args` has made, and no step has sent yet.
-    held: Vec<Outgoing>,
+    held: Vec<(HeldId, Outgoing)>,
     overdue: Overdue,
     /// Used only while the flow reconnects.
     attempt: Attempt,
@@ -215,8 +215,8 @@ impl Flow {
     fn announce(&mut self, step: &Step, unacknowledged_on: Option<u64>, payload: &[u8]) {
         let (due_us, now_us) = (self.timed_from_us(), self.now_us());
         (self.outgoing_us, self.pace.behind_us) = ((due_us, now_us), 0);
-        if step.stamps {
-            self.send_held_stamps(payload);
+        if !step.carries.is_empty() {
+            self.send_held_stamps(&step.carries);
         }
         let sending = self.sending.get_mut();
         sending.announce_bump(&self.user, due_us, now_us);
@@ -301,6 +301,10 @@ impl Flow {
             return Err(Halt::Flow);
         }
         self.locals.device = step.device;
+        if self.role == Role::Recovery && self.rare().attempt.is_idle(step) {
+            self.trace_step(step, true);
+            return Ok(());
+        }
         let outcome = match step.condition.as_ref().map(|condition| condition.value(self)) {
             Some(Ok(condition)) if !is_true(&condition) => {
                 self.trace_step(step, true);
@@ -310,9 +314,6 @@ impl Flow {
             _ => self.perform(step).await,
         };
         self.sending.get_mut().settle(&self.user, outcome.is_ok());
-        if outcome.is_err() {
-            self.withdraw_held_stamps();
-        }
         let Err(Halt::Failed(failure)) = outcome else { return outcome };
         (self.due_us, self.free_us) = (self.now_us(), self.now_us());
         self.timed_out = failure.kind == ErrorKind::Timeout;

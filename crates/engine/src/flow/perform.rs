@@ -22,7 +22,7 @@ impl Flow {
             return Err(Halt::Flow);
         }
         if self.role == Role::Recovery
-            && self.rare.get_or_insert_default().attempt.skips(&self.user, &step.operation)
+            && self.rare.get_or_insert_default().attempt.skips(&self.user, step)
         {
             self.trace_step(step, true);
             return Ok(());
@@ -89,11 +89,7 @@ impl Flow {
             Operation::Block(steps) => Box::pin(self.block(steps, None)).await?,
             Operation::Assert(assert) => self.assert(assert)?,
             Operation::Record(figures) => self.record_figures(figures)?,
-            Operation::Bind(bind) => {
-                self.sending.get_mut().via = step.device;
-                self.bind(bind)?;
-                self.hold_stamps();
-            }
+            Operation::Bind(bind) => self.bind(bind)?,
             Operation::Wait(range) => self.wait(self.draw_us(range)?).await,
             Operation::Barrier { index, share } => {
                 let share = share.as_ref().map(|share| share.value(self)).transpose()?;
@@ -126,7 +122,8 @@ impl Flow {
                     on: react.on,
                     since_us: self.due_us,
                 };
-                self.start_reacting(react, query);
+                let arguments = react.arguments.as_ref().map(|it| it.value(self)).transpose()?;
+                self.start_reacting(react, query, arguments);
             }
             Operation::Background { steps, feed } => {
                 let feed = feed.as_ref().map(|args| args.value(self)).transpose()?;
@@ -137,11 +134,10 @@ impl Flow {
                 self.thread().recorder.borrow_mut().marks.push(mark);
             }
             Operation::Set(values) => {
-                self.sending.get_mut().via = step.device;
-                for (slot, value) in values {
-                    self.user.set(*slot, step.device, value.value(self)?);
+                for assignment in values {
+                    let value = self.evaluate(assignment)?;
+                    self.user.set(assignment.to, step.device, value);
                 }
-                self.hold_stamps();
             }
         }
         Ok(())

@@ -146,6 +146,7 @@ impl Flow {
             }
             self.rare().attempt.restart(&user);
             let outcome = self.restore(steps, !reconnect.ends.is_empty()).await;
+            self.discard_held_stamps(0);
             let to_restore = absence.to_restore.borrow().clone();
             let is_back = outcome.is_ok()
                 && to_restore

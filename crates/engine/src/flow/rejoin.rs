@@ -104,7 +104,7 @@ impl Flow {
         // The `listen` may be in another action, whose `args` have not been worked out yet.
         for step in &steps[place..next.unwrap_or(place)] {
             if let Operation::Bind(bind) = &step.operation
-                && !step.operation.holds_stamps()
+                && step.operation.held().is_empty()
             {
                 let _ = self.bind(bind);
             }

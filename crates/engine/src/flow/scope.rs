@@ -52,8 +52,7 @@ impl Scope for Flow {
             Input::Setup => Some(self.thread().shared.config.setup.mapping()),
             Input::Run => {
                 let shared = &self.thread().shared;
-                let elapsed_us =
-                    shared.origin_us().map_or(0, |it| self.now_us().saturating_sub(it));
+                let elapsed_us = shared.elapsed_us(self.now_us());
                 Some(context! { id => &shared.config.run_id, seconds => elapsed_us as f64 / 1e6 })
             }
             Input::Item => self.locals.item.clone(),

@@ -116,6 +116,13 @@ impl Sending {
         }
     }
 
+    /// Takes back stamps that no step has sent. They are owed to nobody, and are no fault.
+    pub(crate) fn discard(stamps: Vec<Outgoing>, user: &User) {
+        let mut sending = Self { stamps, ..Self::default() };
+        sending.announce_stamps(user, None, None);
+        sending.withdraw(user, true);
+    }
+
     /// Returns a callback that fails the step afterwards, if the server refuses what it sent.
     pub(crate) fn on_refusal(&self, user: &Rc<User>, place: &Place) -> OnRefusal {
         let (user, place, sending) = (user.clone(), place.clone(), self.clone());
@@ -125,9 +132,9 @@ impl Sending {
         })
     }
 
-    fn withdraw(&self, user: &User, went_offline: bool) {
+    fn withdraw(&self, user: &User, is_excused: bool) {
         user.audit(|member, auditor, now_us| {
-            self.stamps.iter().for_each(|outgoing| member.fail(auditor, outgoing, went_offline));
+            self.stamps.iter().for_each(|outgoing| member.fail(auditor, outgoing, is_excused));
             if let Some((counter, bump)) = self.counter.zip(self.bump) {
                 auditor.withdraw(counter, bump, now_us);
             }

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use minijinja::Value;
+
 use super::User;
 use super::inbox::FrameQuery;
 
@@ -27,6 +29,8 @@ type StartRunner = Box<dyn Fn(Rc<Reaction>)>;
 pub(crate) struct Reaction {
     pub step: Arc<React>,
     query: FrameQuery,
+    /// The `args` of the action that it is in, if any.
+    arguments: Option<Value>,
     start_runner: StartRunner,
     queue: RefCell<VecDeque<QueuedFrame>>,
     queued_bytes: Cell<usize>,
@@ -36,10 +40,17 @@ pub(crate) struct Reaction {
 impl User {
     /// Starts a reaction. It also gets the frames that came with, or after, the frame that ended
     /// the previous step.
-    pub(crate) fn react(&self, step: &Arc<React>, query: FrameQuery, start_runner: StartRunner) {
+    pub(crate) fn react(
+        &self,
+        step: &Arc<React>,
+        query: FrameQuery,
+        arguments: Option<Value>,
+        start_runner: StartRunner,
+    ) {
         let mut reactions = self.reactions.borrow_mut();
         if reactions.iter().any(|known| {
             known.step.at == step.at
+                && known.arguments == arguments
                 && known.query.on == query.on
                 && known.query.pattern == query.pattern
         }) {
@@ -48,6 +59,7 @@ impl User {
         let reaction = Rc::new(Reaction {
             step: step.clone(),
             query,
+            arguments,
             start_runner,
             queue: RefCell::default(),
             queued_bytes: Cell::new(0),

@@ -111,7 +111,11 @@ impl User {
                 && text.contains(value.text)
                 && !looks_random(value.text.as_bytes())
         };
-        self.thread.saved_values.show(self.saved_values(|_| true).into_iter().filter(is_plain));
+        let saved = self
+            .saved_values(|_| true)
+            .into_iter()
+            .chain(self.thread.shared.config.setup.private());
+        self.thread.saved_values.show(saved.filter(is_plain));
     }
 
     /// What these steps would save from a frame under a secret's name.

@@ -9,7 +9,7 @@ use crate::summary;
 use crate::tables::gates::{result, sides};
 use crate::tables::{Cell, Tone};
 use crate::text::{as_sentence, counted, listed};
-use chatstorm_core::result::{GateOutcome, Results, Run, Verdict};
+use chatstorm_core::result::{ErrorKind, GateOutcome, Results, Run, Verdict};
 
 const MOST_EXAMPLES: usize = 3;
 
@@ -112,11 +112,18 @@ fn of_results<'a>(results: &'a Results, bare: Card<'a>) -> Card<'a> {
     let mut shown = Vec::from_iter(grouped(shown, |it| &it.rule).into_iter().filter_map(worst));
     shown.sort_by_key(|it| (!it.has_failed(), !it.is_broken()));
 
+    let refused =
+        |run: &Run| [ErrorKind::Refused, ErrorKind::Status].map(|it| run.errors.of_kind(it));
+    let refusals: u64 = results.runs.iter().flat_map(refused).sum();
     let notes = match results.verdict {
         Verdict::Interrupted => vec!["It was stopped early, so its figures are partial.".into()],
         Verdict::Pass if shown.is_empty() => {
             vec![format!("{} held.", counted(gates.len() as u64, "gate"))]
         }
+        Verdict::Fail if refusals > 0 => vec![format!(
+            "The server refused {}, which may be the cause of any other failure here.",
+            counted(refusals, "request")
+        )],
         _ => distinct(results.runs.iter().flat_map(|run| run.invalid.clone())),
     };
     let failed = results.runs.iter().filter(|run| run.verdict == Verdict::Fail);

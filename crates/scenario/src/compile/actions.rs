@@ -3,12 +3,12 @@
 
 use indexmap::IndexMap;
 
-use super::Compiler;
 use super::steps::Written;
+use super::{Compiler, typed_secrets};
 use crate::error::{Checked, Position};
 use crate::fields::{Fields, same_key};
-use crate::step::{Operation, Slot, Step};
-use crate::template::{Arguments, Template, words};
+use crate::step::{Bind, Operation, Slot, Step};
+use crate::template::{Arguments, Assignment, HeldId, words};
 use crate::yaml::{MAX_DEPTH, Node, Shape};
 use crate::{needs, units};
 
@@ -82,19 +82,30 @@ impl Compiler<'_> {
 
     fn arguments(&mut self, fields: Fields) -> Checked<Arguments> {
         let example = r#"`args: { room: "{{ room }}" }`"#;
-        let mut arguments = Arguments::new(self.new_binding());
+        let mut arguments = Arguments::new(self.new_id());
         for entry in fields.get("args").map_or(Ok(&[][..]), |node| node.map(example))? {
-            let stamps_before = self.names.stamp_uses;
-            let value = self.names.template(&entry.value)?;
-            let has_stamp = self.names.stamp_uses > stamps_before;
-            arguments.add(&entry.key, value, has_stamp);
+            let (value, carries) = self.assignment(entry.key.to_string(), &entry.value)?;
+            arguments.add(value, carries);
         }
         Ok(arguments)
     }
 
-    pub(super) fn new_binding(&mut self) -> u32 {
-        self.bindings += 1;
-        self.bindings
+    fn new_id(&mut self) -> u32 {
+        self.ids += 1;
+        self.ids
+    }
+
+    /// Reads a value of `set` or `args`. Also returns the held stamps that are in it.
+    pub(super) fn assignment<To>(
+        &mut self,
+        to: To,
+        node: &Node,
+    ) -> Checked<(Assignment<To>, Vec<HeldId>)> {
+        let before = self.names.carried.len();
+        let value = self.names.template(node)?;
+        let held = value.stamps().then(|| self.new_id());
+        let carries = self.names.carried.drain(before..).chain(held).collect();
+        Ok((Assignment { to, value, held }, carries))
     }
 
     fn call(
@@ -107,53 +118,50 @@ impl Compiler<'_> {
         // An API may have nothing to do for an action.
         let nodes =
             if body.is_null() { &[] } else { body.list("`- post: /login`, one step to a line")? };
-        let (stamped, plain): (Vec<_>, Vec<_>) =
-            arguments.computed().partition(|(_, it)| it.stamps());
+        let (mut stamped, plain): (Vec<_>, Vec<_>) =
+            arguments.computed().partition(|it| it.held.is_some());
         // A stamp is timed from when it is made, so it is made at the first step that names it.
-        let names_a_stamp = |node: &Node| {
-            let mut is_named = false;
-            node.each_scalar(&mut |text| {
-                let has = |wanted: &str| words(text).any(|word| word == wanted);
-                is_named |= has("args") && stamped.iter().any(|(name, _)| has(name));
-            });
-            is_named
+        let first_use = |name: &str| {
+            let names_it = |node: &Node| {
+                let mut is_named = false;
+                node.each_scalar(&mut |text| {
+                    is_named |= ["args", name].iter().all(|it| words(text).any(|word| word == *it));
+                });
+                is_named
+            };
+            nodes.iter().position(names_it).unwrap_or(0)
         };
-        let (before, after) = nodes.split_at(nodes.iter().position(names_a_stamp).unwrap_or(0));
-        let (binding, first) = (arguments.binding, into.len());
-        let constants = arguments.constants();
-        self.bind(step, binding, true, &constants, plain, into);
-        let outside = self.names.enter_action(arguments.clone());
+        let (id, constants, first) = (arguments.binding, arguments.constants(), into.len());
+        // A param that is passed to a password is as secret as one that is written there.
+        let passed = IndexMap::from([("args".to_owned(), constants.clone())]);
+        self.passed_secrets.extend(typed_secrets::in_scenario([("actions", body)], &passed));
+
+        let mut is_first = true;
+        let mut bind = |compiler: &Self, values: Vec<_>, into: &mut Vec<Step>| {
+            if !values.is_empty() {
+                let (is_first, constants) = (std::mem::take(&mut is_first), constants.clone());
+                let bind = Bind { id, is_first, constants, values, length: 0 };
+                into.push(compiler.plain_step(step, Operation::Bind(bind)));
+            }
+        };
+        bind(self, plain, into);
+        let outside = self.names.enter_action(arguments);
         let shadowed = self.see_names_of(body.at);
-        let outcome = before.iter().try_for_each(|node| self.add_step(node, into)).and_then(|()| {
-            self.bind(step, binding, false, &constants, stamped, into);
-            after.iter().try_for_each(|node| self.add_step(node, into))
-        });
+        for (place, node) in nodes.iter().enumerate() {
+            bind(self, stamped.extract_if(.., |it| first_use(&it.to) == place).collect(), into);
+            self.add_step(node, into)?;
+        }
+        // An action with no steps leaves its stamps here, where they are refused as never sent.
+        bind(self, stamped, into);
         self.restore_names(shadowed);
         self.names.leave_action(outside);
         let length = into.len() - first;
         if let Some(Step { operation: Operation::Bind(bind), .. }) = into.get_mut(first)
-            && bind.id == binding
+            && bind.id == id
         {
             bind.length = length;
         }
-        outcome
-    }
-
-    /// Adds the step that works out these `args` at run time, unless there are none.
-    fn bind(
-        &mut self,
-        step: Written,
-        id: u32,
-        is_first: bool,
-        constants: &minijinja::Value,
-        values: Vec<(String, Template)>,
-        into: &mut Vec<Step>,
-    ) {
-        if !values.is_empty() {
-            let constants = constants.clone();
-            let bind = crate::step::Bind { id, is_first, constants, values, length: 0 };
-            into.push(self.plain_step(step, Operation::Bind(bind)));
-        }
+        Ok(())
     }
 
     /// The bodies of the actions that steps in `node` call, directly or through other actions. A

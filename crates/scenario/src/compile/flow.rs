@@ -114,7 +114,7 @@ impl Compiler<'_> {
 
     pub(super) fn background(&mut self, step: Written) -> Checked<Operation> {
         let before = std::mem::replace(&mut self.group.in_background, true);
-        let steps = self.detached(|compiler| compiler.steps(step.value));
+        let steps = self.beside(|compiler| compiler.steps(step.value));
         self.group.in_background = before;
         let is_feed = self.group.calls.is_joining();
         let feed = is_feed.then(|| self.names.text("{{ args }}", step.value.at)).transpose()?;
@@ -204,12 +204,15 @@ impl Compiler<'_> {
     pub(super) fn set(&mut self, step: Written) -> Checked<Operation> {
         let mut values = Vec::new();
         for entry in step.value.map("`set: { name: value }`")? {
-            let stamps_before = self.names.stamp_uses;
-            values.push((self.saved_slot(&entry.key), self.names.template(&entry.value)?));
-            match self.names.stamp_uses > stamps_before {
-                true => self.names.stamped.insert(entry.key.to_string()),
-                false => self.names.stamped.swap_remove(&*entry.key),
-            };
+            let (value, carries) = self.assignment(self.saved_slot(&entry.key), &entry.value)?;
+            // Another branch may have given the name a stamp too.
+            let known = self.names.stamped.entry(entry.key.to_string()).or_default();
+            if carries.is_empty() {
+                known.clear()
+            } else {
+                known.extend(carries)
+            }
+            values.push(value);
         }
         Ok(Operation::Set(values))
     }

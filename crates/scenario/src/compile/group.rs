@@ -7,7 +7,6 @@ use minijinja::Value;
 
 use super::actions::Calls;
 use super::devices::Device;
-use super::settings::SETUP_TIMEOUT_US;
 use super::{Compiler, stamps};
 use crate::error::{Checked, Position};
 use crate::fields::Fields;
@@ -151,9 +150,8 @@ impl Compiler<'_> {
         let steps = self.nested(|compiler, steps| {
             if let Some(node) = fields.get("setup") {
                 compiler.group.in_setup = true;
-                compiler.group.calls.timeout_us = Some(SETUP_TIMEOUT_US);
                 compiler.add_steps(node, steps)?;
-                (compiler.group.in_setup, compiler.group.calls.timeout_us) = (false, None);
+                compiler.group.in_setup = false;
                 stamps::refuse_in_setup(steps)?;
                 setup_steps = steps.len();
             }
@@ -191,8 +189,12 @@ impl Compiler<'_> {
             .next()
             .unwrap_or(Ok(&[]))?
         {
-            // A header for all groups may use a value that only some of them save.
-            for word in words(entry.value.scalar().unwrap_or_default()) {
+            // A header for all groups may use a row, or a saved value, that only some of them have.
+            let text = entry.value.scalar().unwrap_or_default();
+            if self.has_data && !self.names.has("row") && words(text).any(|word| word == "row") {
+                continue;
+            }
+            for word in words(text) {
                 if self.saved_anywhere.iter().any(|it| it == word) && !self.names.has(word) {
                     self.declare(word, entry.at)?;
                 }

@@ -35,7 +35,7 @@ use self::measured::{CounterUse, Owner};
 use self::settings::refuse_stamps;
 pub(crate) use self::steps::step_keys;
 use super::error::{Checked, Position};
-use super::fields::Fields;
+use super::fields::{Fields, same_key};
 use super::params::Settled;
 use super::plan::{Group, LatencyId, Measured, Plan, Secrets, Target};
 use super::template::{Env, Names};
@@ -87,8 +87,13 @@ struct Compiler<'a> {
     saved_anywhere: Vec<String>,
     /// The params that do not come from the API file.
     storm_params: Vec<String>,
-    /// How many `do` steps have been compiled, and how many steps inside their actions.
-    bindings: u32,
+    /// Whether any group has a data file.
+    has_data: bool,
+    /// The constants that `args` pass to fields that are named like a secret.
+    passed_secrets: Vec<String>,
+    /// The last number that was given to a call or to a held stamp.
+    ids: u32,
+    /// How many steps have been compiled inside actions.
     called_steps: usize,
     group: group::Progress,
 }
@@ -150,21 +155,23 @@ fn compile(
         let cause = "Goose starts its own clock at once, so it cannot wait for a group's `setup`";
         return Err(step.at.error(cause, "move these to the group's `steps`"));
     }
-    let values = credentials(top, params, target.url().into_iter().chain(&more_targets));
-    let data = groups.iter().filter_map(|group| Some(group.table.clone()? as _)).collect();
-    let secrets = Secrets::new(env, values, data);
-
+    let mut values = credentials(top, params, target.url().into_iter().chain(&more_targets));
+    values.append(&mut compiler.passed_secrets);
     let mut setup = None;
     if let Some(steps) = setup::steps_of(top) {
         let mut own = Compiler::new(top, params, choices, compiler.tables)?;
         let group = own.setup_group(top, &steps, groups.iter().map(|it| it.users).sum())?;
         compiler.destinations.append(&mut own.destinations);
-        setup = Some(Arc::new(own.finish(top, vec![Arc::new(group)], choices, &secrets)?));
+        values.append(&mut own.passed_secrets);
+        setup = Some(own.finish(top, vec![Arc::new(group)], choices)?);
     }
+    let data = groups.iter().filter_map(|group| Some(group.table.clone()? as _)).collect();
+    let secrets = Secrets::new(env, values, data);
+    let setup = setup.map(|plan| Arc::new(Plan { secrets: secrets.clone(), ..plan }));
     let scrape = top.get("scrape").map(|node| compiler.scrape(node)).transpose()?;
     compiler.check_destinations(top, choices, (&target, &more_targets), &groups)?;
 
-    let mut plan = compiler.finish(top, groups, choices, &secrets)?;
+    let mut plan = compiler.finish(top, groups, choices)?;
     let series = scrape.iter().flat_map(|scrape| &scrape.series);
     plan.catalog.server = series.map(|selector| (selector.name.clone(), selector.unit)).collect();
     Ok(Plan {
@@ -174,6 +181,7 @@ fn compile(
         more_targets,
         setup,
         scrape,
+        secrets,
         ..plan
     })
 }
@@ -214,7 +222,12 @@ impl<'a> Compiler<'a> {
             actions: actions.collect(),
             headers: top.get("headers").cloned(),
             saved_anywhere: Vec::new(),
-            bindings: 0,
+            has_data: entries("groups")
+                .iter()
+                .flat_map(|it| it.value.map("").unwrap_or_default())
+                .any(|it| same_key(&it.key, "data")),
+            passed_secrets: Vec::new(),
+            ids: 0,
             called_steps: 0,
             group: group::Progress::default(),
         };
@@ -231,14 +244,8 @@ impl<'a> Compiler<'a> {
         Ok(compiler)
     }
 
-    /// Makes a plan of the groups. It has no target, no gates and no set-up yet.
-    fn finish(
-        mut self,
-        top: Fields,
-        groups: Vec<Arc<Group>>,
-        choices: &Choices,
-        secrets: &Secrets,
-    ) -> Checked<Plan> {
+    /// Makes a plan of the groups. It has no target, no secrets, no gates and no set-up yet.
+    fn finish(mut self, top: Fields, groups: Vec<Arc<Group>>, choices: &Choices) -> Checked<Plan> {
         let kinds = self.kinds(top.at)?;
         let reconnects = groups.iter().any(|group| group.reconnects());
         for &(id, at) in &self.borrowed_names {
@@ -277,7 +284,7 @@ impl<'a> Compiler<'a> {
             checks_texts: self.checks_texts,
             reacts: self.reacts,
             network: choices.network.clone(),
-            secrets: secrets.clone(),
+            secrets: Secrets::default(),
             groups,
             latencies,
             kinds,

@@ -10,50 +10,82 @@ use crate::yaml::Node;
 
 pub(super) const KEYS: &[&str] = &["steps", "backoff", "attempts"];
 
-/// Whether the step connects, by itself or through an action.
-fn connects(step: &Step) -> bool {
+/// The steps of a block, of a `timed`, or of a `do` that is not written out in place.
+fn inside(step: &Step) -> Option<&Steps> {
     match &step.operation {
-        Operation::Block(steps) | Operation::Timed { steps, .. } => steps.iter().any(connects),
-        operation => matches!(operation, Operation::Connect(_)),
+        Operation::Block(steps) | Operation::Timed { steps, .. } => Some(steps),
+        _ => None,
     }
 }
 
-/// The default steps for reconnecting: the group's own, from the first `connect` to the last one
-/// that listens or watches. Returns the values for [`Reconnect::steps`] and [`Reconnect::ends`], or
-/// None if there is no `connect`.
-fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
-    let first = steps.iter().position(connects)?;
-    // These steps are not repeated: they are still in force after a drop, or must happen only once.
-    let is_once = |step: &Step| {
-        let goes_offline = |step: &Step| matches!(step.operation, Operation::Offline { .. });
-        any_step(std::slice::from_ref(step), &goes_offline)
-            || matches!(
-                step.operation,
-                Operation::Barrier { .. }
-                    | Operation::Background { .. }
-                    | Operation::React(_)
-                    | Operation::Mark(_)
-            )
-    };
-    // If the first `connect` is inside an action, it needs that action's `args`.
-    let binds = steps[..first].iter().enumerate().filter(
-        |(place, step)| matches!(&step.operation, Operation::Bind(bind) if place + bind.length > first),
-    );
-    let (mut again, mut ends) = (Vec::from_iter(binds.map(|(_, step)| step.clone())), Vec::new());
-    for (place, step) in (0..).zip(steps).skip(first).filter(|(_, step)| !is_once(step)) {
-        again.push(step.clone());
-        let is_end = match &step.operation {
-            Operation::Listen(_) | Operation::Subscribe(_) | Operation::Watch(_) => true,
-            // An example is a loop that joins each room in a list.
-            Operation::ForEach { .. } | Operation::Timed { .. } | Operation::Block(_) => {
-                step.listens
-            }
-            _ => false,
-        } || place as usize == first;
-        ends.extend(is_end.then_some((place, again.len())));
+fn connects(step: &Step) -> bool {
+    matches!(step.operation, Operation::Connect(_))
+        || inside(step).is_some_and(|it| it.iter().any(connects))
+}
+
+/// Whether the way back must go on to this step.
+fn restores(step: &Step) -> bool {
+    match (&step.operation, inside(step)) {
+        (_, Some(steps)) => steps.iter().any(restores),
+        (Operation::Listen(_) | Operation::Subscribe(_) | Operation::Watch(_), _) => true,
+        // An example is a loop that joins each room in a list.
+        (Operation::ForEach { .. }, _) => step.listens,
+        _ => false,
     }
-    again.truncate(ends.last()?.1);
-    Some((again.into(), ends))
+}
+
+/// Adds the steps to repeat, of those from the first `connect` to the last that listens or watches,
+/// and calls `added` with each one's place. `is_open` says that the range began before these steps,
+/// and `goes_on` that it ends after them.
+fn add_repeated(
+    steps: &[Step],
+    (is_open, goes_on): (bool, bool),
+    into: &mut Vec<Step>,
+    added: &mut dyn FnMut(usize, usize),
+) {
+    let first = if is_open { 0 } else { steps.iter().position(connects).unwrap_or(0) };
+    let last = steps.iter().rposition(|it| goes_on || restores(it)).unwrap_or(0).max(first);
+    for (place, step) in steps.iter().enumerate().take(last + 1) {
+        let goes_offline = |step: &Step| matches!(step.operation, Operation::Offline { .. });
+        match (&step.operation, inside(step)) {
+            // If the first `connect` is inside an action, it needs that action's `args`.
+            (Operation::Bind(bind), _) if place + bind.length > first => into.push(step.clone()),
+            _ if place < first => {}
+            // It is not timed again, because only a part of it may be repeated.
+            (_, Some(inner)) => {
+                let mut part = Vec::new();
+                let ends = (is_open || place > first, goes_on || place < last);
+                add_repeated(inner, ends, &mut part, &mut |_, _| {});
+                into.push(Step {
+                    operation: Operation::Block(part.into()),
+                    bump: None,
+                    ..step.clone()
+                });
+            }
+            // These are still in force after a drop, or must happen only once.
+            (
+                Operation::Barrier { .. }
+                | Operation::Background { .. }
+                | Operation::React(_)
+                | Operation::Mark(_),
+                _,
+            ) => {}
+            _ if any_step(std::slice::from_ref(step), &goes_offline) => {}
+            _ => into.push(step.clone()),
+        }
+        if place == first || place > first && restores(step) {
+            added(place, into.len());
+        }
+    }
+}
+
+/// The default steps for reconnecting. Returns the values for [`Reconnect::steps`] and
+/// [`Reconnect::ends`], or None if there is no `connect`.
+fn default_steps(steps: &[Step]) -> Option<(Steps, Vec<(u32, usize)>)> {
+    let (mut again, mut ends) = (Vec::new(), Vec::new());
+    let mut added = |place: usize, length| ends.push((place as u32, length));
+    add_repeated(steps, (false, false), &mut again, &mut added);
+    steps.iter().any(connects).then(|| (again.into(), ends))
 }
 
 impl Compiler<'_> {

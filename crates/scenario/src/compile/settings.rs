@@ -10,7 +10,7 @@ use crate::yaml::Node;
 
 const DEFAULT_TIMEOUT_US: u64 = 10_000_000;
 /// The default in a set-up. Nothing times those steps, and many users log in at once.
-pub(super) const SETUP_TIMEOUT_US: u64 = 60_000_000;
+const SETUP_TIMEOUT_US: u64 = 60_000_000;
 
 fn unreadable(node: &Node, found: &str, wanted: &str) -> ScenarioError {
     node.error(format!("`{found}` cannot be used here"), format!("write {wanted}"))
@@ -69,7 +69,8 @@ impl Compiler<'_> {
     }
 
     pub(super) fn timeout(&mut self, fields: Fields) -> Checked<u64> {
-        let usual_us = self.group.calls.timeout_us.unwrap_or(DEFAULT_TIMEOUT_US);
+        let usual_us = if self.group.in_setup { SETUP_TIMEOUT_US } else { DEFAULT_TIMEOUT_US };
+        let usual_us = self.group.calls.timeout_us.unwrap_or(usual_us);
         self.fixed_or(fields.get("timeout"), units::interval, usual_us)
     }
 

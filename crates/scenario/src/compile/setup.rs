@@ -4,7 +4,6 @@
 use indexmap::IndexMap;
 
 use super::group::Progress;
-use super::settings::SETUP_TIMEOUT_US;
 use super::{Compiler, stamps};
 use crate::error::Checked;
 use crate::fields::Fields;
@@ -23,7 +22,7 @@ impl Compiler<'_> {
     /// The group of the one user, whose `user.id` is `id`. The runner drives it.
     pub(super) fn setup_group(&mut self, top: Fields, all: &Node, id: u64) -> Checked<Group> {
         self.group = Progress { name: PARTS[0].into(), users: 1, ..Progress::default() };
-        self.group.calls.timeout_us = Some(SETUP_TIMEOUT_US);
+        self.group.in_setup = true;
         let reached = self.with_called(all);
         let headers = self.begin_group(&reached, None)?;
         let mut actions = IndexMap::new();

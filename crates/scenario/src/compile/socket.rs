@@ -159,7 +159,7 @@ impl Compiler<'_> {
 
     pub(super) fn react(&mut self, step: Written) -> Checked<Operation> {
         let steps = match (step.fields.get("steps"), step.fields.get("save")) {
-            (Some(node), _) => self.detached(|compiler| compiler.steps(node))?,
+            (Some(node), _) => self.beside(|compiler| compiler.steps(node))?,
             (None, Some(_)) => Arc::from([]),
             (None, None) => {
                 return Err(step
@@ -171,11 +171,15 @@ impl Compiler<'_> {
         let pattern = self.pattern(step.value)?;
         self.want(Some(&pattern), self.this_step(), false);
         self.reacts |= !steps.is_empty();
+        let is_called = self.group.calls.is_inside();
+        let arguments =
+            is_called.then(|| self.names.text("{{ args }}", step.value.at)).transpose()?;
         Ok(Operation::React(Arc::new(React {
             is_audited: any_step(&steps, &|step: &Step| step.stamps || step.bump.is_some()),
             place: self.place(step),
             at: step.fields.at,
             device: self.group.calls.device,
+            arguments,
             pattern,
             on: self.reading_slot(step)?,
             save: self.reply(step.fields, false)?.save,

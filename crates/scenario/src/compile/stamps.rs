@@ -2,6 +2,7 @@
 
 use crate::error::Checked;
 use crate::step::{Operation, Step, any_step};
+use crate::template::HeldId;
 
 /// Refuses stamps and bumps, which belong to the measured part of a run.
 pub(super) fn refuse_in_setup(steps: &[Step]) -> Checked<()> {
@@ -27,7 +28,7 @@ fn in_order<'a>(steps: &'a [Step], into: &mut Vec<&'a Step>) {
 pub(super) fn check_held(steps: &[Step], devices: usize) -> Checked<()> {
     let mut all = Vec::new();
     in_order(steps, &mut all);
-    let mut holder: Option<&Step> = None;
+    let mut unsent: Vec<(HeldId, &Step)> = Vec::new();
     for step in all {
         let pauses = matches!(
             step.operation,
@@ -39,32 +40,25 @@ pub(super) fn check_held(steps: &[Step], devices: usize) -> Checked<()> {
                 | Operation::Background { .. }
                 | Operation::React(_)
         );
-        match holder {
-            Some(holder) if pauses => {
-                return Err(holder.at.error(
-                    format!(
-                        "this stamp would be timed from here, but is sent after {}",
-                        step.place
-                    ),
-                    "make the stamp directly before the step that sends it",
+        if let Some((_, made)) = unsent.first().filter(|_| pauses) {
+            return Err(made.at.error(
+                format!("this stamp would be timed from here, but is sent after {}", step.place),
+                "make the stamp directly before the step that sends it",
+            ));
+        }
+        for (_, made) in unsent.extract_if(.., |(id, _)| step.carries.contains(id)) {
+            let [made_by, sent_by] = [made.device, step.operation.via()].map(|it| it.unwrap_or(0));
+            if devices > 1 && made_by != sent_by {
+                return Err(made.at.error(
+                    format!("this stamp is sent by another device, in {}", step.place),
+                    "give this step the same `on`",
                 ));
             }
-            Some(made) if step.stamps => {
-                let [made_by, sent_by] =
-                    [made.device, step.operation.via()].map(|it| it.unwrap_or(0));
-                if devices > 1 && made_by != sent_by {
-                    return Err(made.at.error(
-                        format!("this stamp is sent by another device, in {}", step.place),
-                        "give this step the same `on`",
-                    ));
-                }
-                holder = None;
-            }
-            _ => holder = holder.or(step.operation.holds_stamps().then_some(step)),
         }
+        unsent.extend(step.operation.held().into_iter().map(|id| (id, step)));
     }
-    holder.map_or(Ok(()), |holder| {
-        Err(holder.at.error(
+    unsent.first().map_or(Ok(()), |(_, made)| {
+        Err(made.at.error(
             "a stamp here would never be sent",
             "use the value in what `send`, `emit`, `publish` or an HTTP step sends",
         ))

@@ -185,15 +185,23 @@ impl Compiler<'_> {
         {
             return self.expand(written, into);
         }
-        let stamps_before = self.names.stamp_uses;
+        let (kinds_before, carried_before) = (self.names.kinds.len(), self.names.carried.len());
         let operation = compile(self, written)?;
         let sends =
             matches!(operation, Operation::Send(_) | Operation::Http(_) | Operation::Connect(_));
-        let on = written.fields.get("on").filter(|_| written.keyword == "set");
+        let carries: Box<[_]> =
+            self.names.carried.drain(carried_before..).filter(|_| sends).collect();
+        let on = written.fields.get("on");
+        let device = match written.keyword {
+            "set" => self.slot(on)?,
+            "do" => self.device(on)?,
+            _ => self.group.calls.device,
+        };
         into.push(Step {
-            stamps: sends && self.names.stamp_uses > stamps_before,
+            stamps: sends && self.names.kinds.len() > kinds_before || !carries.is_empty(),
+            carries,
             bump: written.fields.get("bump").map(|node| self.bumped(node)).transpose()?,
-            device: self.slot(on)?,
+            device,
             condition,
             ..self.plain_step(written, operation)
         });
@@ -209,6 +217,7 @@ impl Compiler<'_> {
             is_joining: self.group.calls.is_joining(),
             condition: None,
             stamps: false,
+            carries: Box::default(),
             bump: None,
             listens: matches!(operation, Operation::Listen(_) | Operation::Subscribe(_))
                 || operation.inner().iter().any(|steps| steps.iter().any(|step| step.listens)),
@@ -258,6 +267,14 @@ impl Compiler<'_> {
         let before = self.names.define(name, input);
         let compiled = inside(self);
         self.names.restore(name, before);
+        compiled
+    }
+
+    /// Compiles steps that run beside the others. Even if a set-up starts them, they are measured.
+    pub(super) fn beside<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::take(&mut self.group.in_setup);
+        let compiled = self.detached(inside);
+        self.group.in_setup = before;
         compiled
     }
 

@@ -18,7 +18,7 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
-pub use bindings::Arguments;
+pub use bindings::{Arguments, Assignment, HeldId};
 pub use expression::{Expression, Input, NoUser, Scope};
 pub use parse::Names;
 

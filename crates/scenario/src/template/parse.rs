@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 use minijinja::Value;
 use minijinja::value::Object;
 use regex::Regex;
 
 use super::expression::{Expression, Input, NoUser, explain};
 use super::functions::{ENVIRONMENT, VARYING};
-use super::{Arguments, Part, Template, calls, keys};
+use super::{Arguments, HeldId, Part, Template, calls, keys};
 use crate::DELIVERY;
 use crate::data::Table;
 use crate::error::{Checked, Position, ScenarioError};
@@ -30,10 +30,10 @@ pub struct Names {
     table: Option<Arc<Table>>,
     /// The kinds of stamp in the templates parsed so far.
     pub kinds: Vec<String>,
-    /// How many of the expressions parsed so far make a stamp, or use a value that holds one.
-    pub stamp_uses: u32,
-    /// The saved values that hold a stamp.
-    pub stamped: IndexSet<String>,
+    /// The held stamps that are in the values which the expressions parsed so far use.
+    pub carried: Vec<HeldId>,
+    /// The held stamps that may be in each saved value.
+    pub stamped: IndexMap<String, Vec<HeldId>>,
     /// The names that the top-level `setup` saves.
     pub saved_by_setup: Vec<String>,
     /// The `args` of the action that is being compiled.
@@ -215,9 +215,8 @@ impl Names {
                     self.check_field(name, field, at)?;
                 }
                 let arguments = self.arguments.as_ref().filter(|_| name == "args");
-                self.stamp_uses += u32::from(
-                    self.stamped.contains(name) || arguments.is_some_and(|it| it.has_stamp(field)),
-                );
+                self.carried.extend(self.stamped.get(name).into_iter().flatten());
+                self.carried.extend(arguments.into_iter().flat_map(|it| it.carried_by(field)));
                 let is_constant = |it: &&Arguments| {
                     let mut used = paths.iter().map(|path| path.split('.'));
                     used.all(|mut path| path.next() != Some(name) || it.is_constant(path.next()))
@@ -238,7 +237,6 @@ impl Names {
         keys::sources(source).for_each(|key| self.note_key(key));
         if stamps {
             self.note_kinds(source, at)?;
-            self.stamp_uses += 1;
         }
         let template = Template::Expression(Expression::new(source, compiled, inputs, stamps));
         if varies { Ok(template) } else { fold(&template, at) }
@@ -338,7 +336,8 @@ impl Names {
             Regex::new(r#"'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|\[[^\]]*\]"#).expect("valid")
         });
         let constant = |name: &str| match self.inputs.get(name) {
-            Some(Input::Constant(value)) => Some(value),
+            Some(Input::Constant(value)) => Some(value.clone()),
+            Some(Input::Arguments(_)) => self.arguments.as_ref().map(Arguments::constants),
             _ => None,
         };
         let Some(env) = self.env() else { return };
@@ -347,7 +346,7 @@ impl Names {
         let Ok(compiled) = ENVIRONMENT.compile_expression_owned(source.to_owned()) else { return };
         for path in compiled.undeclared_variables(true) {
             let mut names = path.split('.');
-            let param = names.next().filter(|name| *name != "rows").and_then(constant).cloned();
+            let param = names.next().filter(|name| *name != "rows").and_then(constant);
             let value = names.fold(param, |value, field| value?.get_attr(field).ok());
             let keys = value.iter().flat_map(|value| secrets::values_in(value, true));
             keys.for_each(|key| env.remember_key(&key));
