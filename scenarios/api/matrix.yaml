@@ -8,17 +8,14 @@ params:
   timeline_limit: 100
   hits_at: $.search_categories.room_events.results
   # Sizes and paces for one Synapse process on SQLite. Every event, a join included, costs it a
-  # /sync for each member, so a room of 200 takes minutes to fill. The budgets are the storms' own.
+  # /sync for each member, so 200 cannot join a room within the set-up's timeout. For a larger
+  # server, raise them with --set.
   members: 50
   voters: 50
-  likes: 30
+  users: 100
   interval: 1s
   chatter: 1s
-  users: 50
-  travellers: 10
-  visitors: 10
   patter: 500ms
-  messages: 200
   customers: 3
 headers: { Authorization: "Bearer {{ token }}" }
 
