@@ -19,7 +19,7 @@ fn holds(scenario: &str, params: &str) -> Outcome {
 #[test]
 fn poll_burst() {
     let outcome = holds("poll-burst", "voters=50 window=0s max_vote_delay=1m");
-    assert_eq!(outcome.variant("each")["traffic"]["frames_in"], 50 * 50);
+    assert_eq!(outcome.variant("each")["latency"]["votes"]["count"], 50 * 50);
 }
 
 #[test]
