@@ -56,9 +56,12 @@ groups:
           - { do: unread, name: badges, timeout: 1m }
       - set: { storm_answered: "{{ run.seconds }}" }
       - for_each: "{{ storm_rooms }}"
+        if: *makes_rooms
         steps: &enter
           - { do: join, args: *room, timeout: 1m }
           - { do: listen, args: *room, timeout: 1m }
+      # Seeded rooms need no joining, and one `listen` takes them all.
+      - { do: listen, args: { room: "{{ storm_rooms }}" }, if: "'seeded_rooms' in actions" }
       # Only now is it known which posts were in flight when this user asked.
       - barrier: quiet
       - wait: "0s..{{ users / 5000 }}s"

@@ -24,15 +24,16 @@ groups:
       - do: connect
       - { do: join, args: &room { room: "{{ setup.room }}" } }
       - { do: listen, args: *room }
-      - for_each: [0, 1, 2, 3]
+      # Each option gets another share, so that a vote booked to the wrong one shows.
+      - set: { storm_choice: "{{ [1, 0, 2, 1, 3, 1, 0, 2, 1, 2][user.index % 10] }}" }
+      # In a large poll most voters follow only their own option, so that the generator keeps up.
+      - for_each: "{{ [0, 1, 2, 3] if voters <= 200 or user.index < 50 else [storm_choice] }}"
         steps:
           - do: watch_poll
             args: { <<: *room, poll: "{{ setup.poll }}", choice: "{{ item }}", counter: "votes_{{ item }}" }
     steps:
-      # Each option gets another share, so that a vote booked to the wrong one shows.
-      - set: { storm_choice: "{{ [1, 0, 2, 1, 3, 1, 0, 2, 1, 2][user.index % 10] }}" }
-      # The last ten vote together, which shows a race, and a throttle that drops its last update.
-      - wait: "{{ window if user.index >= voters - 10 else '0s..' ~ window }}"
+      # Ten vote at the same moment, so that a race shows.
+      - wait: "{{ (seconds(window) / 2) ~ 's' if user.index < 10 else '0s..' ~ window }}"
       - do: vote
         args: { <<: *room, poll: "{{ setup.poll }}", choice: "{{ storm_choice }}" }
         bump: "votes_{{ storm_choice }}"

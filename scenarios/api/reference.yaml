@@ -5,7 +5,8 @@ headers: { X-User: "{{ user.id }}" }
 actions:
   login: []
   connect:
-    - { connect: /ws, fail_on: { type: error }, may_close: "{{ args.may_close | default(false) }}" }
+    # Searching for text is cheaper than reading each frame's fields.
+    - { connect: /ws, fail_on: '"type":"error"', may_close: "{{ args.may_close | default(false) }}" }
     - expect: { type: hello }
   create_room:
     - { post: /rooms, json: { name: "{{ args.name }}" }, save: { room: $.id } }
@@ -26,7 +27,7 @@ actions:
   vote:
     - send: { type: vote, poll: "{{ args.poll }}", choice: "{{ args.choice }}" }
   watch_poll:
-    - { watch: "{{ args.counter }}", match: { type: poll }, at: "$.counts[{{ args.choice }}]" }
+    - { watch: "{{ args.counter }}", at: "$.counts[{{ args.choice }}]" }
   like:
     - send: { type: like, message: "{{ args.message }}" }
   watch_likes:

@@ -34,7 +34,7 @@ fn the_clock_and_the_other_groups_wait_for_the_slowest_user() {
             ? void rest[1].end(`# TYPE asked counter\\nasked ${{seen.length}}\\n`) : log(request, ...rest)"
     ));
     let scenario = r#"
-        scrape: { url: /metrics, series: { asked: asked } }
+        scrape: { url: /metrics, every: 60ms, series: { asked: asked } }
         groups:
           slow: { users: 300, setup: [barrier: all, record: { n: 1 }, wait: 3s, post: /login] }
           quick: { users: 1, steps: [mark: start, get: /first] }
@@ -42,6 +42,7 @@ fn the_clock_and_the_other_groups_wait_for_the_slowest_user() {
         gates: [server.asked.total == 1, recorded.n.count == 0]"#;
     let run = Chatstorm::run(scenario, &server).passes();
     assert_eq!(server.get("/seen")[300], "/first");
+    assert!(run.server["asked"].points.iter().all(|point| point.0 > 0));
     let at_us = run.timeline.marks[0].at_us;
     assert!(at_us <= run.duration_us && run.duration_us < 3_000_000, "{at_us} {}", run.duration_us);
 }

@@ -60,6 +60,10 @@ impl Scraper {
     }
 
     pub(crate) async fn follow<Never>(&mut self, clock: Clock) -> Never {
+        // After a set-up the clock starts a moment later. A reading before that would have no length.
+        while clock.now_us() == 0 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
         loop {
             tokio::time::sleep(self.every).await;
             self.read(Some(clock)).await;
