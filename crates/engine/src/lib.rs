@@ -30,7 +30,6 @@ mod headers;
 pub mod limits;
 mod message_traces;
 mod part;
-mod prefetch;
 pub mod remote;
 mod schedule;
 mod setup_values;

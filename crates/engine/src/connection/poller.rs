@@ -1,9 +1,9 @@
 //! Reads a thread's connections as their sockets become ready. Letting tokio wake a task for each
 //! frame missed the cache three times: in the runtime's readiness state, the task and its queue.
 //!
-//! When this poller replaced that, the CPU time per delivery fell from 0.37 to 0.29 µs in the `burst`
-//! benchmark, and from 7.1 to 6.7 µs in `steady`. Those are medians of five rounds on a machine
-//! where single rounds often differ by 30%.
+//! Across the change that brought this poller, with a few smaller ones, the CPU time per delivery fell
+//! from 0.37 to 0.29 µs in the `burst` benchmark, and from 7.1 to 6.7 µs in `steady`. Those are
+//! medians of five rounds on a machine where single rounds often differ by 30%.
 
 use std::cell::RefCell;
 use std::io;
@@ -19,7 +19,6 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::Connection;
-use crate::prefetch::prefetch;
 use chatstorm_transport::Socket;
 
 /// The same number as tokio takes at a time. After a stall, all that has arrived is then read
@@ -72,15 +71,8 @@ impl Poller {
 
     fn serve(&self, events: &Events, on_event: impl Fn(&Rc<Connection>, &Event, &mut Context)) {
         let connections = self.connections.borrow();
-        let mut ready = events
-            .iter()
-            .filter_map(|event| Some((event, connections.get(event.token().0)?)))
-            .peekable();
-        let load =
-            |(_, (connection, _)): &&(_, &(Weak<Connection>, _))| prefetch(connection.as_ptr());
-        ready.peek().inspect(load);
-        while let Some((event, (connection, task))) = ready.next() {
-            ready.peek().inspect(load);
+        for event in events {
+            let Some((connection, task)) = connections.get(event.token().0) else { continue };
             if let Some(connection) = connection.upgrade() {
                 on_event(&connection, event, &mut Context::from_waker(task));
             }

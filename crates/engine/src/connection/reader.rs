@@ -16,7 +16,6 @@ use super::event_loop::EventLoop;
 use super::link::{ProtocolLink, ProtocolSink};
 use super::state::Phase;
 use super::{Connection, Framing, Io};
-use crate::prefetch::{prefetch_bytes, prefetch_unsized};
 use chatstorm_core::failure::Failure;
 use chatstorm_core::result::ErrorKind;
 use chatstorm_transport::io_failure;
@@ -106,9 +105,6 @@ impl Connection {
         cx: &mut Context,
     ) {
         let has_ended = self.take_turn(|io| {
-            // The owner and the protocol load into the cache while the kernel reads.
-            prefetch_unsized(&self.owner);
-            prefetch_bytes((&raw const *io.protocol).cast(), size_of_val(&*io.protocol));
             io.stream.iter_mut().for_each(|stream| stream.socket().take_note(event));
             let is_paused = self.read(event_loop, io, cx)?;
             // The task checks deadlines when its alarm rings, so only an earlier one needs work

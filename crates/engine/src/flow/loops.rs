@@ -1,14 +1,11 @@
 //! The steps that run a list of other steps: `every`, `repeat`, `for_each`, `pick` and `timed`.
 
-use std::rc::Rc;
-
 use minijinja::Value;
 use rand::RngExt;
 use tokio::task::coop;
 
 use super::pace::Rounds;
 use super::{Flow, Halt, Outcome, Role};
-use crate::prefetch::prefetch;
 use crate::schedule;
 use chatstorm_scenario::plan::LatencyId;
 use chatstorm_scenario::step::{Every, Limit, Repeat, Step, Steps};
@@ -76,7 +73,6 @@ impl Flow {
         for round in 0..rounds {
             let planned_us = first_us.saturating_add(round.saturating_mul(interval_us));
             self.thread().timer().sleep_until(planned_us).await;
-            prefetch(Rc::as_ptr(&self.user));
             self.begin_round(&mut timing, planned_us);
             let outcome = self.round(Some(round), &every.steps).await;
             if self.end_round(&mut timing) > interval_us && round + 1 < rounds {

@@ -8,7 +8,6 @@ use futures_util::future::{Either, select};
 
 use super::{Flow, Halt, Outcome, Role};
 use crate::connection::{Connection, Ended};
-use crate::prefetch::prefetch;
 use crate::trace::Event;
 use crate::user::SlotState;
 use chatstorm_core::failure::Failure;
@@ -38,7 +37,6 @@ impl Flow {
         self.recovered().await;
         match self.user.slot_state(slot) {
             SlotState::Connected(connection) => {
-                prefetch(Rc::as_ptr(&connection));
                 if !connection.is_open() {
                     connection.ready().await?;
                 }
