@@ -141,7 +141,9 @@ impl Thread {
         let permits = Arc::new(Semaphore::new(MAX_CONNECTING.div_ceil(step)));
         let has_setup = group.setup_steps > 0;
         let start_us = if has_setup { 0 } else { context.started_us().await };
-        context.timer().sleep_until(start_us).await;
+        if shared.plan.starts_after_setup() {
+            context.timer().sleep_until(start_us).await;
+        }
         let starts = (0..).zip(schedule::starts_us(&group, shared.config.seed));
         for (index, after_us) in starts.skip(first as usize).step_by(step) {
             let (due_us, permit) = match group.start {
