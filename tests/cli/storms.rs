@@ -217,7 +217,7 @@ fn synapse_delivers_counts_and_catches_up() {
     // Votes that come together leave gaps in so short a timeline, which each client must fill.
     let run = passes(POLL_BURST, &["voters=5", "window=10ms", "timeline_limit=1"]);
     assert_eq!(run.latency["votes"].count, 5 * 5);
-    let run = passes(MORNING_STORM, &["users=3", "ramp=0s", "rooms=3", "posters=1"]);
+    let run = passes(MORNING_STORM, &["users=3", "ramp=4s", "rooms=3", "posters=1"]);
     assert_eq!(run.latency["badges"].count, 3);
     let run = passes(CATCH_UP, &["travellers=2", "pace=200ms", "gap=1s"]);
     assert_eq!(run.delivery.delivered, (2 * 15 + 2) * 7);
