@@ -18,7 +18,7 @@ fn holds(scenario: &str, params: &str) -> Outcome {
 
 #[test]
 fn poll_burst() {
-    let outcome = holds("poll-burst", "voters=50 window=0s max_vote_delay=1m");
+    let outcome = holds("poll-burst", "voters=50 window=2s max_vote_delay=1m");
     assert_eq!(outcome.variant("each")["latency"]["votes"]["count"], 50 * 50);
 }
 
